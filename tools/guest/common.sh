@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Shared by the scripts in this folder.
+
+# shellcheck disable=SC2034 # for the scripts that source this file
+{
+	here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+	top=$(cd "$here/../.." && pwd)
+	cache=${XDG_CACHE_HOME:-$HOME/.cache}/amrdma
+}
+PATH=$PATH:/usr/sbin:/sbin
+
+say() {
+	printf '%s\n' "$*" >&2
+}
+
+die() {
+	say "${0##*/}: $*"
+	exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+	local package missing=() sudo=()
+
+	command -v dpkg-query >/dev/null ||
+		die "the guests are built from Debian's packages; run this on Debian 12"
+	for package; do
+		[ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+			missing+=("$package")
+	done
+	[ ${#missing[@]} -gt 0 ] || return 0
+	[ "$(id -u)" = 0 ] || sudo=(sudo)
+	say "Installing Debian packages${sudo:+ with sudo}: ${missing[*]}"
+	"${sudo[@]}" apt-get -qq update >&2
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
