@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# shellcheck disable=SC2054,SC2154 # the commas are QEMU's; ./run sets the variables
+# The virtual machines of ./run. QEMU works in $work and names its files
+# relatively, which keeps socket paths short wherever that folder lies.
+
+qemu_pids=()
+
+qemu_add_cpu() {
+	# /dev/kvm can open and still not work where the CPU lacks these flags.
+	if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -r /dev/kvm ] && [ -w /dev/kvm ]; then
+		options+=(-accel kvm -cpu host)
+	else
+		options+=(-accel tcg,thread=multi -cpu Westmere,+rdrand)
+	fi
+}
+
+# Node1 listens for the others. With two of them, its QEMU is also the hub.
+qemu_add_network() {
+	local n=$1 socket=addr.type=unix,addr.path=link
+
+	if [ "$nodes" = 1 ]; then
+		return
+	elif [ "$n" != 1 ]; then
+		while [ ! -S "$work/link$n" ] && qemu_is_up 1; do
+			sleep 0.05
+		done
+		options+=(-netdev "stream,id=net,server=off,$socket$n")
+	elif [ "$nodes" = 2 ]; then
+		options+=(-netdev "stream,id=net,server=on,${socket}2")
+	else
+		options+=(-netdev hubport,id=net,hubid=0)
+		for peer in 2 3; do
+			options+=(-netdev "stream,id=link$peer,server=on,$socket$peer"
+				-netdev "hubport,id=port$peer,hubid=0,netdev=link$peer")
+		done
+	fi
+	options+=(-device "virtio-net-pci,netdev=net,mac=02:00:00:00:00:0$n,romfile=")
+}
+
+qemu_start() {
+	local n=$1 peer options
+	local cmdline=(console=ttyS0 loglevel=5 printk.time=1 printk.devkmsg=on
+		oops=panic panic=-1 mitigations=off tsc=reliable no_timer_check
+		cryptomgr.notests "amrdma_guest=$n")
+
+	# This turns off SLUB's per-CPU arrays, whose stale pointers hide leaks from kmemleak.
+	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
+	# Each node has its own pipe for orders; all report into one.
+	mkfifo "$work/node$n.in"
+	ln -s events "$work/node$n.out"
+	: >"$work/node$n.log"
+	# The default machine routes interrupts with ACPI code that takes KASAN minutes.
+	options=(-machine q35,sata=off,smbus=off -nodefaults -no-user-config -display none -no-reboot
+		-smp "$cpus" -m "$memory"
+		-kernel "$kernel_dir/vmlinuz" -initrd initramfs.cpio -append "${cmdline[*]}"
+		-serial "file:node$n.log"
+		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
+		-device virtio-serial-pci,max_ports=3
+		-chardev "pipe,id=control,path=node$n" -device virtserialport,chardev=control,nr=1)
+	qemu_add_cpu
+	qemu_add_network "$n"
+	if [ "$n" = 1 ] && [ -n "$terminal" ]; then
+		options+=(-chardev stdio,id=shell,signal=off,mux=on -echr 29 -serial chardev:shell)
+	elif [ "$n" = 1 ]; then
+		options+=(-chardev file,id=output,path=output -device virtserialport,chardev=output,nr=2)
+	fi
+	(
+		cd "$work" || exit
+		[[ $n = 1 && -n $terminal ]] || exec </dev/null >&2
+		# The kernel ends QEMU if the launcher dies too abruptly for its traps.
+		exec setpriv --pdeathsig KILL qemu-system-x86_64 "${options[@]}"
+	) <&0 &
+	qemu_pids[n]=$!
+}
+
+qemu_is_up() {
+	kill -0 "${qemu_pids[$1]}" 2>/dev/null
+}
+
+qemu_kill_all() {
+	local n
+
+	for n in "${!qemu_pids[@]}"; do
+		[ -z "${reported[$n.gone]:-}" ] || continue
+		kill -KILL "${qemu_pids[n]}" || true
+		wait "${qemu_pids[n]}" || true
+		reported["$n.gone"]=yes
+	done 2>/dev/null
+}
