@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0
+obj-m := amrdma.o
+amrdma-y := $(addprefix kernel/, \
+	main.o device.o command.o endpoint.o submit.o \
+	flow.o message.o sendq.o port.o rings.o recvring.o \
+	route.o dial.o listen.o node.o link.o frame.o conn.o verbs.o)
+
+ccflags-y := -I$(src)/include/uapi
+
+# Stable kernels backport these changes, so look at the headers, not the version.
+amrdma-has = $(shell grep -qsE '$(2)' $(addsuffix /linux/$(1),$(srctree)/include include) && echo -D$(3))
+ccflags-y += $(call amrdma-has,io_uring/cmd.h,io_uring_cmd,AMRDMA_HAVE_URING_CMD_H)
+ccflags-y += $(call amrdma-has,io_uring.h,io_uring_sqe_cmd,AMRDMA_HAVE_URING_SQE)
+ccflags-y += $(call amrdma-has,hrtimer.h,void hrtimer_setup\b,AMRDMA_HAVE_HRTIMER_SETUP)
+ccflags-y += $(call amrdma-has,mm.h,void vm_flags_set\b,AMRDMA_HAVE_VM_FLAGS_SET)

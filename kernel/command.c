@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The one table of commands behind ioctl() and io_uring. */
+#include <linux/nospec.h>
+#include <linux/uaccess.h>
+
+#include "command.h"
+#include "endpoint.h"
+
+union argument {
+	u64 value;
+	struct amrdma_cmd_setup setup;
+	struct amrdma_cmd_connect connect;
+	struct amrdma_cmd_disconnect disconnect;
+	struct amrdma_cmd_query query;
+};
+
+struct command {
+	int (*run)(struct amrdma_endpoint *ep, union argument *arg);
+	u32 size;		/* 0 if the argument is a plain value */
+	u32 min_size;		/* of the struct's first version */
+	bool has_output;
+	bool before_setup;
+};
+
+static int run_version(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return arg->value ? -EOPNOTSUPP : AMRDMA_ABI_VERSION;
+}
+
+static int run_setup(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_endpoint_setup(ep, &arg->setup);
+}
+
+static int run_connect(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_endpoint_connect(ep, &arg->connect);
+}
+
+static int run_doorbell(struct amrdma_endpoint *ep, union argument *arg)
+{
+	if (arg->value & ~(u64)AMRDMA_DOORBELL_OPEN_SLOTS)
+		return -EOPNOTSUPP;
+	amrdma_submit_doorbell(&ep->submit, arg->value & AMRDMA_DOORBELL_OPEN_SLOTS);
+	return 0;
+}
+
+static int run_disconnect(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_endpoint_disconnect(ep, &arg->disconnect);
+}
+
+static int run_forget(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_endpoint_forget(ep, arg->value);
+}
+
+static int run_query(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_endpoint_query(ep, &arg->query);
+}
+
+static int run_close(struct amrdma_endpoint *ep, union argument *arg)
+{
+	if (arg->value)
+		return -EOPNOTSUPP;
+	amrdma_endpoint_end(ep, AMRDMA_REASON_CLOSED);
+	return 0;
+}
+
+#define INDEX(number)	((number) - AMRDMA_CMD_VERSION)
+
+static const struct command commands[] = {
+	[INDEX(AMRDMA_CMD_VERSION)] = {
+		.run = run_version,
+		.before_setup = true,
+	},
+	[INDEX(AMRDMA_CMD_SETUP)] = {
+		.run = run_setup,
+		.size = sizeof(struct amrdma_cmd_setup),
+		.min_size = offsetofend(struct amrdma_cmd_setup, out_recv_offset),
+		.has_output = true,
+		.before_setup = true,
+	},
+	[INDEX(AMRDMA_CMD_CONNECT)] = {
+		.run = run_connect,
+		.size = sizeof(struct amrdma_cmd_connect),
+		.min_size = offsetofend(struct amrdma_cmd_connect, key),
+	},
+	[INDEX(AMRDMA_CMD_DOORBELL)] = { .run = run_doorbell },
+	[INDEX(AMRDMA_CMD_DISCONNECT)] = {
+		.run = run_disconnect,
+		.size = sizeof(struct amrdma_cmd_disconnect),
+		.min_size = offsetofend(struct amrdma_cmd_disconnect, note),
+	},
+	[INDEX(AMRDMA_CMD_FORGET)] = { .run = run_forget },
+	[INDEX(AMRDMA_CMD_QUERY)] = {
+		.run = run_query,
+		.size = sizeof(struct amrdma_cmd_query),
+		.min_size = offsetofend(struct amrdma_cmd_query, out_addr),
+		.has_output = true,
+	},
+	[INDEX(AMRDMA_CMD_CLOSE)] = { .run = run_close },
+};
+
+/* Returns the size that the caller gave. */
+static int copy_in(const struct command *command, union argument *arg, u32 __user *user)
+{
+	u32 size;
+
+	if (get_user(size, user))
+		return -EFAULT;
+	if (size < command->min_size)
+		return -EINVAL;
+	if (size > PAGE_SIZE)
+		return -E2BIG;
+	return copy_struct_from_user(arg, command->size, user, size) ?: size;
+}
+
+/* Never returns -EAGAIN, on which io_uring would retry from a recycled SQE. */
+int amrdma_command(struct amrdma_endpoint *ep, u32 number, u64 value)
+{
+	union argument arg = { .value = value };
+	void __user *user = u64_to_user_ptr(value);
+	const struct command *command;
+	int ret, size = 0;
+
+	if (INDEX(number) >= ARRAY_SIZE(commands))
+		return -ENOTTY;
+	command = &commands[array_index_nospec(INDEX(number), ARRAY_SIZE(commands))];
+	if (current->mm != ep->mm)
+		return -EBADF;
+	if (command->size) {
+		size = copy_in(command, &arg, user);
+		if (size < 0)
+			return size;
+	}
+
+	mutex_lock(&ep->lock);
+	if (ep->ended)
+		ret = -ESHUTDOWN;
+	else if (!ep->port && !command->before_setup)
+		ret = -EBADFD;
+	else
+		ret = command->run(ep, &arg);
+	mutex_unlock(&ep->lock);
+
+	if (ret >= 0 && command->has_output &&
+	    copy_to_user(user, &arg, min_t(u32, size, command->size)))
+		return -EFAULT;
+	return ret;
+}

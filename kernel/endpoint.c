@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The life of an endpoint, and the commands that manage its flows. */
+#include <linux/poll.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "endpoint.h"
+
+/* Leaves the flows to linger until what was committed has gone. */
+void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
+{
+	struct amrdma_port *port = ep->port;
+	struct amrdma_flow *flow;
+	unsigned long index;
+
+	lockdep_assert_held(&ep->lock);
+	if (ep->ended)
+		return;
+	WRITE_ONCE(ep->ended, true);
+	if (!port)
+		return;
+
+	amrdma_port_close(port);
+	amrdma_submit_stop(&ep->submit);
+	xa_for_each(&port->flows, index, flow) {
+		amrdma_flow_disconnect(flow, reason, 0);
+		amrdma_client_kick(&flow->client);
+		amrdma_flow_forget(flow);
+		cond_resched();
+	}
+	wake_up_interruptible_poll(&port->rings.wait, EPOLLHUP);
+}
+
+/* A forked child or a dying io_uring can keep the file open long after its owner. */
+static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	struct amrdma_endpoint *ep = container_of(notifier, struct amrdma_endpoint, notifier);
+
+	mutex_lock(&ep->lock);
+	amrdma_endpoint_end(ep, AMRDMA_REASON_DIED);
+	mutex_unlock(&ep->lock);
+}
+
+static const struct mmu_notifier_ops notifier_ops = {
+	.release = mm_released,
+};
+
+struct amrdma_endpoint *amrdma_endpoint_create(void)
+{
+	struct amrdma_endpoint *ep = kzalloc(sizeof(*ep), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!ep)
+		return ERR_PTR(-ENOMEM);
+	mutex_init(&ep->lock);
+	/* The notifier's reference keeps another mm from taking this address. */
+	ep->mm = current->mm;
+	ep->notifier.ops = &notifier_ops;
+	err = mmu_notifier_register(&ep->notifier, ep->mm);
+	if (err) {
+		kfree(ep);
+		return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
+	}
+	return ep;
+}
+
+void amrdma_endpoint_destroy(struct amrdma_endpoint *ep)
+{
+	/* Calls mm_released() unless that has run, and waits for it. */
+	mmu_notifier_unregister(&ep->notifier, ep->mm);
+	if (ep->port) {
+		amrdma_submit_destroy(&ep->submit);
+		amrdma_port_put(ep->port);
+	}
+	mutex_destroy(&ep->lock);
+	kfree(ep);
+}
+
+int amrdma_endpoint_setup(struct amrdma_endpoint *ep, struct amrdma_cmd_setup *cmd)
+{
+	struct amrdma_port *port;
+
+	if (ep->port)
+		return -EALREADY;
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	if (cmd->deadline_us < AMRDMA_DEADLINE_MIN_US || cmd->deadline_us > AMRDMA_DEADLINE_MAX_US)
+		return -EINVAL;
+	port = amrdma_port_open(cmd);
+	if (IS_ERR(port))
+		return PTR_ERR(port);
+	amrdma_submit_init(&ep->submit, port, &ep->lock, cmd->deadline_us);
+	/* Pairs with amrdma_endpoint_port(). */
+	smp_store_release(&ep->port, port);
+	return 0;
+}
+
+int amrdma_endpoint_connect(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd)
+{
+	struct amrdma_flow *flow;
+
+	if (cmd->flags || cmd->addr.__reserved)
+		return -EOPNOTSUPP;
+	if (!cmd->addr.port)
+		return -EINVAL;
+	flow = amrdma_flow_connect(ep->port, cmd);
+	if (IS_ERR(flow))
+		return PTR_ERR(flow);
+	amrdma_client_kick(&flow->client);
+	return flow->index;
+}
+
+static struct amrdma_flow *find_flow(struct amrdma_endpoint *ep, u64 index)
+{
+	lockdep_assert_held(&ep->lock);
+	return index < ep->port->max_flows ? xa_load(&ep->port->flows, index) : NULL;
+}
+
+int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
+			       const struct amrdma_cmd_disconnect *cmd)
+{
+	struct amrdma_flow *flow = find_flow(ep, cmd->flow);
+
+	if (cmd->flags & ~AMRDMA_DISCONNECT_CUT || cmd->__reserved)
+		return -EOPNOTSUPP;
+	if (!flow)
+		return -ENOENT;
+	amrdma_submit_doorbell(&ep->submit, false);
+	amrdma_flow_disconnect(flow, cmd->flags ? AMRDMA_REASON_CUT : AMRDMA_REASON_CLOSED,
+			       cmd->note);
+	amrdma_client_kick(&flow->client);
+	/* Others may be waiting for the room that this flow had reserved. */
+	amrdma_submit_doorbell(&ep->submit, false);
+	return 0;
+}
+
+int amrdma_endpoint_forget(struct amrdma_endpoint *ep, u64 index)
+{
+	struct amrdma_flow *flow = find_flow(ep, index);
+
+	if (!flow)
+		return -ENOENT;
+	if (!amrdma_flow_ended(flow))
+		return -EBUSY;
+	/* No descriptor of this flow may be left for the index's next owner. */
+	amrdma_submit_doorbell(&ep->submit, false);
+	amrdma_flow_forget(flow);
+	return 0;
+}
+
+int amrdma_endpoint_query(struct amrdma_endpoint *ep, struct amrdma_cmd_query *cmd)
+{
+	struct amrdma_flow *flow = find_flow(ep, cmd->flow);
+
+	if (!flow)
+		return -ENOENT;
+	cmd->out_addr = flow->addr;
+	return 0;
+}

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The life of a flow, and what its endpoint asks of it. */
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "flow.h"
+#include "main.h"
+#include "route.h"
+
+static void flow_free(struct kref *ref)
+{
+	struct amrdma_flow *flow = container_of(ref, struct amrdma_flow, ref);
+
+	amrdma_client_destroy(&flow->client);
+	amrdma_port_put(flow->port);
+	kfree_sensitive(flow);
+}
+
+/* May sleep. */
+static void flow_put(struct amrdma_flow *flow)
+{
+	kref_put(&flow->ref, flow_free);
+}
+
+static void linger_work(struct work_struct *work)
+{
+	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, linger_work.work);
+
+	spin_lock(&flow->lock);
+	if (flow->sendq.slot_count && flow->closing == AMRDMA_REASON_CLOSED)
+		flow->closing = AMRDMA_REASON_CUT;
+	amrdma_sendq_abort(&flow->sendq, -ETIMEDOUT);
+	amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	spin_unlock(&flow->lock);
+
+	amrdma_client_kick(&flow->client);
+	flow_put(flow);
+}
+
+/* Returns the flow with the port's reference and the link's. */
+static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct amrdma_addr *addr,
+				       enum amrdma_flow_state state, gfp_t gfp)
+{
+	struct amrdma_flow *flow = kzalloc(sizeof(*flow), gfp);
+	int err;
+
+	if (!flow)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&flow->ref);
+	kref_get(&flow->ref);
+	flow->port = port;
+	flow->addr = *addr;
+	flow->state = state;
+	INIT_LIST_HEAD(&flow->watch);
+	INIT_LIST_HEAD(&flow->touched);
+	INIT_LIST_HEAD(&flow->waiter.node);
+	INIT_DELAYED_WORK(&flow->linger_work, linger_work);
+	spin_lock_init(&flow->lock);
+	amrdma_sendq_init(&flow->sendq, &port->rings);
+
+	err = amrdma_port_add_flow(port, flow, &flow->index, gfp);
+	if (err) {
+		kfree(flow);
+		return ERR_PTR(err);
+	}
+	kref_get(&port->ref);
+	return flow;
+}
+
+struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
+					const struct amrdma_cmd_connect *cmd)
+{
+	struct amrdma_flow *flow;
+	int err;
+
+	flow = flow_create(port, &cmd->addr, AMRDMA_FLOW_NEW, GFP_KERNEL_ACCOUNT);
+	if (IS_ERR(flow))
+		return flow;
+	memcpy(flow->key, cmd->key, sizeof(flow->key));
+	err = amrdma_route_attach(&flow->client, &flow->addr);
+	if (err)
+		amrdma_client_detached(&flow->client, err);
+	return flow;
+}
+
+static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *link, u64 id,
+				 const struct amrdma_wire_msg *msg)
+{
+	const struct amrdma_wire_open *open = (const void *)msg->body;
+	struct amrdma_event event = { .type = AMRDMA_EVENT_ARRIVED };
+	struct amrdma_addr addr = *amrdma_link_addr(link);
+	struct mem_cgroup *memcg;
+	struct amrdma_flow *flow;
+
+	if (!amrdma_port_admits(port, open->key))
+		return AMRDMA_REASON_BAD_KEY;
+
+	/* The listener pays, but the whole link must not wait for its OOM killer. */
+	addr.port = le16_to_cpu(open->from_port);
+	memcg = set_active_memcg(port->memcg);
+	flow = flow_create(port, &addr, AMRDMA_FLOW_OPEN,
+			   GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN);
+	set_active_memcg(memcg);
+	if (IS_ERR(flow))
+		return PTR_ERR(flow) == -ECONNREFUSED ? AMRDMA_REASON_NO_PORT : AMRDMA_REASON_FULL;
+
+	spin_lock(&flow->lock);
+	flow->sendq.window = le32_to_cpu(msg->arg);
+	flow->ack_due = true;
+	spin_unlock(&flow->lock);
+	amrdma_client_adopt(&flow->client, link, id);
+
+	event.index = flow->index;
+	amrdma_rings_post(&port->rings, &event);
+	amrdma_rings_wake(&port->rings);
+	return AMRDMA_REASON_NONE;
+}
+
+enum amrdma_reason amrdma_client_accept(struct amrdma_link *link, u64 id,
+					const struct amrdma_wire_msg *msg)
+{
+	const struct amrdma_wire_open *open = (const void *)msg->body;
+	struct amrdma_port *port = amrdma_port_find(le16_to_cpu(open->to_port));
+	enum amrdma_reason reason;
+
+	if (!port)
+		return AMRDMA_REASON_NO_PORT;
+	reason = accept(port, link, id, msg);
+	amrdma_port_put(port);
+	return reason;
+}
+
+/* The one place where a flow ends. With no @error, one side has sent CLOSE. */
+void amrdma_client_detached(struct amrdma_client *client, int error)
+{
+	struct amrdma_flow *flow = container_of(client, struct amrdma_flow, client);
+	struct amrdma_event event = { .type = AMRDMA_EVENT_ENDED, .index = flow->index };
+	struct amrdma_rings *rings = &flow->port->rings;
+
+	spin_lock(&flow->lock);
+	/* No data has left yet, so the outcome is not in doubt. */
+	if (error == -ENOLINK && flow->state != AMRDMA_FLOW_OPEN)
+		error = -EHOSTUNREACH;
+	error = error ?: flow->peer_error;
+	flow->state = AMRDMA_FLOW_ENDED;
+	amrdma_sendq_abort(&flow->sendq, error ?: -EPIPE);
+	amrdma_recvring_leave(&rings->recv, &flow->waiter);
+	event.error = -error;
+	event.value = flow->peer_note;
+	amrdma_rings_post(rings, &event);
+	spin_unlock(&flow->lock);
+	amrdma_rings_wake(rings);
+
+	if (cancel_delayed_work(&flow->linger_work))
+		flow_put(flow);
+	flow_put(flow);
+}
+
+static void schedule_data(struct amrdma_flow *flow)
+{
+	lockdep_assert_held(&flow->lock);
+	if (flow->state == AMRDMA_FLOW_OPEN && amrdma_sendq_ready(&flow->sendq))
+		amrdma_client_schedule(&flow->client, AMRDMA_READY);
+}
+
+/*
+ * Seals the open slot, and opens @slot if there is one. Slots may go back at
+ * once, so the caller wakes the process. Returns false for a bad submission.
+ */
+bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot)
+{
+	bool valid;
+
+	spin_lock(&flow->lock);
+	valid = amrdma_sendq_seal(&flow->sendq);
+	if (slot && flow->closing)
+		amrdma_rings_return_slot(&flow->port->rings, slot, -EPIPE, true);
+	else if (slot)
+		amrdma_sendq_open(&flow->sendq, slot);
+	schedule_data(flow);
+	spin_unlock(&flow->lock);
+	return valid;
+}
+
+/* Takes what is committed in the open slot. Returns false for a bad commit word. */
+bool amrdma_flow_refresh(struct amrdma_flow *flow, bool *grew, bool *open)
+{
+	bool valid;
+	u64 tail;
+
+	spin_lock(&flow->lock);
+	tail = flow->sendq.tail;
+	valid = amrdma_sendq_refresh(&flow->sendq);
+	*grew = flow->sendq.tail != tail;
+	*open = flow->sendq.open;
+	schedule_data(flow);
+	spin_unlock(&flow->lock);
+	return valid;
+}
+
+/* The receive ring has granted room. If the flow ended meanwhile, it gave that back. */
+void amrdma_flow_resume(struct amrdma_flow *flow)
+{
+	spin_lock(&flow->lock);
+	flow->recv_state = AMRDMA_RECV_RESUMING;
+	flow->resume_due = true;
+	flow->ack_due = true;
+	amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	spin_unlock(&flow->lock);
+}
+
+void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note)
+{
+	spin_lock(&flow->lock);
+	if (!flow->closing && flow->state != AMRDMA_FLOW_ENDED) {
+		flow->closing = reason;
+		flow->note = note;
+		amrdma_sendq_seal(&flow->sendq);
+		amrdma_recvring_leave(&flow->port->rings.recv, &flow->waiter);
+		kref_get(&flow->ref);
+		queue_delayed_work(amrdma_wq, &flow->linger_work,
+				   msecs_to_jiffies(READ_ONCE(amrdma_linger_ms)));
+		amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	}
+	spin_unlock(&flow->lock);
+}
+
+bool amrdma_flow_ended(struct amrdma_flow *flow)
+{
+	bool ended;
+
+	spin_lock(&flow->lock);
+	ended = flow->state == AMRDMA_FLOW_ENDED;
+	spin_unlock(&flow->lock);
+	return ended;
+}
+
+/* Drops the index of a flow that has ended, or that was disconnected for good. */
+void amrdma_flow_forget(struct amrdma_flow *flow)
+{
+	list_del(&flow->watch);
+	xa_erase(&flow->port->flows, flow->index);
+	flow_put(flow);
+}

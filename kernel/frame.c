@@ -1,0 +1,304 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Building and parsing a link's frames, and counting its credits. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/slab.h>
+
+#include "frame.h"
+#include "link.h"
+#include "node.h"
+
+/* Frames handled in one go, so that nobody holds link->lock for long. */
+#define BUDGET		16
+/* Owing this many credits is reason enough for a frame. */
+#define CREDIT_BATCH	(AMRDMA_RECEIVES / 2)
+#define REFUSALS_MAX	65536
+
+/* The answer to an OPEN that made no flow. */
+struct refusal {
+	struct list_head node;
+	u64 id;
+	enum amrdma_reason reason;
+};
+
+/* Returns a zeroed message header with room for @body behind it, or NULL. */
+struct amrdma_wire_msg *amrdma_frame_add(struct amrdma_frame *frame, enum amrdma_msg_type type,
+					 u64 id, size_t body)
+{
+	struct amrdma_wire_msg *msg = frame->pos;
+
+	if (!amrdma_frame_fits(frame, body))
+		return NULL;
+	*msg = (struct amrdma_wire_msg) {
+		.type = type,
+		.size = cpu_to_le16(body),
+		.flow = cpu_to_le64(id),
+	};
+	frame->pos += sizeof(*msg) + body;
+	return msg;
+}
+
+static void free_refusal(struct amrdma_link *link, struct refusal *refusal)
+{
+	list_del(&refusal->node);
+	link->refusal_count--;
+	kfree(refusal);
+}
+
+void amrdma_frames_drop_refusals(struct amrdma_link *link)
+{
+	struct refusal *refusal, *next;
+
+	lockdep_assert_held(&link->lock);
+	list_for_each_entry_safe(refusal, next, &link->refusals, node)
+		free_refusal(link, refusal);
+}
+
+static int receive_open(struct amrdma_link *link, u64 id, const struct amrdma_wire_msg *msg)
+{
+	enum amrdma_reason reason;
+	struct refusal *refusal;
+
+	if (!(id & 1) || le16_to_cpu(msg->size) < sizeof(struct amrdma_wire_open))
+		return -EPROTO;
+	reason = amrdma_client_accept(link, id, msg);
+	if (!reason)
+		return 0;
+	if (link->refusal_count == REFUSALS_MAX)
+		return -EPROTO;
+	refusal = kmalloc(sizeof(*refusal), GFP_KERNEL);
+	if (!refusal)
+		return -ENOMEM;
+	refusal->id = id;
+	refusal->reason = reason;
+	list_add_tail(&refusal->node, &link->refusals);
+	link->refusal_count++;
+	return 0;
+}
+
+static int receive_message(struct amrdma_link *link, const struct amrdma_wire_msg *msg)
+{
+	u64 id = le64_to_cpu(msg->flow) ^ 1;
+	struct amrdma_client *client = amrdma_link_find_client(link, id);
+
+	if (msg->type == AMRDMA_MSG_OPEN)
+		return client ? -EPROTO : receive_open(link, id, msg);
+	/* It crossed this side's CLOSE. */
+	if (!client)
+		return 0;
+	switch (amrdma_client_receive(client, msg)) {
+	case AMRDMA_VIOLATION:
+		return -EPROTO;
+	case AMRDMA_FINISHED:
+		amrdma_link_detach(link, client, 0);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static int receive_messages(struct amrdma_link *link, const void *pos, size_t left)
+{
+	int err = 0;
+
+	while (left && !err) {
+		const struct amrdma_wire_msg *msg = pos;
+		size_t size;
+
+		if (left < sizeof(*msg))
+			return -EPROTO;
+		size = sizeof(*msg) + le16_to_cpu(msg->size);
+		if (size > left || size % 8)
+			return -EPROTO;
+		err = receive_message(link, msg);
+		pos += size;
+		left -= size;
+	}
+	return err;
+}
+
+static int receive_frame(struct amrdma_link *link, const struct amrdma_wire_frame *frame, u32 size)
+{
+	u32 ack;
+
+	if (size < sizeof(*frame) || le32_to_cpu(frame->size) != size ||
+	    le32_to_cpu(frame->seq) != link->received)
+		return -EPROTO;
+	ack = le32_to_cpu(frame->ack);
+	if (ack - link->sent_acked > link->sent - link->sent_acked ||
+	    link->received - link->received_acked >= AMRDMA_RECEIVES)
+		return -EPROTO;
+
+	link->sent_acked = ack;
+	link->received++;
+	link->heard_at = jiffies;
+	if (le32_to_cpu(frame->flags) & AMRDMA_FRAME_PING)
+		link->frame_due = true;
+	if (!link->may_send) {
+		link->may_send = true;
+		if (link->list_when_heard)
+			amrdma_node_list(link);
+	}
+	return receive_messages(link, frame + 1, size - sizeof(*frame));
+}
+
+static void fail(struct amrdma_link *link, int err)
+{
+	if (err == -EPROTO)
+		pr_notice_ratelimited("dropping the link to %pI6c, which broke the protocol\n",
+				      link->addr.ip);
+	amrdma_link_kill(link);
+}
+
+void amrdma_frames_receive(struct amrdma_link *link)
+{
+	/* Read first: frames that came before a disconnect still count. */
+	int ended = amrdma_conn_reached(link->conn, AMRDMA_CONN_NEW);
+	struct amrdma_qp *qp = &link->conn->qp;
+	int budget, ret = 0;
+	const void *frame;
+
+	lockdep_assert_held(&link->lock);
+	for (budget = BUDGET; budget && !ret; budget--) {
+		ret = amrdma_qp_poll(qp, &frame);
+		if (ret >= 0)
+			ret = receive_frame(link, frame, ret) ?: amrdma_qp_repost(qp);
+	}
+	if (ret && ret != -EAGAIN)
+		fail(link, ret);
+	else if (ret && ended < 0)
+		fail(link, ended);
+	else if (!ret || !amrdma_qp_arm(qp))
+		amrdma_link_poll_soon(link);
+}
+
+/* Makes the lazy clients ready, ahead of those with data. */
+void amrdma_frames_hurry(struct amrdma_link *link)
+{
+	struct amrdma_client *client;
+
+	spin_lock_irq(&link->queue_lock);
+	list_for_each_entry(client, &link->lazy, queue)
+		WRITE_ONCE(client->urgency, AMRDMA_READY);
+	list_splice_init(&link->lazy, &link->ready);
+	spin_unlock_irq(&link->queue_lock);
+}
+
+/* Only the holder of link->lock detaches clients, so the one returned stays valid. */
+static struct amrdma_client *next_ready(struct amrdma_link *link)
+{
+	struct amrdma_client *client;
+
+	spin_lock_irq(&link->queue_lock);
+	client = list_first_entry_or_null(&link->ready, struct amrdma_client, queue);
+	if (client) {
+		list_del_init(&client->queue);
+		WRITE_ONCE(client->urgency, AMRDMA_IDLE);
+	}
+	spin_unlock_irq(&link->queue_lock);
+	return client;
+}
+
+/* A client that got nothing into the frame keeps its turn. */
+static void requeue(struct amrdma_link *link, struct amrdma_client *client, bool served)
+{
+	spin_lock_irq(&link->queue_lock);
+	WRITE_ONCE(client->urgency, AMRDMA_READY);
+	if (served)
+		list_move_tail(&client->queue, &link->ready);
+	else
+		list_move(&client->queue, &link->ready);
+	spin_unlock_irq(&link->queue_lock);
+}
+
+/* Returns the bytes of messages put at @start. */
+static size_t fill(struct amrdma_link *link, void *start)
+{
+	struct amrdma_frame frame = {
+		.pos = start,
+		.end = start + AMRDMA_FRAME_SIZE - sizeof(struct amrdma_wire_frame),
+	};
+	struct refusal *refusal, *next;
+	struct amrdma_client *client;
+	struct amrdma_wire_msg *msg;
+
+	list_for_each_entry_safe(refusal, next, &link->refusals, node) {
+		msg = amrdma_frame_add(&frame, AMRDMA_MSG_CLOSE, refusal->id, 0);
+		if (!msg)
+			break;
+		msg->arg = cpu_to_le32(refusal->reason);
+		free_refusal(link, refusal);
+	}
+
+	amrdma_frames_hurry(link);
+	while ((client = next_ready(link))) {
+		void *before = frame.pos;
+		enum amrdma_verdict verdict = amrdma_client_fill(client, &frame);
+
+		if (verdict == AMRDMA_FINISHED) {
+			amrdma_link_detach(link, client, 0);
+		} else if (verdict == AMRDMA_FRAME_FULL) {
+			requeue(link, client, frame.pos != before);
+			break;
+		}
+	}
+	return frame.pos - start;
+}
+
+static bool has_messages(struct amrdma_link *link)
+{
+	/* Whoever makes a client ready after this look kicks the link. */
+	return !list_empty(&link->ready) || !list_empty(&link->refusals);
+}
+
+/* Returns 1 if a frame went, 0 if none can or need go, or an error. */
+static int send_frame(struct amrdma_link *link)
+{
+	bool owing = link->received - link->received_acked >= CREDIT_BATCH;
+	u32 credits = link->peer_receives - (link->sent - link->sent_acked);
+	bool due = owing || link->frame_due || link->ping_due;
+	struct amrdma_wire_frame *frame;
+	size_t size;
+
+	/* The last credit is kept for returning credits, so both sides never starve. */
+	if (!link->may_send || credits < (owing ? 1 : 2) || !(due || has_messages(link)))
+		return 0;
+	frame = amrdma_qp_send_buffer(&link->conn->qp);
+	if (!frame)
+		return 0;
+	size = fill(link, frame + 1);
+	if (!size && !due)
+		return 0;
+
+	size += sizeof(*frame);
+	frame->seq = cpu_to_le32(link->sent++);
+	frame->ack = cpu_to_le32(link->received);
+	frame->size = cpu_to_le32(size);
+	frame->flags = cpu_to_le32(link->ping_due ? AMRDMA_FRAME_PING : 0);
+	link->received_acked = link->received;
+	link->frame_due = false;
+	link->ping_due = false;
+	return amrdma_qp_send(&link->conn->qp, size) ? -EIO : 1;
+}
+
+static int loop_frame(struct amrdma_link *link)
+{
+	if (!has_messages(link))
+		return 0;
+	return receive_messages(link, link->local_frame, fill(link, link->local_frame)) ?: 1;
+}
+
+void amrdma_frames_send(struct amrdma_link *link)
+{
+	int budget, ret = 1;
+
+	lockdep_assert_held(&link->lock);
+	if (READ_ONCE(link->state) != AMRDMA_LINK_RUNNING)
+		return;
+	for (budget = BUDGET; budget && ret > 0; budget--)
+		ret = link->conn ? send_frame(link) : loop_frame(link);
+	if (ret < 0)
+		fail(link, ret);
+	else if (ret)
+		amrdma_link_poll_soon(link);
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_FRAME_H
+#define AMRDMA_FRAME_H
+
+struct amrdma_link;
+
+/* All need link->lock. */
+void amrdma_frames_receive(struct amrdma_link *link);
+void amrdma_frames_send(struct amrdma_link *link);
+void amrdma_frames_hurry(struct amrdma_link *link);
+void amrdma_frames_drop_refusals(struct amrdma_link *link);
+
+#endif

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Locks, outermost first. Documentation/internals.rst says what each guards.
+ *
+ *	endpoint->lock			mutex
+ *	routes_lock			mutex
+ *	link->lock			mutex
+ *	port->lock			mutex
+ *	flow->lock			spinlock
+ *	links_lock, and the locks of the receive ring and the event ring
+ *	link->queue_lock		spinlock, also taken in interrupts
+ */
+#ifndef AMRDMA_MAIN_H
+#define AMRDMA_MAIN_H
+
+#include <linux/workqueue.h>
+
+extern bool amrdma_local_bypass;
+extern unsigned short amrdma_cm_port;
+extern unsigned int amrdma_timeout_ms;
+extern unsigned int amrdma_linger_ms;
+
+/* The data path. Its work never waits for the network. */
+extern struct workqueue_struct *amrdma_wq;
+/* Tearing down links, which may sleep for seconds. */
+extern struct workqueue_struct *amrdma_teardown_wq;
+
+#endif

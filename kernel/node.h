@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_NODE_H
+#define AMRDMA_NODE_H
+
+#include <linux/wait.h>
+
+#include "link.h"
+
+extern u64 amrdma_node_id;
+/* Woken when a new link's connection advances, a link is listed or goes, or the node stops. */
+extern struct wait_queue_head amrdma_node_wait;
+
+void amrdma_node_init(void);
+void amrdma_node_drain(void);
+void amrdma_node_stop(void);
+bool amrdma_node_stopping(void);
+void amrdma_node_exit(void);
+
+void amrdma_node_hello(struct amrdma_wire_hello *hello, const struct ib_device *device,
+		       enum amrdma_hello_status status);
+void amrdma_node_meet(struct amrdma_link *link, const struct amrdma_wire_hello *hello);
+
+void amrdma_node_add(struct amrdma_link *link);
+void amrdma_node_remove(struct amrdma_link *link);
+void amrdma_node_list(struct amrdma_link *link);
+struct amrdma_link *amrdma_node_find(const struct amrdma_pair *pair);
+struct amrdma_link *amrdma_node_elect(struct amrdma_link *link);
+
+#endif

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_PORT_H
+#define AMRDMA_PORT_H
+
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/xarray.h>
+
+#include "rings.h"
+
+/* The part of an endpoint that flows use. They keep it alive while they linger. */
+struct amrdma_port {
+	struct kref ref;
+	u32 number;
+	u32 max_flows;
+	u8 key[AMRDMA_KEY_SIZE];
+	struct mem_cgroup *memcg;
+	struct amrdma_rings rings;
+
+	struct mutex lock;	/* additions to flows, and closed */
+	bool closed;
+	/* Holds a reference to each. Only the holder of the endpoint's lock erases. */
+	struct xarray flows;
+};
+
+struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup);
+void amrdma_port_close(struct amrdma_port *port);
+struct amrdma_port *amrdma_port_find(u16 number);
+void amrdma_port_put(struct amrdma_port *port);
+bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key);
+int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp);
+
+#endif

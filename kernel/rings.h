@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_RINGS_H
+#define AMRDMA_RINGS_H
+
+#include <linux/wait.h>
+
+#include "recvring.h"
+
+struct vm_area_struct;
+
+/* The kernel's own record of a slot. While busy, it belongs to one send queue. */
+struct amrdma_slot {
+	struct list_head node;
+	u64 base;		/* its offset in the flow */
+	u64 commit;		/* the last valid commit word seen */
+};
+
+/*
+ * The memory shared with a process, which may change any of it at any time.
+ * Sizes and the kernel's indices are kept here, and only ever copied out.
+ */
+struct amrdma_rings {
+	struct amrdma_control *control;
+	u32 map_size;
+
+	struct amrdma_desc *descs;
+	u32 desc_count;
+
+	void *pool;
+	__le64 *commits;
+	u32 slot_count;
+	struct amrdma_slot *slots;
+	unsigned long *busy;
+	atomic_t busy_count;
+
+	struct amrdma_event *events;
+	u32 event_count;
+	spinlock_t event_lock;	/* event_tail */
+	u32 event_tail;
+
+	struct amrdma_recvring recv;
+	struct wait_queue_head wait;
+};
+
+int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup);
+void amrdma_rings_destroy(struct amrdma_rings *rings);
+int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma);
+bool amrdma_rings_readable(struct amrdma_rings *rings);
+void amrdma_rings_wake(struct amrdma_rings *rings);
+void amrdma_rings_post(struct amrdma_rings *rings, const struct amrdma_event *event);
+struct amrdma_slot *amrdma_rings_take_slot(struct amrdma_rings *rings, u32 index);
+void amrdma_rings_return_slot(struct amrdma_rings *rings, struct amrdma_slot *slot, int error,
+			      bool unsent);
+
+#endif

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which link leads to an address, and the flows that wait for the answer. */
+#include <linux/hashtable.h>
+#include <linux/jhash.h>
+#include <linux/slab.h>
+#include <net/addrconf.h>
+#include <net/ipv6.h>
+#include <net/route.h>
+
+#include "dial.h"
+#include "link.h"
+#include "main.h"
+#include "route.h"
+
+/* Each has one lock, so same-node flows are spread over several. */
+#define LOCAL_LINKS	16
+
+struct route {
+	struct hlist_node node;
+	struct amrdma_addr addr;
+	struct amrdma_link *link;	/* NULL while dialling */
+	struct list_head waiting;
+	struct work_struct dial_work;
+};
+
+static DEFINE_MUTEX(routes_lock);
+static DEFINE_HASHTABLE(routes, 8);
+static struct amrdma_link *local_links[LOCAL_LINKS];
+static unsigned int local_link_count;
+/* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
+static struct workqueue_struct *dial_wq;
+
+static bool is_local(const struct amrdma_addr *addr)
+{
+	struct in6_addr ip;
+	__be32 ip4;
+
+	memcpy(&ip, addr->ip, sizeof(ip));
+	ip4 = ip.s6_addr32[3];
+	if (ipv6_addr_v4mapped(&ip))
+		return !ip4 || ipv4_is_loopback(ip4) || inet_addr_type(&init_net, ip4) == RTN_LOCAL;
+	if (ipv6_addr_any(&ip) || ipv6_addr_loopback(&ip))
+		return true;
+	return IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, &ip, NULL, 0);
+}
+
+static void route_free(struct route *route)
+{
+	hash_del(&route->node);
+	if (route->link)
+		amrdma_link_put(route->link);
+	kfree(route);
+}
+
+static void dial_work(struct work_struct *work)
+{
+	struct route *route = container_of(work, struct route, dial_work);
+	struct amrdma_link *link = amrdma_dial(&route->addr);
+	struct amrdma_client *client, *next;
+
+	mutex_lock(&routes_lock);
+	list_for_each_entry_safe(client, next, &route->waiting, queue) {
+		int err;
+
+		list_del(&client->queue);
+		err = PTR_ERR_OR_ZERO(link) ?: amrdma_link_attach(link, client);
+		if (err)
+			amrdma_client_detached(client, err);
+	}
+	if (IS_ERR(link)) {
+		route_free(route);
+	} else {
+		route->link = link;
+		amrdma_link_poll_soon(link);
+	}
+	mutex_unlock(&routes_lock);
+}
+
+/* Finds the route or starts to dial it. Drops those of dead links on the way. */
+static struct route *route_get(const struct amrdma_addr *addr)
+{
+	u32 hash = jhash(addr, sizeof(*addr), 0);
+	struct hlist_node *next;
+	struct route *route;
+
+	lockdep_assert_held(&routes_lock);
+	hash_for_each_possible_safe(routes, route, next, node, hash) {
+		if (route->link && amrdma_link_dead(route->link))
+			route_free(route);
+		else if (!memcmp(&route->addr, addr, sizeof(*addr)))
+			return route;
+	}
+	route = kzalloc(sizeof(*route), GFP_KERNEL);
+	if (!route)
+		return NULL;
+	route->addr = *addr;
+	INIT_LIST_HEAD(&route->waiting);
+	INIT_WORK(&route->dial_work, dial_work);
+	hash_add(routes, &route->node, hash);
+	queue_work(dial_wq, &route->dial_work);
+	return route;
+}
+
+/*
+ * Attaches @client to the link to @addr, now or when the link is up. After
+ * success, amrdma_client_detached() is sure to be called some day.
+ */
+int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr)
+{
+	struct amrdma_addr node = *addr;
+	static atomic_t next_local;
+	struct route *route;
+	int err = 0;
+
+	if (READ_ONCE(amrdma_local_bypass) && is_local(addr)) {
+		u32 i = (u32)atomic_inc_return(&next_local) % local_link_count;
+
+		return amrdma_link_attach(local_links[i], client);
+	}
+
+	node.port = 0;
+	mutex_lock(&routes_lock);
+	/* A link that refuses is dead, so the next round dials. */
+	do {
+		route = route_get(&node);
+		if (!route)
+			err = -ENOMEM;
+		else if (!route->link)
+			list_add_tail(&client->queue, &route->waiting);
+	} while (route && route->link && amrdma_link_attach(route->link, client));
+	mutex_unlock(&routes_lock);
+	return err;
+}
+
+/* On failure too, call amrdma_route_exit(). */
+int amrdma_route_init(void)
+{
+	dial_wq = alloc_workqueue("amrdma_dial", WQ_UNBOUND, 0);
+	if (!dial_wq)
+		return -ENOMEM;
+	while (local_link_count < min_t(unsigned int, num_possible_cpus(), LOCAL_LINKS)) {
+		struct amrdma_link *link = amrdma_link_alloc_local();
+
+		if (!link)
+			return -ENOMEM;
+		kref_get(&link->ref);
+		local_links[local_link_count++] = link;
+	}
+	return 0;
+}
+
+/* Call amrdma_node_stop() first, which cuts the dials short. */
+void amrdma_route_exit(void)
+{
+	struct hlist_node *next;
+	struct route *route;
+	unsigned int i;
+
+	if (dial_wq)
+		destroy_workqueue(dial_wq);
+	hash_for_each_safe(routes, i, next, route, node)
+		route_free(route);
+	for (i = 0; i < local_link_count; i++)
+		amrdma_link_put(local_links[i]);
+}

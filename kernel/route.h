@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_ROUTE_H
+#define AMRDMA_ROUTE_H
+
+#include "client.h"
+
+int amrdma_route_init(void);
+void amrdma_route_exit(void);
+int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr);
+
+#endif

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The sending half of a flow: slots wait here until the target has accepted them. */
+#include <linux/string.h>
+
+#include "sendq.h"
+
+static u32 slot_size(const struct amrdma_slot *slot)
+{
+	return AMRDMA_RUN_END(slot->commit);
+}
+
+static u64 slot_end(const struct amrdma_slot *slot)
+{
+	return slot->base + slot_size(slot);
+}
+
+void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings)
+{
+	q->rings = rings;
+	INIT_LIST_HEAD(&q->unacked);
+	INIT_LIST_HEAD(&q->unsent);
+}
+
+static void return_slot(struct amrdma_sendq *q, struct amrdma_slot *slot)
+{
+	list_del(&slot->node);
+	q->slot_count--;
+	amrdma_rings_return_slot(q->rings, slot, q->error, q->error && slot->base >= q->ever_sent);
+}
+
+/* Moves slots along as far as the offsets allow. */
+static void settle(struct amrdma_sendq *q)
+{
+	struct amrdma_slot *slot, *next;
+
+	list_for_each_entry_safe(slot, next, &q->unsent, node) {
+		if (slot == q->open || slot_end(slot) > q->sent)
+			break;
+		list_move_tail(&slot->node, &q->unacked);
+	}
+	list_for_each_entry_safe(slot, next, &q->unacked, node) {
+		if (slot_end(slot) > q->acked)
+			break;
+		return_slot(q, slot);
+	}
+}
+
+/* The previous slot must be sealed. */
+void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot)
+{
+	slot->base = q->tail;
+	slot->commit = 0;
+	list_add_tail(&slot->node, &q->unsent);
+	q->slot_count++;
+	if (q->error)
+		return_slot(q, slot);
+	else
+		q->open = slot;
+}
+
+/* Reads the open slot's commit word. Returns false, and ignores it, if it is bad. */
+bool amrdma_sendq_refresh(struct amrdma_sendq *q)
+{
+	struct amrdma_slot *slot = q->open;
+	u32 index, start, end;
+	u64 commit;
+
+	if (!slot)
+		return true;
+	index = slot - q->rings->slots;
+	commit = le64_to_cpu(READ_ONCE(q->rings->commits[index]));
+	/* Pairs with the process's release: the bytes up to the end are in place. */
+	smp_rmb();
+	if (commit == slot->commit)
+		return true;
+
+	start = AMRDMA_RUN_START(commit);
+	end = AMRDMA_RUN_END(commit);
+	if ((start | end) % 8 || start >= end || end <= slot_size(slot) || end > AMRDMA_SPAN_MAX ||
+	    end > (q->rings->slot_count - index) * AMRDMA_SLOT_SIZE)
+		return false;
+	slot->commit = commit;
+	q->tail = slot_end(slot);
+	return true;
+}
+
+/* Returns false if the last commit word was bad. */
+bool amrdma_sendq_seal(struct amrdma_sendq *q)
+{
+	bool valid = amrdma_sendq_refresh(q);
+
+	q->open = NULL;
+	settle(q);
+	return valid;
+}
+
+bool amrdma_sendq_ready(const struct amrdma_sendq *q)
+{
+	struct amrdma_slot *slot;
+
+	if (q->error || q->paused || q->sent == q->tail)
+		return false;
+	/* One message may always be in flight: its answer brings a new window. */
+	slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
+	return q->sent == q->acked || slot_end(slot) - q->acked <= q->window;
+}
+
+/*
+ * Returns the header of the run that a send from @from would split, moved up to
+ * just before @from, or 0 if a run starts there. The process may have written
+ * anything in the slot: then it sends nonsense, which its peer's library refuses.
+ */
+static u64 resumed_header(const struct amrdma_slot *slot, const void *data, u32 from)
+{
+	u32 last = AMRDMA_RUN_START(slot->commit);
+	u64 header = slot->commit;
+	u32 pos = 0;
+
+	if (from == last)
+		return 0;
+	while (from < last) {
+		if (pos == from)
+			return 0;
+		header = le64_to_cpu(READ_ONCE(*(const __le64 *)(data + pos)));
+		if (AMRDMA_RUN_END(header) > from)
+			break;
+		if (AMRDMA_RUN_END(header) <= pos || AMRDMA_RUN_END(header) % 8)
+			return 0;
+		pos = AMRDMA_RUN_END(header);
+	}
+	return AMRDMA_RUN(AMRDMA_RUN_TAG(header), from - AMRDMA_RUN_HEADER, AMRDMA_RUN_END(header));
+}
+
+/* Adds the unsent part of the first slot to @frame, as whole runs. */
+static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
+{
+	struct amrdma_slot *slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
+	const void *data = q->rings->pool + (slot - q->rings->slots) * AMRDMA_SLOT_SIZE;
+	u32 last = AMRDMA_RUN_START(slot->commit);
+	u32 from = q->sent - slot->base;
+	u32 size = slot_size(slot) - from;
+	u64 resumed = resumed_header(slot, data, from);
+	struct amrdma_wire_msg *msg;
+	__le64 *body;
+
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_DATA, id, size + (resumed ? sizeof(*body) : 0));
+	if (!msg)
+		return NULL;
+	msg->arg = cpu_to_le32(size);
+	msg->value = cpu_to_le64(q->sent);
+	body = (__le64 *)msg->body;
+	if (resumed)
+		*body++ = cpu_to_le64(resumed);
+	memcpy(body, data + from, size);
+	/* The slot's own copy of this header is missing, or being written right now. */
+	if (last >= from)
+		body[(last - from) / sizeof(*body)] = cpu_to_le64(slot->commit);
+
+	q->sent += size;
+	q->ever_sent = max(q->ever_sent, q->sent);
+	settle(q);
+	return msg;
+}
+
+/* Whether a late acknowledgement could leave the process without room. */
+static bool tight(const struct amrdma_sendq *q)
+{
+	u32 slots = q->rings->slot_count;
+
+	return q->sent != q->tail || q->sent - q->acked >= q->window / 2 ||
+	       q->sent - q->acked >= slots * AMRDMA_SLOT_SIZE / 16 || q->slot_count >= slots / 16 ||
+	       atomic_read(&q->rings->busy_count) >= slots / 2;
+}
+
+/* Returns false if @frame filled up first. */
+bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing)
+{
+	struct amrdma_wire_msg *msg = NULL;
+
+	while (amrdma_sendq_ready(q)) {
+		msg = add_data(q, frame, id);
+		if (!msg)
+			return false;
+	}
+	if (msg && (closing || tight(q)))
+		msg->flags = AMRDMA_DATA_ACK_NOW;
+	return true;
+}
+
+/* Returns false if the message makes no sense. */
+bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
+{
+	u64 acked = le64_to_cpu(msg->value);
+
+	if (q->error)
+		return true;
+	if (acked < q->acked || acked > q->sent || acked % 8)
+		return false;
+	q->acked = acked;
+	q->window = le32_to_cpu(msg->arg);
+	q->paused = msg->flags & AMRDMA_ACK_PAUSE;
+	if (msg->flags & AMRDMA_ACK_RESUME) {
+		q->sent = acked;
+		list_splice_init(&q->unacked, &q->unsent);
+	}
+	settle(q);
+	return true;
+}
+
+/* Gives every slot back, the open one too. */
+void amrdma_sendq_abort(struct amrdma_sendq *q, int error)
+{
+	struct amrdma_slot *slot, *next;
+
+	if (q->error)
+		return;
+	q->error = error;
+	q->open = NULL;
+	list_splice_init(&q->unacked, &q->unsent);
+	list_for_each_entry_safe(slot, next, &q->unsent, node)
+		return_slot(q, slot);
+}

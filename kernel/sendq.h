@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_SENDQ_H
+#define AMRDMA_SENDQ_H
+
+#include "client.h"
+#include "rings.h"
+
+/*
+ * A flow's slots, end to end, as one stream of bytes. The flow's lock guards
+ * it. Always acked <= sent <= ever_sent <= tail.
+ */
+struct amrdma_sendq {
+	struct amrdma_rings *rings;
+	struct list_head unacked;	/* sealed and wholly sent */
+	struct list_head unsent;
+	struct amrdma_slot *open;	/* the last of unsent, until it is sealed */
+	u64 acked;
+	u64 sent;
+	u64 ever_sent;
+	u64 tail;
+	u32 slot_count;
+	u32 window;
+	bool paused;
+	int error;			/* once set, slots go straight back */
+};
+
+void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings);
+void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot);
+bool amrdma_sendq_refresh(struct amrdma_sendq *q);
+bool amrdma_sendq_seal(struct amrdma_sendq *q);
+bool amrdma_sendq_ready(const struct amrdma_sendq *q);
+bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
+bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
+void amrdma_sendq_abort(struct amrdma_sendq *q, int error);
+
+#endif

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_VERBS_H
+#define AMRDMA_VERBS_H
+
+#include <rdma/rdma_cm.h>
+
+#define AMRDMA_RECEIVES	32
+#define AMRDMA_SENDS	16
+
+struct amrdma_dma_buffer {
+	void *data;
+	u64 dma;
+};
+
+/*
+ * A queue pair with its frame buffers. The owner serialises all calls. Both
+ * queues complete in order, so counters tell which buffer is next.
+ */
+struct amrdma_qp {
+	struct rdma_cm_id *id;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	/* Asks for amrdma_qp_poll(). Called in any context. */
+	void (*notify)(struct amrdma_qp *qp);
+	bool failed;
+	u32 sends_posted;
+	u32 sends_done;
+	u32 receives_done;
+	u32 wc_next;
+	u32 wc_count;
+	struct ib_wc wc[16];
+	struct amrdma_dma_buffer send[AMRDMA_SENDS];
+	struct amrdma_dma_buffer recv[AMRDMA_RECEIVES];
+};
+
+int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);
+void amrdma_qp_destroy(struct amrdma_qp *qp);
+void *amrdma_qp_send_buffer(struct amrdma_qp *qp);
+int amrdma_qp_send(struct amrdma_qp *qp, u32 size);
+int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame);
+int amrdma_qp_repost(struct amrdma_qp *qp);
+bool amrdma_qp_arm(struct amrdma_qp *qp);
+
+#endif

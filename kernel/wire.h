@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The wire format. Documentation/protocol.rst gives the rules. */
+#ifndef AMRDMA_WIRE_H
+#define AMRDMA_WIRE_H
+
+#include <linux/amrdma.h>
+#include <linux/build_bug.h>
+
+#define AMRDMA_WIRE_MAGIC	0x64726d61	/* "amrd" */
+#define AMRDMA_WIRE_VERSION	1
+#define AMRDMA_FRAME_SIZE	32768
+#define AMRDMA_RECEIVES_MIN	4
+
+enum amrdma_hello_status {
+	AMRDMA_HELLO_OK,
+	AMRDMA_HELLO_DUPLICATE,
+	AMRDMA_HELLO_VERSION,
+	AMRDMA_HELLO_BUSY,
+};
+
+/* The private data of a connection's request, and of its accept or reject. */
+struct amrdma_wire_hello {
+	__le32 magic;
+	__le16 version;
+	__le16 status;
+	__le32 features;	/* a feature is in use if both sides offer it */
+	__le32 receives;
+	__le64 node;		/* random, new each time the module loads */
+	__le32 device;
+	__le32 reserved;
+	u8 link[16];		/* random; the answer repeats it */
+};
+
+#define AMRDMA_FRAME_PING	(1U << 0)
+
+/* Starts each SEND. Messages follow. */
+struct amrdma_wire_frame {
+	__le32 seq;		/* frames sent before this one */
+	__le32 ack;		/* frames received, and so the credits returned */
+	__le32 size;
+	__le32 flags;
+};
+
+enum amrdma_msg_type {
+	AMRDMA_MSG_OPEN = 1,	/* arg: window; body: struct amrdma_wire_open */
+	AMRDMA_MSG_ACK,		/* arg: window; value: bytes accepted */
+	AMRDMA_MSG_DATA,	/* arg: bytes of the flow; value: their offset */
+	AMRDMA_MSG_STOP,	/* arg: reason */
+	AMRDMA_MSG_CLOSE,	/* arg: reason; value: note */
+};
+
+#define AMRDMA_ACK_PAUSE	(1U << 0)
+#define AMRDMA_ACK_RESUME	(1U << 1)
+#define AMRDMA_DATA_ACK_NOW	(1U << 0)
+
+enum amrdma_reason {
+	AMRDMA_REASON_NONE,
+	AMRDMA_REASON_CLOSED,
+	AMRDMA_REASON_CUT,
+	AMRDMA_REASON_DIED,
+	AMRDMA_REASON_NO_PORT,
+	AMRDMA_REASON_BAD_KEY,
+	AMRDMA_REASON_FULL,
+};
+
+struct amrdma_wire_msg {
+	u8 type;
+	u8 flags;
+	__le16 size;		/* of the body, a multiple of 8 */
+	__le32 arg;
+	__le64 flow;		/* even from the flow's opener, plus 1 towards it */
+	__le64 value;
+	u8 body[];
+};
+
+struct amrdma_wire_open {
+	__le16 to_port;
+	__le16 from_port;
+	__le32 reserved;
+	u8 key[AMRDMA_KEY_SIZE];
+};
+
+/* InfiniBand carries no more than 56 bytes in a request. */
+static_assert(sizeof(struct amrdma_wire_hello) == 48);
+static_assert(sizeof(struct amrdma_wire_frame) == 16);
+static_assert(sizeof(struct amrdma_wire_msg) == 24);
+static_assert(sizeof(struct amrdma_wire_open) == 40);
+static_assert(sizeof(struct amrdma_wire_frame) +
+	      2 * (sizeof(struct amrdma_wire_msg) + AMRDMA_SPAN_MAX) <= AMRDMA_FRAME_SIZE);
+
+#endif
