@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: MIT
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MODULE_DIR ?= build/module/host
+TESTS ?= calls
+KERNELS ?= 6.12 6.1
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+INCLUDES := -D_GNU_SOURCE -Ilib/include -Iinclude/uapi
+COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+# Programs find the library beside them, wherever build/ is.
+LINK_LIB := -Lbuild/lib -lamrdma -Wl,-rpath,'$$ORIGIN/../lib'
+
+SONAME := libamrdma.so.0
+LIB := build/lib/libamrdma.so
+
+objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
+EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/examples/*.c))
+SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
+	$(filter-out selftests/lib/%,$(wildcard selftests/*/*.c)))
+
+.PHONY: default all module selftests demo test test-debug bench lint clean
+.SECONDARY:
+
+default: all $(if $(wildcard $(KDIR)/Makefile),module)
+
+all: $(LIB) build/bin/amrdma build/guest/on $(EXAMPLES)
+
+build/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+build/obj/lib/%.o: INCLUDES += -fPIC -fno-semantic-interposition
+
+$(LIB): $(call objects,lib/*.c) lib/libamrdma.map
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
+		-Wl,--version-script=lib/libamrdma.map -o $(@D)/$(SONAME) $(filter %.o,$^) -luring
+	ln -sf $(SONAME) $@
+
+build/bin/amrdma: $(call objects,tools/amrdma/*.c) $(LIB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB)
+
+build/examples/%: build/obj/tools/examples/%.o $(LIB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB)
+
+build/guest/on: build/obj/tools/guest/on.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
+
+# Kbuild writes beside the sources, so each kernel gets its own links to them.
+module:
+	@mkdir -p $(MODULE_DIR)/kernel
+	@ln -sfn $(CURDIR)/Kbuild $(CURDIR)/include $(MODULE_DIR)/
+	@ln -sf $(abspath $(wildcard kernel/*.[ch])) $(MODULE_DIR)/kernel/
+	$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_DIR)) modules
+
+# The folder that holds kselftest_harness.h. It is looked up once, and only if needed.
+KSELFTEST ?= $(eval KSELFTEST := $(shell tools/guest/kernel tools))$(KSELFTEST)
+
+build/obj/selftests/%.o: selftests/%.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -isystem $(KSELFTEST) -Wno-missing-prototypes -c -o $@ $<
+
+build/selftests/%: build/obj/selftests/%.o $(call objects,selftests/lib/*.c) $(LIB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB) -luring -pthread
+
+selftests: all $(SELFTESTS)
+
+demo:
+	@tools/guest/run tools/bench/demo
+
+test:
+	@selftests/run-in-guests "$(KERNELS)" $(TESTS)
+
+test-debug:
+	@selftests/run-in-guests debug $(TESTS)
+
+bench:
+	@tools/bench/run
+
+lint:
+	@tools/lint
+
+clean:
+	rm -rf build
+
+-include $(shell find build/obj -name '*.d' 2>/dev/null)

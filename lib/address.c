@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT
+/* Addresses as text. */
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <netdb.h>
+#include <stdio.h>
+
+#include "internal.h"
+
+static int parse_port(const char *text)
+{
+	unsigned long port;
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return -EDESTADDRREQ;
+	port = strtoul(text, &end, 10);
+	while (isspace((unsigned char)*end))
+		end++;
+	return *end || !port || port > UINT16_MAX ? -EDESTADDRREQ : (int)port;
+}
+
+/* Returns the port, and copies out the host without its brackets. */
+static int split(const char *text, char *host, size_t room)
+{
+	const char *colon = strrchr(text, ':');
+	size_t length;
+
+	if (!colon)
+		return -EDESTADDRREQ;
+	while (isspace((unsigned char)*text))
+		text++;
+	length = colon - text;
+	if (length >= 2 && text[0] == '[' && colon[-1] == ']') {
+		text++;
+		length -= 2;
+	} else if (memchr(text, ':', length)) {
+		return -EDESTADDRREQ;
+	}
+	if (!length || length >= room || strcspn(text, "[]/ \t\n") < length)
+		return -EDESTADDRREQ;
+	memcpy(host, text, length);
+	host[length] = '\0';
+	return parse_port(colon + 1);
+}
+
+static void from_socket(struct amrdma_addr *addr, const struct sockaddr *socket, int port)
+{
+	*addr = (struct amrdma_addr) { .port = port, .ip = { [10] = 0xff, 0xff } };
+	if (socket->sa_family == AF_INET) {
+		memcpy(addr->ip + 12, &((const struct sockaddr_in *)socket)->sin_addr, 4);
+	} else {
+		const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)socket;
+
+		memcpy(addr->ip, &v6->sin6_addr, sizeof(addr->ip));
+		addr->scope_id = v6->sin6_scope_id;
+	}
+}
+
+/* Returns how many addresses @text has, up to @max. */
+int amr_resolve(const char *text, struct amrdma_addr *addrs, int max)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	char host[NI_MAXHOST];
+	struct addrinfo *list;
+	int port, count = 0;
+
+	port = split(text, host, sizeof(host));
+	if (port < 0)
+		return port;
+	if (getaddrinfo(host, NULL, &hints, &list))
+		return -EADDRNOTAVAIL;
+	for (const struct addrinfo *info = list; info && count < max; info = info->ai_next) {
+		if (info->ai_family == AF_INET || info->ai_family == AF_INET6)
+			from_socket(&addrs[count++], info->ai_addr, port);
+	}
+	freeaddrinfo(list);
+	return count ?: -EADDRNOTAVAIL;
+}
+
+int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size)
+{
+	char ip[INET6_ADDRSTRLEN];
+	struct in6_addr v6;
+	int length;
+
+	memcpy(&v6, addr->ip, sizeof(v6));
+	if (IN6_IS_ADDR_V4MAPPED(&v6)) {
+		inet_ntop(AF_INET, addr->ip + 12, ip, sizeof(ip));
+		length = snprintf(text, size, "%s:%u", ip, addr->port);
+	} else {
+		inet_ntop(AF_INET6, &v6, ip, sizeof(ip));
+		if (IN6_IS_ADDR_LINKLOCAL(&v6) && addr->scope_id)
+			length = snprintf(text, size, "[%s%%%u]:%u", ip, addr->scope_id, addr->port);
+		else
+			length = snprintf(text, size, "[%s]:%u", ip, addr->port);
+	}
+	return (size_t)length < size ? 0 : -ERANGE;
+}

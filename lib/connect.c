@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+/* Opening a flow to an address. */
+#include "internal.h"
+
+#define ADDRESSES_MAX	4
+#define RETRY_MS	20
+
+static int start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
+		 struct amrdma_peer **peer)
+{
+	int flow = amr_command(&ep->door, AMRDMA_CMD_CONNECT, (uintptr_t)cmd);
+
+	if (flow < 0)
+		return flow;
+	*peer = amr_peer_create(ep, flow);
+	(*peer)->kept = true;
+	return 0;
+}
+
+static bool answered(const void *arg)
+{
+	const struct amrdma_peer *peer = arg;
+
+	return peer->connected || peer->announced;
+}
+
+static int attempt(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
+		   int64_t deadline, struct amrdma_peer **result)
+{
+	struct amrdma_peer *peer;
+	int err = start(ep, cmd, &peer);
+
+	if (err)
+		return err;
+	peer->awaited = true;
+	peer->pins++;
+	err = amr_await(ep, answered, peer, deadline);
+	if (!ep->control)
+		return -EBADF;
+	if (!err && peer->connected) {
+		*result = peer;
+	} else {
+		err = err ?: peer->error;
+		amrdma_disconnect(peer);
+	}
+	amr_peer_unpin(peer);
+	return err;
+}
+
+static bool never(const void *arg)
+{
+	return false;
+}
+
+/* A host name's addresses may not all be those of RDMA devices. */
+static int try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
+		    const struct amrdma_addr *addrs, int count, int64_t deadline,
+		    struct amrdma_peer **peer)
+{
+	int first = 0;
+
+	for (int i = 0; i < count; i++) {
+		int err;
+
+		cmd->addr = addrs[i];
+		err = attempt(ep, cmd, deadline, peer);
+		if (err != -EHOSTUNREACH && err != -ENODEV)
+			return err;
+		first = first ?: err;
+	}
+	return first;
+}
+
+int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
+		   const struct amrdma_connect_options *user_options, struct amrdma_peer **peer)
+{
+	struct amrdma_cmd_connect cmd = { .size = sizeof(cmd) };
+	struct amrdma_addr addrs[ADDRESSES_MAX];
+	struct amrdma_connect_options options;
+	int64_t deadline;
+	int count, err;
+
+	if (!address || !peer)
+		return -EINVAL;
+	*peer = NULL;
+	err = amr_check_endpoint(ep) ?:
+	      amr_copy_options(&options, sizeof(options), user_options, sizeof(options)) ?:
+	      amr_copy_key(cmd.key, options.key);
+	if (err)
+		return err;
+	if (options.flags && options.flags != AMRDMA_ASYNC && options.flags != AMRDMA_RETRY)
+		return -EOPNOTSUPP;
+	if (ep->in_handler && options.flags != AMRDMA_ASYNC)
+		return -EDEADLK;
+	count = amr_resolve(address, addrs, ADDRESSES_MAX);
+	if (count < 0)
+		return count;
+	if (options.flags == AMRDMA_ASYNC) {
+		cmd.addr = addrs[0];
+		return start(ep, &cmd, peer);
+	}
+
+	deadline = amr_deadline(options.timeout_ms ?: -1);
+	for (;;) {
+		int64_t next = amr_deadline(RETRY_MS);
+
+		err = try_each(ep, &cmd, addrs, count, deadline, peer);
+		if (err != -ECONNREFUSED || options.flags != AMRDMA_RETRY || next >= deadline)
+			return err;
+		err = amr_await(ep, never, NULL, next);
+		if (err != -ETIMEDOUT)
+			return err;
+	}
+}

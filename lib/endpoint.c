@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MIT
+/* Opening and closing an endpoint. */
+#include <sys/mman.h>
+
+#include "internal.h"
+
+static int read_options(struct amrdma_options *options, const struct amrdma_options *user)
+{
+	int err = amr_copy_options(options, sizeof(*options), user, sizeof(*options));
+
+	if (err)
+		return err;
+	if (options->flags & ~(AMRDMA_NONBLOCK | AMRDMA_IOCTL))
+		return -EOPNOTSUPP;
+	if (options->pool_size > AMRDMA_POOL_MAX || options->recv_size > AMRDMA_RECV_MAX ||
+	    options->max_peers > AMRDMA_FLOWS_MAX)
+		return -EINVAL;
+	options->pool_size = options->pool_size ?: 2 << 20;
+	options->recv_size = options->recv_size ?: 1 << 20;
+	options->queue_size = options->queue_size ?: 1 << 20;
+	options->max_peers = options->max_peers ?: 4096;
+	options->deadline_us = options->deadline_us ?: 1000;
+	options->spin_us = options->spin_us ?: 50;
+	options->close_timeout_ms = options->close_timeout_ms ?: 5000;
+	return 0;
+}
+
+static size_t state_size(const struct amrdma_options *options)
+{
+	return sizeof(struct amrdma_endpoint) + options->max_peers * sizeof(struct amrdma_peer);
+}
+
+static void destroy(struct amrdma_endpoint *ep)
+{
+	for (unsigned int i = 0; i < ep->peer_end; i++) {
+		struct amrdma_peer *peer = &ep->peers[i];
+
+		if (peer->ep) {
+			amr_queue_drop(peer);
+			free(peer->assembly.data);
+		}
+	}
+	free(ep->spare.data);
+	free(ep->handlers);
+	amr_pool_destroy(&ep->pool);
+	if (ep->control)
+		munmap(ep->control, ep->map_size);
+	amr_door_close(&ep->door);
+	munmap(ep, state_size(&ep->options));
+}
+
+static int set_up(struct amrdma_endpoint *ep)
+{
+	struct amrdma_options *options = &ep->options;
+	struct amrdma_cmd_setup setup = {
+		.size = sizeof(setup),
+		.port = options->port,
+		.pool_size = options->pool_size,
+		.recv_size = options->recv_size,
+		.max_flows = options->max_peers,
+		.deadline_us = options->deadline_us,
+	};
+	char *map;
+	int err;
+
+	err = amr_door_open(&ep->door, !(options->flags & AMRDMA_IOCTL)) ?:
+	      amr_copy_key(setup.key, options->key) ?:
+	      amr_command(&ep->door, AMRDMA_CMD_SETUP, (uintptr_t)&setup);
+	if (err)
+		return err;
+	map = mmap(NULL, setup.out_map_size, PROT_READ | PROT_WRITE, MAP_SHARED, ep->door.fd, 0);
+	if (map == MAP_FAILED)
+		return -errno;
+
+	options->port = setup.out_port;
+	options->key = NULL;
+	ep->control = (struct amrdma_control *)map;
+	ep->map_size = setup.out_map_size;
+	ep->events = (const struct amrdma_event *)(map + setup.out_event_offset);
+	ep->event_mask = setup.out_event_count - 1;
+	ep->cursor.ring = map + setup.out_recv_offset;
+	ep->cursor.mask = setup.recv_size - 1;
+	list_init(&ep->blocked);
+	list_init(&ep->news);
+	return amr_pool_init(&ep->pool, map, &setup);
+}
+
+int amrdma_open(const struct amrdma_options *user_options, struct amrdma_endpoint **result)
+{
+	struct amrdma_options options;
+	struct amrdma_endpoint *ep;
+	int err;
+
+	if (!result)
+		return -EINVAL;
+	*result = NULL;
+	err = read_options(&options, user_options);
+	if (err)
+		return err;
+
+	/* Only the pages of peers in use are ever touched. */
+	ep = mmap(NULL, state_size(&options), PROT_READ | PROT_WRITE,
+		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (ep == MAP_FAILED)
+		return -errno;
+	ep->options = options;
+	ep->door.fd = -1;
+	err = madvise(ep, state_size(&options), MADV_WIPEONFORK) ? -errno : set_up(ep);
+	if (err)
+		destroy(ep);
+	else
+		*result = ep;
+	return err;
+}
+
+static bool drained(const void *arg)
+{
+	const struct amrdma_endpoint *ep = arg;
+
+	return ep->pool.free == ep->pool.count && list_empty(&ep->blocked) && !ep->failing;
+}
+
+/* Returns the first failure of calls that the user has not heard of. */
+static int disconnect_all(struct amrdma_endpoint *ep)
+{
+	int err = ep->unreported;
+
+	for (unsigned int i = 0; i < ep->peer_end; i++) {
+		struct amrdma_peer *peer = &ep->peers[i];
+
+		if (!peer->ep)
+			continue;
+		err = err ?: peer->unreported;
+		if (!peer->announced &&
+		    peer->calls + peer->queued_calls + peer->dropped > peer->accepted)
+			err = err ?: peer->error ?: -ETIMEDOUT;
+		amr_reservation_end(peer);
+		amr_peer_disconnect_now(peer);
+	}
+	return err;
+}
+
+int amrdma_close(struct amrdma_endpoint *ep)
+{
+	int err;
+
+	if (!ep)
+		return 0;
+	err = amr_check_endpoint(ep);
+	if (err)
+		return err;
+	if (ep->in_handler)
+		return -EDEADLK;
+
+	/* Or a sender that goes on whenever it has room would keep this waiting. */
+	ep->options.on_room = NULL;
+	for (unsigned int i = 0; i < ep->peer_end; i++) {
+		if (ep->peers[i].ep)
+			amr_reservation_end(&ep->peers[i]);
+	}
+	amr_queue_pump_all(ep);
+	amr_await(ep, drained, ep, amr_deadline(ep->options.close_timeout_ms));
+	if (!ep->control)
+		return -EBADF;
+
+	err = disconnect_all(ep);
+	amr_command(&ep->door, AMRDMA_CMD_CLOSE, 0);
+	destroy(ep);
+	return err;
+}
+
+int amrdma_port(const struct amrdma_endpoint *ep)
+{
+	return amr_check_endpoint(ep) ?: (int)ep->options.port;
+}
+
+int amrdma_fd(const struct amrdma_endpoint *ep)
+{
+	return amr_check_endpoint(ep) ?: ep->door.fd;
+}

@@ -1,0 +1,406 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libamrdma: active messages over RDMA.
+ *
+ * Functions return 0 or a count, or a negative errno that amrdma_strerror()
+ * explains. Option structs start with their size; a zero field, or a NULL
+ * struct, means the default. A timeout argument below zero means no limit.
+ * An endpoint and its peers belong to one thread at a time.
+ */
+#ifndef AMRDMA_H
+#define AMRDMA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define AMRDMA_ID_MAX		65535U
+#define AMRDMA_PAYLOAD_MAX	(16U << 20)
+#define AMRDMA_KEY_MAX		32
+/* Enough for any result of amrdma_peer_name(). */
+#define AMRDMA_NAME_SIZE	80
+
+struct amrdma_endpoint;
+struct amrdma_peer;
+struct amrdma_call;
+
+/**
+ * typedef amrdma_handler_fn - a function that peers can call
+ * @call: the call; valid until the handler returns
+ * @data: its payload, 8-byte aligned; valid until the handler returns
+ * @size: the payload's length
+ * @arg: as given to amrdma_register()
+ */
+typedef void (*amrdma_handler_fn)(struct amrdma_call *call, const void *data, size_t size,
+				  void *arg);
+
+/**
+ * struct amrdma_error - calls that failed, or a peer that did
+ * @peer: the peer
+ * @error: the cause, a negative errno
+ * @id: the handler ID, if the target refused calls (-ENOSYS, -ENOMEM). If one
+ *	report covers several IDs, the last
+ * @not_run: calls that certainly did not run. When a peer has ended, these are
+ *	the last ones made
+ * @unknown: calls before those, that may or may not have run
+ */
+struct amrdma_error {
+	struct amrdma_peer *peer;
+	int error;
+	unsigned int id;
+	uint64_t not_run;
+	uint64_t unknown;
+};
+
+/**
+ * enum amrdma_peer_event - news of a peer
+ * @AMRDMA_PEER_ARRIVED: it connected to this endpoint; its calls come after this
+ * @AMRDMA_PEER_CLOSED: it closed, and every call that it made has run here
+ * @AMRDMA_PEER_FAILED: it died, or could not be reached; its calls may have been
+ *	cut short. amrdma_peer_error() gives the cause
+ */
+enum amrdma_peer_event {
+	AMRDMA_PEER_ARRIVED,
+	AMRDMA_PEER_CLOSED,
+	AMRDMA_PEER_FAILED,
+};
+
+/* Sends return -EAGAIN rather than wait for room. For an endpoint or one call. */
+#define AMRDMA_NONBLOCK		(1U << 0)
+/* The call leaves at once, behind those before it. For one call. */
+#define AMRDMA_UNBATCHED	(1U << 1)
+/* Use ioctl() even where io_uring is allowed. For an endpoint. */
+#define AMRDMA_IOCTL		(1U << 2)
+/* amrdma_connect() returns at once; calls wait for the flow to open. */
+#define AMRDMA_ASYNC		(1U << 3)
+/* amrdma_connect() keeps trying while the port is closed. */
+#define AMRDMA_RETRY		(1U << 4)
+/* amrdma_poll() flushes after it has run handlers. */
+#define AMRDMA_FLUSH		(1U << 5)
+
+/**
+ * struct amrdma_options - how to open an endpoint
+ * @size: sizeof(struct amrdma_options)
+ * @flags: %AMRDMA_NONBLOCK, %AMRDMA_IOCTL
+ * @port: the port that peers connect to; by default any free one
+ * @key: a string of up to %AMRDMA_KEY_MAX bytes that peers must know; by default
+ *	anyone may connect
+ * @pool_size: bytes of send slots: a power of two from 64 KiB to 64 MiB; 2 MiB
+ * @recv_size: bytes of receive ring, with the same limits; 1 MiB
+ * @queue_size: bytes that handlers may queue for each peer that has no room; 1 MiB
+ * @max_peers: peers at one time; 4096
+ * @deadline_us: how long a call may wait for others to join its batch: 20 us to
+ *	60 s; 1000
+ * @spin_us: how long a wait spins before it sleeps, or -1 for not at all; 50
+ * @close_timeout_ms: how long amrdma_close() waits; 5000
+ * @on_error: told of failed calls and failed peers
+ * @on_peer: told when a peer arrives or ends
+ * @on_room: told when a peer that gave -EAGAIN or -ENOBUFS has room again
+ * @arg: passed to those three
+ *
+ * Callbacks run when handlers do, and under the same rules.
+ */
+struct amrdma_options {
+	size_t size;
+	unsigned int flags;
+	unsigned int port;
+	const char *key;
+	size_t pool_size;
+	size_t recv_size;
+	size_t queue_size;
+	unsigned int max_peers;
+	unsigned int deadline_us;
+	int spin_us;
+	int close_timeout_ms;
+	void (*on_error)(const struct amrdma_error *error, void *arg);
+	void (*on_peer)(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg);
+	void (*on_room)(struct amrdma_peer *peer, void *arg);
+	void *arg;
+};
+
+/**
+ * struct amrdma_connect_options - how to connect
+ * @size: sizeof(struct amrdma_connect_options)
+ * @flags: %AMRDMA_ASYNC or %AMRDMA_RETRY
+ * @timeout_ms: how long to wait; by default, until the module gives up
+ * @key: the target's key
+ */
+struct amrdma_connect_options {
+	size_t size;
+	unsigned int flags;
+	int timeout_ms;
+	const char *key;
+};
+
+/**
+ * struct amrdma_call_options - how to make one call
+ * @size: sizeof(struct amrdma_call_options)
+ * @flags: %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK
+ * @timeout_ms: how long to wait for room; by default, as long as the peer lives
+ */
+struct amrdma_call_options {
+	size_t size;
+	unsigned int flags;
+	int timeout_ms;
+};
+
+/**
+ * amrdma_open() - open an endpoint
+ * @options: its options, or NULL
+ * @ep: gets the endpoint
+ *
+ * A child of fork() gets -EBADF from the handles that it inherits.
+ *
+ * Return: 0; -ENOENT without the module; -EACCES without permission; -EXDEV in
+ * another network namespace; -EADDRINUSE; -EPERM for a port below 1024.
+ */
+int amrdma_open(const struct amrdma_options *options, struct amrdma_endpoint **ep);
+
+/**
+ * amrdma_close() - close an endpoint, and free it and its peers
+ * @ep: the endpoint, or NULL
+ *
+ * Waits, running handlers, until the target nodes have accepted every call. To
+ * learn that the calls also ran, use amrdma_sync() first.
+ *
+ * Return: 0; -EDEADLK in a handler, and then the endpoint stays open;
+ * -ETIMEDOUT if calls were left, which the module goes on sending unless they
+ * were in the library's queue; or the cause of failed calls that neither the
+ * error callback nor amrdma_sync() has reported.
+ */
+int amrdma_close(struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_register() - set the handler for an ID
+ * @ep: the endpoint
+ * @id: up to %AMRDMA_ID_MAX
+ * @handler: the function, or NULL to remove it
+ * @arg: passed to it
+ *
+ * Return: 0, or -EEXIST if the ID has a handler.
+ */
+int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
+		    void *arg);
+
+/**
+ * amrdma_port() - get an endpoint's port
+ * @ep: the endpoint
+ *
+ * Return: the port.
+ */
+int amrdma_port(const struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_fd() - get a descriptor for poll(), epoll or io_uring
+ * @ep: the endpoint
+ *
+ * Return: a descriptor that is readable while amrdma_poll() has work to do.
+ */
+int amrdma_fd(const struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_connect() - open a flow to another endpoint
+ * @ep: the endpoint
+ * @address: "host:port", "192.0.2.1:7000" or "[2001:db8::1]:7000"
+ * @options: options, or NULL
+ * @peer: gets a handle that lasts until amrdma_disconnect() or amrdma_close()
+ *
+ * Waits for the target's node to accept, running handlers. The target process
+ * need not be polling. With %AMRDMA_ASYNC, failure goes to the error callback.
+ *
+ * Return: 0; -EDESTADDRREQ or -EADDRNOTAVAIL for a bad address or host name;
+ * -ECONNREFUSED; -EKEYREJECTED; -EHOSTUNREACH; -EHOSTDOWN; -ENODEV; -ETIMEDOUT.
+ */
+int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
+		   const struct amrdma_connect_options *options, struct amrdma_peer **peer);
+
+/**
+ * amrdma_disconnect() - end the flows to and from a peer, and give up its handle
+ * @peer: the peer
+ *
+ * Calls already made still go. No more of the peer's calls run here.
+ *
+ * Return: 0.
+ */
+int amrdma_disconnect(struct amrdma_peer *peer);
+
+/**
+ * amrdma_keep() - keep the handle of a peer that connected to this endpoint
+ * @peer: the peer
+ *
+ * Such a handle otherwise ends with the peer, once the callbacks have been told.
+ * A kept one lasts until amrdma_disconnect() or amrdma_close().
+ *
+ * Return: 0.
+ */
+int amrdma_keep(struct amrdma_peer *peer);
+
+/**
+ * amrdma_peer_error() - ask whether a peer has ended
+ * @peer: the peer
+ *
+ * Return: 0, or the error that calls to it now get.
+ */
+int amrdma_peer_error(const struct amrdma_peer *peer);
+
+/**
+ * amrdma_peer_name() - get a peer's address, in the form that amrdma_connect() takes
+ * @peer: the peer
+ * @name: gets the text
+ * @size: the room at @name; %AMRDMA_NAME_SIZE is enough
+ *
+ * Return: 0, or -ERANGE.
+ */
+int amrdma_peer_name(const struct amrdma_peer *peer, char *name, size_t size);
+
+/**
+ * amrdma_peer_set_data() - attach a pointer to a peer
+ * @peer: the peer
+ * @data: what amrdma_peer_data() will return
+ */
+void amrdma_peer_set_data(struct amrdma_peer *peer, void *data);
+
+/**
+ * amrdma_peer_data() - get the pointer attached to a peer
+ * @peer: the peer
+ *
+ * Return: the pointer, at first NULL.
+ */
+void *amrdma_peer_data(const struct amrdma_peer *peer);
+
+/**
+ * amrdma_caller() - learn who made a call
+ * @call: as given to the handler
+ *
+ * Return: the peer, which can be called back.
+ */
+struct amrdma_peer *amrdma_caller(const struct amrdma_call *call);
+
+/**
+ * amrdma_call() - have a peer run a handler
+ * @peer: the peer
+ * @id: the handler's ID
+ * @data: the payload, which may be reused on return
+ * @size: its length, up to %AMRDMA_PAYLOAD_MAX
+ *
+ * The call joins a batch. If there is no room, this waits and runs handlers,
+ * which must leave @data alone; in a handler or callback it queues instead.
+ * After any error the call has not been made.
+ *
+ * Return: 0; -EMSGSIZE; -EAGAIN; -ENOBUFS if the queue is full; -EBUSY between
+ * amrdma_reserve() and amrdma_commit(); or the error that ended the peer.
+ */
+int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size);
+
+/**
+ * amrdma_call_with() - amrdma_call() with options
+ * @peer: the peer
+ * @id: the handler's ID
+ * @data: the payload
+ * @size: its length
+ * @options: options, or NULL
+ *
+ * Return: as amrdma_call(), or -ETIMEDOUT.
+ */
+int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		     const struct amrdma_call_options *options);
+
+/**
+ * amrdma_reserve() - get room in which to build a call's payload
+ * @peer: the peer, which takes no other call until the reservation ends
+ * @id: the handler's ID
+ * @size: the most that the payload will take
+ * @data: gets the room, 8-byte aligned
+ *
+ * The room is in the batch itself if the payload fits there now, and otherwise
+ * in a buffer that amrdma_commit() copies from. Never waits.
+ *
+ * Return: as amrdma_call().
+ */
+int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void **data);
+
+/**
+ * amrdma_commit() - make the call that amrdma_reserve() began
+ * @peer: the peer
+ * @size: the payload's length, no more than was reserved
+ * @options: options, or NULL
+ *
+ * May wait as amrdma_call() does. Ends the reservation, unless an argument is
+ * wrong.
+ *
+ * Return: as amrdma_call_with(), but never -EAGAIN or -ENOBUFS.
+ */
+int amrdma_commit(struct amrdma_peer *peer, size_t size, const struct amrdma_call_options *options);
+
+/**
+ * amrdma_unreserve() - end a reservation without making the call
+ * @peer: the peer
+ *
+ * Return: 0, or -EINVAL if there is none.
+ */
+int amrdma_unreserve(struct amrdma_peer *peer);
+
+/**
+ * amrdma_flush() - send a peer's batch now
+ * @peer: the peer
+ *
+ * Return: 0, or the error that ended the peer.
+ */
+int amrdma_flush(struct amrdma_peer *peer);
+
+/**
+ * amrdma_flush_all() - send every peer's batch now
+ * @ep: the endpoint
+ *
+ * Return: 0.
+ */
+int amrdma_flush_all(struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_sync() - wait until every call made to a peer has run
+ * @peer: the peer
+ * @timeout_ms: how long to wait
+ *
+ * By then, the calls that those handlers made back have run here too.
+ *
+ * Return: 0; -ENOSYS if a call since the last sync had no handler; -ETIMEDOUT;
+ * -EDEADLK in a handler; or the error that ended the peer.
+ */
+int amrdma_sync(struct amrdma_peer *peer, int timeout_ms);
+
+/**
+ * amrdma_poll() - run the handlers and callbacks that are due, without waiting
+ * @ep: the endpoint
+ * @budget: the most handlers to run, or 0 for all that have arrived
+ * @flags: %AMRDMA_FLUSH
+ *
+ * Return: how many handlers ran, or -EDEADLK in a handler.
+ */
+int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int flags);
+
+/**
+ * amrdma_wait() - flush, then wait for handlers or callbacks to run
+ * @ep: the endpoint
+ * @timeout_ms: how long to wait
+ *
+ * Return: how many handlers ran, which is 0 if there was only news for the
+ * callbacks; -ETIMEDOUT; -EINTR after a signal; or -EDEADLK in a handler.
+ */
+int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);
+
+/**
+ * amrdma_strerror() - explain an error
+ * @error: a negative errno from this library
+ *
+ * Return: static text with the cause and, where there is one, the remedy.
+ */
+const char *amrdma_strerror(int error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

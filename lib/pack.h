@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* Writing one record into a peer's open slot. The caller has checked for room. */
+#ifndef AMR_PACK_H
+#define AMR_PACK_H
+
+#include "internal.h"
+
+/* Room for the record, and for a header in case it starts a run. */
+static inline uint32_t record_need(uint32_t size)
+{
+	return AMRDMA_RUN_HEADER + record_stride(size);
+}
+
+static inline uint32_t slot_room(const struct amrdma_peer *peer)
+{
+	return peer->capacity - AMRDMA_RUN_END(peer->commit);
+}
+
+/* Where the next record with @tag would go. */
+static inline char *record_place(const struct amrdma_peer *peer, uint32_t tag)
+{
+	return peer->data + AMRDMA_RUN_END(peer->commit) +
+	       (tag == AMRDMA_RUN_TAG(peer->commit) ? 0 : AMRDMA_RUN_HEADER);
+}
+
+/* Zeroes the padding, which would otherwise show this peer what another was sent. */
+static inline void record_pad(char *place, uint32_t size)
+{
+	memset(place + record_stride(size) - 8, 0, 8);
+}
+
+/* Makes the record at record_place() visible to the kernel. */
+static inline void record_commit(struct amrdma_peer *peer, uint32_t tag)
+{
+	uint64_t commit = peer->commit;
+
+	if (unlikely(tag != AMRDMA_RUN_TAG(commit))) {
+		uint32_t end = AMRDMA_RUN_END(commit);
+
+		/* A run's last commit word becomes its header. */
+		*(__le64 *)(peer->data + AMRDMA_RUN_START(commit)) = htole64(commit);
+		commit = AMRDMA_RUN(tag, end, end + AMRDMA_RUN_HEADER);
+	}
+	commit += record_stride(tag_size(tag));
+	peer->commit = commit;
+	/* Pairs with the read barrier in the kernel's amrdma_sendq_refresh(). */
+	store_release(peer->commit_word, htole64(commit));
+}
+
+/* Call after committing. The kernel's last look makes up for the missing fence. */
+static inline bool timer_stopped(const struct amrdma_peer *peer)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	return load_relaxed(peer->need_wakeup);
+}
+
+#endif

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/* Polling and waiting. */
+#include <limits.h>
+#include <poll.h>
+#include <time.h>
+
+#include "internal.h"
+
+#define NS_PER_S	1000000000
+
+static int64_t now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (int64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
+}
+
+int64_t amr_deadline(int timeout_ms)
+{
+	return timeout_ms < 0 ? NO_DEADLINE : now() + timeout_ms * INT64_C(1000000);
+}
+
+bool amr_expired(int64_t deadline)
+{
+	return deadline != NO_DEADLINE && now() >= deadline;
+}
+
+/* Leaves event_head alone, so the descriptor stays readable until a poll has acted on these. */
+void amr_reap(struct amrdma_endpoint *ep)
+{
+	uint32_t tail = load_acquire(&ep->control->event_tail);
+
+	while (ep->event_next != tail) {
+		const struct amrdma_event *event = &ep->events[ep->event_next++ & ep->event_mask];
+
+		if (event->type == AMRDMA_EVENT_SLOT)
+			amr_slot_returned(ep, event);
+		else
+			amr_peer_event(ep, event);
+	}
+}
+
+static bool has_work(const struct amrdma_endpoint *ep)
+{
+	const struct amrdma_control *control = ep->control;
+
+	return load_relaxed(&control->recv_tail) != ep->cursor.head ||
+	       load_relaxed(&control->event_tail) != control->event_head;
+}
+
+/* Returns the first event that the callbacks may not have heard of. */
+static uint32_t take_news(struct amrdma_endpoint *ep)
+{
+	uint32_t next;
+
+	amr_reap(ep);
+	next = ep->event_next;
+	amr_queue_pump_all(ep);
+	amr_peers_tend(ep);
+	return next;
+}
+
+/* One pass over what has arrived. Returns how many handlers ran, or -EBADF in a child. */
+static int progress(struct amrdma_endpoint *ep, unsigned int budget)
+{
+	/* Read before the events, so that each entry's peer is known by dispatch. */
+	uint32_t tail = load_acquire(&ep->control->recv_tail);
+	unsigned int ran = 0;
+	uint32_t event_head;
+
+	if (!has_work(ep) && list_empty(&ep->news))
+		return 0;
+	ep->in_handler = true;
+	event_head = take_news(ep);
+	if (ep->control && tail != ep->cursor.head) {
+		ran = amr_dispatch(ep, tail, budget);
+		if (ep->control)
+			event_head = take_news(ep);
+	}
+	if (!ep->control)
+		return -EBADF;
+	ep->in_handler = false;
+
+	store_release(&ep->control->event_head, event_head);
+	/* Pairs with the kernel's barrier between need_room and recv_head. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	if (load_relaxed(&ep->control->need_room))
+		amr_doorbell(ep, 0);
+	return (int)ran;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+/* Flushes, spins and sleeps until there is work or the deadline comes. */
+static int idle(struct amrdma_endpoint *ep, int64_t deadline)
+{
+	struct pollfd fd = { .fd = ep->door.fd, .events = POLLIN };
+	struct timespec timeout;
+	int64_t time, spin_end;
+
+	amr_flush_all(ep);
+	time = now();
+	spin_end = time + ep->options.spin_us * INT64_C(1000);
+	while (!has_work(ep) && time < spin_end && time < deadline) {
+		relax();
+		time = now();
+	}
+	if (has_work(ep) || time >= deadline)
+		return 0;
+
+	timeout.tv_sec = (deadline - time) / NS_PER_S;
+	timeout.tv_nsec = (deadline - time) % NS_PER_S;
+	if (ppoll(&fd, 1, deadline == NO_DEADLINE ? NULL : &timeout, NULL) < 0)
+		return -errno;
+	return fd.revents & ~POLLIN ? -EBADF : 0;
+}
+
+/* Runs handlers until @done says so. Signals do not end it. */
+int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
+	      int64_t deadline)
+{
+	while (!done(arg)) {
+		int err = idle(ep, deadline);
+
+		if (err && err != -EINTR)
+			return err;
+		err = progress(ep, INT_MAX);
+		if (err < 0)
+			return err;
+		if (!done(arg) && amr_expired(deadline))
+			return -ETIMEDOUT;
+	}
+	return 0;
+}
+
+static int check_may_dispatch(const struct amrdma_endpoint *ep)
+{
+	return amr_check_endpoint(ep) ?: ep->in_handler ? -EDEADLK : 0;
+}
+
+int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int flags)
+{
+	int ret = check_may_dispatch(ep);
+
+	if (ret)
+		return ret;
+	if (flags & ~AMRDMA_FLUSH)
+		return -EOPNOTSUPP;
+	ret = progress(ep, budget ?: INT_MAX);
+	if (ret >= 0 && flags & AMRDMA_FLUSH)
+		amr_flush_all(ep);
+	return ret;
+}
+
+int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
+{
+	int ret = check_may_dispatch(ep);
+	int64_t deadline;
+
+	if (ret)
+		return ret;
+	deadline = amr_deadline(timeout_ms);
+	ep->had_news = false;
+	do {
+		ret = idle(ep, deadline) ?: progress(ep, INT_MAX);
+		if (ret || ep->had_news)
+			return ret;
+	} while (!amr_expired(deadline));
+	return -ETIMEDOUT;
+}

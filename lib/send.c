@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+/* Making a call: the fast path, and what to do when there is no room. */
+#include "pack.h"
+
+int amr_check_call(struct amrdma_peer *peer, unsigned int id, size_t size)
+{
+	int err = amr_check_peer(peer);
+
+	if (err)
+		return err;
+	if (id > AMRDMA_ID_MAX)
+		return -EINVAL;
+	return size > AMRDMA_PAYLOAD_MAX ? -EMSGSIZE : amr_ready_to_send(peer);
+}
+
+/* Takes in news of slots and failures, and lets queued items go first. Runs no handler. */
+int amr_ready_to_send(struct amrdma_peer *peer)
+{
+	int err;
+
+	if (peer->reservation.data)
+		return -EBUSY;
+	amr_reap(peer->ep);
+	err = amrdma_peer_error(peer);
+	if (!err)
+		amr_queue_pump(peer);
+	return err;
+}
+
+int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_options *from,
+		     const struct amrdma_endpoint *ep)
+{
+	int err = amr_copy_options(to, sizeof(*to), from, sizeof(*to));
+
+	if (err)
+		return err;
+	if (to->flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED))
+		return -EOPNOTSUPP;
+	to->flags |= ep->options.flags & AMRDMA_NONBLOCK;
+	to->timeout_ms = to->timeout_ms ?: -1;
+	return 0;
+}
+
+static bool left_queue(const void *arg)
+{
+	const struct item *item = arg;
+
+	return list_empty(&item->node);
+}
+
+/* The item waits in the queue itself, so calls from handlers line up behind it. */
+int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadline)
+{
+	int err;
+
+	item->owner = ITEM_BORROWED;
+	amr_queue_add(peer, item);
+	peer->pins++;
+	err = amr_await(peer->ep, left_queue, item, deadline);
+	if (!peer->ep)
+		return -EBADF;
+	if (err) {
+		amr_queue_remove(peer, item);
+		amr_queue_pump(peer);
+	}
+	amr_peer_unpin(peer);
+	return err ?: item->error;
+}
+
+int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		     const struct amrdma_call_options *user_options)
+{
+	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
+	struct amrdma_call_options options;
+	int err;
+
+	if (!data && size)
+		return -EINVAL;
+	err = amr_check_call(peer, id, size) ?: amr_call_options(&options, user_options, peer->ep);
+	if (err)
+		return err;
+	item.flush = options.flags & AMRDMA_UNBATCHED;
+	if (list_empty(&peer->queue) && amr_pack(peer, &item))
+		return 0;
+
+	if (!peer->ep->in_handler && !(options.flags & AMRDMA_NONBLOCK))
+		return amr_send_waiting(peer, &item, amr_deadline(options.timeout_ms));
+	/* A payload larger than the peer's share would never fit, so one begun is accepted. */
+	if (item.packed || (peer->ep->in_handler && amr_queue_admits(peer, size)))
+		return amr_queue_copy(peer, &item);
+	amr_queue_want_room(peer);
+	return peer->ep->in_handler ? -ENOBUFS : -EAGAIN;
+}
+
+static __attribute__((noinline)) int wake_timer(struct amrdma_peer *peer)
+{
+	amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
+	return 0;
+}
+
+static inline int call_in_place(struct amrdma_peer *peer, unsigned int id, const void *data,
+				size_t size)
+{
+	uint32_t tag = record_type(KIND_CALL, id) | (uint32_t)size;
+	char *place;
+
+	if (unlikely(AMRDMA_RUN_END(peer->commit) + record_need(size) > peer->limit))
+		return amrdma_call_with(peer, id, data, size, NULL);
+	place = record_place(peer, tag);
+	if (size % 8 || !size)
+		record_pad(place, size);
+	if (size)
+		memcpy(place, data, size);
+	record_commit(peer, tag);
+	peer->calls++;
+	return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
+}
+
+static __attribute__((noinline)) int call_any_size(struct amrdma_peer *peer, unsigned int id,
+						   const void *data, size_t size)
+{
+	if (unlikely(!peer || id > AMRDMA_ID_MAX || size > RECORD_MAX || (!data && size)))
+		return amrdma_call_with(peer, id, data, size, NULL);
+	return call_in_place(peer, id, data, size);
+}
+
+int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
+{
+	/* The commonest size gets a copy of its own, which needs no stack frame. */
+	if (likely(size == 8 && peer && data && id <= AMRDMA_ID_MAX))
+		return call_in_place(peer, id, data, 8);
+	return call_any_size(peer, id, data, size);
+}

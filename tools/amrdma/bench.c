@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: MIT
+/* amrdma bench */
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "protocol.h"
+
+static const char usage[] =
+	"Usage: amrdma bench rate|lat|bw HOST:PORT [-s BYTES] [-n COUNT] [--json]\n"
+	"Measure calls a second, half a round trip, or payload bytes a second, against\n"
+	"'amrdma serve'. The clock stops when the server has checked the last call.\n"
+	"\n"
+	"  -s, --size BYTES     the payload, up to 16M (default 8; for bw, 64K)\n"
+	"  -n, --count COUNT    calls to make (default: up to 10 million or 256M; for lat, 1000)\n";
+
+#define SIZE_UNSET	UINT64_MAX
+#define DEFAULT_CALLS	10000000
+#define DEFAULT_BYTES	(256 << 20)
+#define LAT_CALLS	1000
+#define LAT_WARM_UP	10
+
+struct figure {
+	const char *key;
+	const char *unit;
+	double value;
+};
+
+struct result {
+	struct figure figures[2];
+	bool verified;
+};
+
+struct answer {
+	struct report report;
+	bool arrived;
+};
+
+static void reported(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct answer *answer = arg;
+
+	if (size == sizeof(answer->report))
+		memcpy(&answer->report, data, size);
+	answer->arrived = true;
+}
+
+/* Returns the seconds taken. */
+static double stream(const struct client *client, bool *verified)
+{
+	const uint64_t size = client->size, count = client->count;
+	const uint64_t wire_size = htole64(size);
+	struct amrdma_peer *peer = client->peer;
+	void *buffer = must_alloc(size);
+	static struct answer answer;
+	double start, time;
+	int err = 0;
+
+	client_check(client, amrdma_register(client->ep, REPORTED, reported, &answer) ?:
+			     amrdma_call(peer, START, &wire_size, sizeof(wire_size)) ?:
+			     amrdma_sync(peer, client->timeout_ms));
+	start = seconds();
+	for (uint64_t i = 0; i < count && !err; i++) {
+		pattern_fill(buffer, size, i);
+		err = amrdma_call(peer, SINK, buffer, size);
+	}
+	client_check(client, err ?: amrdma_call(peer, REPORT, NULL, 0));
+	client_await(client, &answer.arrived);
+	time = seconds() - start;
+
+	free(buffer);
+	*verified = le64toh(answer.report.calls) == count && !answer.report.wrong;
+	return time;
+}
+
+static void measure_rate(const struct client *client, struct result *result)
+{
+	double rate = (double)client->count / stream(client, &result->verified);
+
+	result->figures[0] = (struct figure) { "calls_per_s", "calls/s", rate };
+	result->figures[1] = (struct figure) {
+		"mib_per_s", "MiB/s", rate * (double)client->size / (1 << 20)
+	};
+}
+
+static int compare(const void *a, const void *b)
+{
+	double x = *(const double *)a, y = *(const double *)b;
+
+	return (x > y) - (x < y);
+}
+
+static void measure_latency(const struct client *client, struct result *result)
+{
+	double *times = must_alloc(client->count * sizeof(*times));
+	void *buffer = must_alloc(client->size);
+	uint64_t p99 = (client->count * 99 + 99) / 100 - 1;
+
+	result->verified = true;
+	for (uint64_t i = 0; i < LAT_WARM_UP; i++)
+		result->verified &= client_echo(client, buffer, ~i, &times[0]);
+	for (uint64_t i = 0; i < client->count; i++)
+		result->verified &= client_echo(client, buffer, i, &times[i]);
+
+	qsort(times, client->count, sizeof(*times), compare);
+	result->figures[0] = (struct figure) {
+		"half_rtt_us_median", "us median half round trip", times[client->count / 2] * 1e6 / 2
+	};
+	result->figures[1] = (struct figure) {
+		"half_rtt_us_p99", "us at the 99th percentile", times[p99] * 1e6 / 2
+	};
+	free(buffer);
+	free(times);
+}
+
+static const struct mode {
+	const char *name;
+	void (*measure)(const struct client *client, struct result *result);
+	uint64_t size;
+	uint64_t count;
+} modes[] = {
+	{ "rate", measure_rate, 8, DEFAULT_CALLS },
+	{ "lat", measure_latency, 8, LAT_CALLS },
+	{ "bw", measure_rate, 64 << 10, DEFAULT_CALLS },
+};
+
+static const struct mode *find_mode(const char *name)
+{
+	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++) {
+		if (!strcmp(name, modes[i].name))
+			return &modes[i];
+	}
+	die(EXIT_USAGE, "no benchmark named '%s'; choose rate, lat or bw", name);
+}
+
+static void print(const struct client *client, const struct mode *mode, const struct result *result)
+{
+	const struct figure *a = &result->figures[0], *b = &result->figures[1];
+
+	if (client->json)
+		printf("{\"bench\": \"%s\", \"size\": %" PRIu64 ", \"count\": %" PRIu64
+		       ", \"%s\": %.2f, \"%s\": %.2f, \"verified\": %s}\n",
+		       mode->name, client->size, client->count, a->key, a->value, b->key, b->value,
+		       result->verified ? "true" : "false");
+	else
+		printf("%" PRIu64 " calls of %" PRIu64 " bytes: %.1f %s, %.1f %s; %s\n",
+		       client->count, client->size, a->value, a->unit, b->value, b->unit,
+		       result->verified ? "verified" : "WRONG: calls were lost or changed");
+}
+
+int bench_main(int argc, char **argv)
+{
+	struct client client = { .size = SIZE_UNSET };
+	const struct mode *mode;
+	struct result result;
+
+	client_parse(&client, argc, argv, usage, "amrdma bench rate node2:7000 -s 8 --json");
+	if (argc - optind != 2)
+		die(EXIT_USAGE, "bench takes rate, lat or bw, and then HOST:PORT; try --help");
+	mode = find_mode(argv[optind]);
+	client.address = argv[optind + 1];
+	if (client.size == SIZE_UNSET)
+		client.size = mode->size;
+	if (!client.count)
+		client.count = client.size * mode->count > DEFAULT_BYTES ?
+			       DEFAULT_BYTES / client.size : mode->count;
+
+	client_connect(&client);
+	mode->measure(&client, &result);
+	client_check(&client, amrdma_close(client.ep));
+	print(&client, mode, &result);
+	return result.verified ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* What the subcommands share. */
+#ifndef CLI_H
+#define CLI_H
+
+#include <amrdma.h>
+#include <stdbool.h>
+
+enum { EXIT_USAGE = 2 };
+
+/* The options of ping and bench. */
+struct client {
+	const char *address;
+	const char *key;
+	uint64_t size;
+	uint64_t count;
+	int timeout_ms;
+	bool wait;
+	bool json;
+	struct amrdma_endpoint *ep;
+	struct amrdma_peer *peer;
+};
+
+int serve_main(int argc, char **argv);
+int ping_main(int argc, char **argv);
+int bench_main(int argc, char **argv);
+
+void die(int status, const char *format, ...) __attribute__((noreturn, format(printf, 2, 3)));
+void die_of_option(int option, char **argv) __attribute__((noreturn));
+void *must_alloc(size_t size);
+uint64_t parse_number(const char *option, const char *text, uint64_t min, uint64_t max);
+const char *default_key(void);
+double seconds(void);
+
+void client_parse(struct client *client, int argc, char **argv, const char *usage,
+		  const char *example);
+void client_connect(struct client *client);
+void client_check(const struct client *client, int result);
+void client_await(const struct client *client, const bool *done);
+bool client_echo(const struct client *client, void *buffer, uint64_t number, double *round_trip);
+
+#endif

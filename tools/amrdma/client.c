@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT
+/* What ping and bench share: options, connecting, and one checked round trip. */
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "protocol.h"
+
+static const char common_usage[] =
+	"  -k, --key KEY        the server's key (default $AMRDMA_KEY)\n"
+	"  -t, --timeout SECS   give up on a silent server (default 30)\n"
+	"  -w, --wait           keep trying until the server has started\n"
+	"      --json           print the result as one JSON object\n";
+
+static struct {
+	uint64_t number;
+	size_t size;
+	double time;
+	bool arrived;
+	bool right;
+} echo;
+
+void client_parse(struct client *client, int argc, char **argv, const char *usage,
+		  const char *example)
+{
+	static const struct option long_options[] = {
+		{ "size", required_argument, NULL, 's' },
+		{ "count", required_argument, NULL, 'c' },
+		{ "key", required_argument, NULL, 'k' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "wait", no_argument, NULL, 'w' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	int option;
+
+	client->key = default_key();
+	client->timeout_ms = 30000;
+	while ((option = getopt_long(argc, argv, ":s:c:n:k:t:wh", long_options, NULL)) != -1) {
+		switch (option) {
+		case 's':
+			client->size = parse_number("the payload size", optarg, 0, AMRDMA_PAYLOAD_MAX);
+			break;
+		case 'c':
+		case 'n':
+			client->count = parse_number("the count", optarg, 1, UINT64_C(1) << 40);
+			break;
+		case 'k':
+			client->key = optarg;
+			break;
+		case 't':
+			client->timeout_ms = 1000 * (int)parse_number("--timeout", optarg, 1,
+								      INT_MAX / 1000);
+			break;
+		case 'w':
+			client->wait = true;
+			break;
+		case 'j':
+			client->json = true;
+			break;
+		case 'h':
+			printf("%s%s\nExample: %s\n", usage, common_usage, example);
+			exit(EXIT_SUCCESS);
+		default:
+			die_of_option(option, argv);
+		}
+	}
+}
+
+static void echoed(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	echo.time = seconds();
+	echo.right = !echo.arrived && size == echo.size && pattern_matches(data, size, echo.number);
+	echo.arrived = true;
+}
+
+static void failed(const struct amrdma_error *error, void *arg)
+{
+	const struct client *client = arg;
+
+	if (error->error == -ENOSYS)
+		die(EXIT_FAILURE, "%s is not 'amrdma serve': it has no handler %u", client->address,
+		    error->id);
+	client_check(client, error->error);
+}
+
+void client_connect(struct client *client)
+{
+	const struct amrdma_options options = {
+		.size = sizeof(options),
+		.on_error = failed,
+		.arg = client,
+	};
+	const struct amrdma_connect_options connect = {
+		.size = sizeof(connect),
+		.flags = client->wait ? AMRDMA_RETRY : 0,
+		.timeout_ms = client->timeout_ms,
+		.key = client->key,
+	};
+	int err;
+
+	err = amrdma_open(&options, &client->ep) ?: amrdma_register(client->ep, ECHOED, echoed, NULL);
+	if (err)
+		die(EXIT_FAILURE, "%s", amrdma_strerror(err));
+	client_check(client, amrdma_connect(client->ep, client->address, &connect, &client->peer));
+}
+
+void client_check(const struct client *client, int result)
+{
+	if (result < 0)
+		die(EXIT_FAILURE, "%s: %s", client->address, amrdma_strerror(result));
+}
+
+void client_await(const struct client *client, const bool *done)
+{
+	while (!*done)
+		client_check(client, amrdma_peer_error(client->peer) ?:
+				     amrdma_wait(client->ep, client->timeout_ms));
+}
+
+/* Returns whether the payload came back right. */
+bool client_echo(const struct client *client, void *buffer, uint64_t number, double *round_trip)
+{
+	const struct amrdma_call_options options = {
+		.size = sizeof(options),
+		.flags = AMRDMA_UNBATCHED,
+		.timeout_ms = client->timeout_ms,
+	};
+	double start;
+
+	echo.number = number;
+	echo.size = client->size;
+	echo.arrived = false;
+	pattern_fill(buffer, client->size, number);
+	start = seconds();
+	client_check(client, amrdma_call_with(client->peer, ECHO, buffer, client->size, &options));
+	client_await(client, &echo.arrived);
+	*round_trip = echo.time - start;
+	return echo.right;
+}

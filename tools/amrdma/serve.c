@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+/* amrdma serve */
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "protocol.h"
+
+static const char usage[] =
+	"Usage: amrdma serve [--port PORT] [--key KEY]\n"
+	"Answer 'amrdma ping' and 'amrdma bench' until stopped.\n"
+	"\n"
+	"  -p, --port PORT   the port (default 7000; 0 for any)\n"
+	"  -k, --key KEY     accept only clients with this key (default $AMRDMA_KEY)\n"
+	"\n"
+	"Example: amrdma serve --port 7001\n";
+
+/* Bounds the delay when a signal comes just before the wait begins. */
+#define STOP_CHECK_MS	1000
+
+struct tally {
+	uint64_t size;
+	uint64_t calls;
+	uint64_t wrong;
+};
+
+static volatile sig_atomic_t stopping;
+
+static void stop(int signal)
+{
+	stopping = 1;
+}
+
+/* A client that does not read its answers is dropped, and so told. */
+static void answer(struct amrdma_call *call, unsigned int id, const void *data, size_t size)
+{
+	const struct amrdma_call_options options = {
+		.size = sizeof(options),
+		.flags = AMRDMA_UNBATCHED,
+	};
+	struct amrdma_peer *peer = amrdma_caller(call);
+
+	if (amrdma_call_with(peer, id, data, size, &options) == -ENOBUFS) {
+		free(amrdma_peer_data(peer));
+		amrdma_disconnect(peer);
+	}
+}
+
+static struct tally *tally_of(struct amrdma_call *call)
+{
+	return amrdma_peer_data(amrdma_caller(call));
+}
+
+static void echo(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	answer(call, ECHOED, data, size);
+}
+
+static void start(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	if (size == sizeof(uint64_t))
+		*tally_of(call) = (struct tally) { .size = le64toh(*(const uint64_t *)data) };
+}
+
+static void sink(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct tally *tally = tally_of(call);
+
+	if (size != tally->size || !pattern_matches(data, size, tally->calls))
+		tally->wrong++;
+	tally->calls++;
+}
+
+static void report(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	const struct tally *tally = tally_of(call);
+	const struct report totals = { htole64(tally->calls), htole64(tally->wrong) };
+
+	answer(call, REPORTED, &totals, sizeof(totals));
+}
+
+static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
+{
+	char name[AMRDMA_NAME_SIZE];
+
+	if (event == AMRDMA_PEER_ARRIVED) {
+		amrdma_peer_set_data(peer, must_alloc(sizeof(struct tally)));
+		return;
+	}
+	free(amrdma_peer_data(peer));
+	if (event == AMRDMA_PEER_FAILED && !amrdma_peer_name(peer, name, sizeof(name)))
+		fprintf(stderr, "amrdma: lost the client at %s\n", name);
+}
+
+static void parse(struct amrdma_options *options, int argc, char **argv)
+{
+	static const struct option long_options[] = {
+		{ "port", required_argument, NULL, 'p' },
+		{ "key", required_argument, NULL, 'k' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":p:k:h", long_options, NULL)) != -1) {
+		switch (option) {
+		case 'p':
+			options->port = parse_number("--port", optarg, 0, UINT16_MAX);
+			break;
+		case 'k':
+			options->key = optarg;
+			break;
+		case 'h':
+			fputs(usage, stdout);
+			exit(EXIT_SUCCESS);
+		default:
+			die_of_option(option, argv);
+		}
+	}
+	if (optind < argc)
+		die(EXIT_USAGE, "unexpected argument '%s'; try --help", argv[optind]);
+}
+
+int serve_main(int argc, char **argv)
+{
+	const struct sigaction action = { .sa_handler = stop };
+	struct amrdma_options options = {
+		.size = sizeof(options),
+		.port = DEFAULT_PORT,
+		.key = default_key(),
+		.on_peer = peer_news,
+	};
+	struct amrdma_endpoint *ep;
+	int err;
+
+	parse(&options, argc, argv);
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	err = amrdma_open(&options, &ep) ?:
+	      amrdma_register(ep, ECHO, echo, NULL) ?:
+	      amrdma_register(ep, START, start, NULL) ?:
+	      amrdma_register(ep, SINK, sink, NULL) ?:
+	      amrdma_register(ep, REPORT, report, NULL);
+	if (err)
+		die(EXIT_FAILURE, "cannot serve on port %u: %s", options.port, amrdma_strerror(err));
+	printf("serving on port %d\n", amrdma_port(ep));
+
+	while (!stopping) {
+		err = amrdma_wait(ep, STOP_CHECK_MS);
+		if (err < 0 && err != -EINTR && err != -ETIMEDOUT)
+			die(EXIT_FAILURE, "%s", amrdma_strerror(err));
+	}
+	/* Answers that clients did not stay for are no failure of the server. */
+	amrdma_close(ep);
+	return EXIT_SUCCESS;
+}
