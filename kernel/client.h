@@ -14,6 +14,7 @@ enum amrdma_urgency {
 	AMRDMA_IDLE,
 	AMRDMA_LAZY,		/* join the next frame, or go within two jiffies */
 	AMRDMA_READY,
+	AMRDMA_PARKED,		/* waits its turn to send OPEN */
 	AMRDMA_DETACHED,
 };
 
@@ -22,6 +23,7 @@ struct amrdma_client {
 	struct amrdma_link *link;
 	u64 id;
 	struct rb_node node;
+	bool opening;		/* counted in link->opening */
 	/* On the route's list while it dials, then under link->queue_lock. */
 	struct list_head queue;
 	enum amrdma_urgency urgency;
@@ -45,6 +47,7 @@ const struct amrdma_addr *amrdma_link_addr(const struct amrdma_link *link);
 void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link, u64 id);
 void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency urgency);
 void amrdma_client_kick(struct amrdma_client *client);
+void amrdma_client_kick_later(struct amrdma_client *client);
 void amrdma_client_destroy(struct amrdma_client *client);
 
 /*

@@ -23,14 +23,17 @@ int amrdma_hello_read(struct amrdma_wire_hello *hello, const void *data, size_t 
 	return 0;
 }
 
-static int rejected(struct amrdma_conn *conn, struct rdma_cm_event *event)
+static int read_answer(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
-	const void *data;
-	u8 size;
-	int err;
+	return amrdma_hello_read(&conn->answer, event->param.conn.private_data,
+				 event->param.conn.private_data_len);
+}
 
-	data = rdma_consumer_reject_data(conn->id, event, &size);
-	err = amrdma_hello_read(&conn->answer, data, size);
+/* Not rdma_consumer_reject_data(), which hides the rejects of siw and erdma. */
+static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
+{
+	int err = read_answer(conn, event);
+
 	if (err)
 		return err;
 	switch (le16_to_cpu(conn->answer.status)) {
@@ -60,8 +63,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		if (stage == AMRDMA_CONN_ROUTED)
-			err = amrdma_hello_read(&conn->answer, event->param.conn.private_data,
-						event->param.conn.private_data_len);
+			err = read_answer(conn, event);
 		if (!err)
 			stage = AMRDMA_CONN_ESTABLISHED;
 		break;

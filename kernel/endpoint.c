@@ -24,7 +24,8 @@ void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 	amrdma_submit_stop(&ep->submit);
 	xa_for_each(&port->flows, index, flow) {
 		amrdma_flow_disconnect(flow, reason, 0);
-		amrdma_client_kick(&flow->client);
+		/* This may be inside the mmu_notifiers' SRCU section, which others wait for. */
+		amrdma_client_kick_later(&flow->client);
 		amrdma_flow_forget(flow);
 		cond_resched();
 	}

@@ -10,8 +10,7 @@
 struct amrdma_endpoint {
 	struct mm_struct *mm;
 	struct mmu_notifier notifier;
-	/* Never held across a fault, since the mm's last user takes it. */
-	struct mutex lock;
+	struct mutex lock;	/* commands and the submit state */
 	/* Set once, under the lock, and held until the file is released. */
 	struct amrdma_port *port;
 	bool ended;

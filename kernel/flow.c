@@ -33,6 +33,7 @@ static void linger_work(struct work_struct *work)
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	spin_unlock(&flow->lock);
 
+	amrdma_rings_wake(&flow->port->rings);
 	amrdma_client_kick(&flow->client);
 	flow_put(flow);
 }
@@ -97,10 +98,12 @@ static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *l
 
 	/* The listener pays, but the whole link must not wait for its OOM killer. */
 	addr.port = le16_to_cpu(open->from_port);
+	mutex_lock(&port->lock);
 	memcg = set_active_memcg(port->memcg);
 	flow = flow_create(port, &addr, AMRDMA_FLOW_OPEN,
 			   GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN);
 	set_active_memcg(memcg);
+	mutex_unlock(&port->lock);
 	if (IS_ERR(flow))
 		return PTR_ERR(flow) == -ECONNREFUSED ? AMRDMA_REASON_NO_PORT : AMRDMA_REASON_FULL;
 
@@ -223,6 +226,7 @@ void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason,
 		amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	}
 	spin_unlock(&flow->lock);
+	amrdma_rings_wake(&flow->port->rings);
 }
 
 bool amrdma_flow_ended(struct amrdma_flow *flow)

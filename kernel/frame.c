@@ -8,11 +8,8 @@
 #include "link.h"
 #include "node.h"
 
-/* Frames handled in one go, so that nobody holds link->lock for long. */
-#define BUDGET		16
 /* Owing this many credits is reason enough for a frame. */
 #define CREDIT_BATCH	(AMRDMA_RECEIVES / 2)
-#define REFUSALS_MAX	65536
 
 /* The answer to an OPEN that made no flow. */
 struct refusal {
@@ -64,11 +61,10 @@ static int receive_open(struct amrdma_link *link, u64 id, const struct amrdma_wi
 	reason = amrdma_client_accept(link, id, msg);
 	if (!reason)
 		return 0;
-	if (link->refusal_count == REFUSALS_MAX)
+	if (link->refusal_count == AMRDMA_OPENING_MAX)
 		return -EPROTO;
-	refusal = kmalloc(sizeof(*refusal), GFP_KERNEL);
-	if (!refusal)
-		return -ENOMEM;
+	/* Small and bounded. Failing would turn one user's mistake into a dead link. */
+	refusal = kmalloc(sizeof(*refusal), GFP_KERNEL | __GFP_NOFAIL);
 	refusal->id = id;
 	refusal->reason = reason;
 	list_add_tail(&refusal->node, &link->refusals);
@@ -86,6 +82,8 @@ static int receive_message(struct amrdma_link *link, const struct amrdma_wire_ms
 	/* It crossed this side's CLOSE. */
 	if (!client)
 		return 0;
+	if (client->opening)
+		amrdma_link_answered(link, client);
 	switch (amrdma_client_receive(client, msg)) {
 	case AMRDMA_VIOLATION:
 		return -EPROTO;
@@ -131,7 +129,7 @@ static int receive_frame(struct amrdma_link *link, const struct amrdma_wire_fram
 
 	link->sent_acked = ack;
 	link->received++;
-	link->heard_at = jiffies;
+	link->looks_since_heard = 0;
 	if (le32_to_cpu(frame->flags) & AMRDMA_FRAME_PING)
 		link->frame_due = true;
 	if (!link->may_send) {
@@ -159,7 +157,7 @@ void amrdma_frames_receive(struct amrdma_link *link)
 	const void *frame;
 
 	lockdep_assert_held(&link->lock);
-	for (budget = BUDGET; budget && !ret; budget--) {
+	for (budget = AMRDMA_BUDGET; budget && !ret; budget--) {
 		ret = amrdma_qp_poll(qp, &frame);
 		if (ret >= 0)
 			ret = receive_frame(link, frame, ret) ?: amrdma_qp_repost(qp);
@@ -288,14 +286,15 @@ static int loop_frame(struct amrdma_link *link)
 	return receive_messages(link, link->local_frame, fill(link, link->local_frame)) ?: 1;
 }
 
-void amrdma_frames_send(struct amrdma_link *link)
+/* Leaves whatever is beyond @budget frames to the link's work. */
+void amrdma_frames_send(struct amrdma_link *link, int budget)
 {
-	int budget, ret = 1;
+	int ret = 1;
 
 	lockdep_assert_held(&link->lock);
 	if (READ_ONCE(link->state) != AMRDMA_LINK_RUNNING)
 		return;
-	for (budget = BUDGET; budget && ret > 0; budget--)
+	for (; budget && ret > 0; budget--)
 		ret = link->conn ? send_frame(link) : loop_frame(link);
 	if (ret < 0)
 		fail(link, ret);

@@ -7,6 +7,10 @@
 #include "main.h"
 #include "node.h"
 
+#define KEEPALIVE_LOOKS	8
+/* What a process sends in its own time: a full batch, and on a local link its answer. */
+#define KICK_BUDGET	4
+
 void amrdma_link_poll_soon(struct amrdma_link *link)
 {
 	unsigned long flags;
@@ -33,7 +37,7 @@ static void poll_work(struct work_struct *work)
 	mutex_lock(&link->lock);
 	if (link->conn)
 		amrdma_frames_receive(link);
-	amrdma_frames_send(link);
+	amrdma_frames_send(link, AMRDMA_BUDGET);
 	mutex_unlock(&link->lock);
 }
 
@@ -43,13 +47,13 @@ static void lazy_work(struct work_struct *work)
 
 	mutex_lock(&link->lock);
 	amrdma_frames_hurry(link);
-	amrdma_frames_send(link);
+	amrdma_frames_send(link, AMRDMA_BUDGET);
 	mutex_unlock(&link->lock);
 }
 
 static unsigned long keepalive_period(void)
 {
-	return msecs_to_jiffies(READ_ONCE(amrdma_timeout_ms) / 8);
+	return msecs_to_jiffies(READ_ONCE(amrdma_timeout_ms) / KEEPALIVE_LOOKS);
 }
 
 /* Asks the other node for a frame. If it has forgotten the link, the send fails. */
@@ -57,29 +61,28 @@ void amrdma_link_probe(struct amrdma_link *link)
 {
 	mutex_lock(&link->lock);
 	link->ping_due = true;
-	amrdma_frames_send(link);
+	amrdma_frames_send(link, AMRDMA_BUDGET);
 	mutex_unlock(&link->lock);
 }
 
 static void keepalive_work(struct work_struct *work)
 {
 	struct amrdma_link *link = container_of(work, struct amrdma_link, keepalive_work.work);
-	unsigned long period = keepalive_period();
-	unsigned long silence;
+	unsigned int looks;
 
+	/* Counting looks, not time, forgives a stall on this side. */
 	mutex_lock(&link->lock);
-	silence = jiffies - link->heard_at;
+	looks = ++link->looks_since_heard;
 	mutex_unlock(&link->lock);
 
-	/* The next look would come after the timeout. */
-	if (silence >= 7 * period)
+	if (looks >= KEEPALIVE_LOOKS)
 		amrdma_link_kill(link);
-	else if (silence >= period)
+	else if (looks > 1)
 		amrdma_link_probe(link);
 
 	spin_lock_irq(&link->queue_lock);
 	if (link->state == AMRDMA_LINK_RUNNING)
-		queue_delayed_work(amrdma_wq, &link->keepalive_work, period);
+		queue_delayed_work(amrdma_wq, &link->keepalive_work, keepalive_period());
 	spin_unlock_irq(&link->queue_lock);
 }
 
@@ -146,6 +149,7 @@ static struct amrdma_link *link_alloc(void)
 	INIT_LIST_HEAD(&link->refusals);
 	INIT_LIST_HEAD(&link->ready);
 	INIT_LIST_HEAD(&link->lazy);
+	INIT_LIST_HEAD(&link->parked);
 	INIT_WORK(&link->poll_work, poll_work);
 	INIT_DELAYED_WORK(&link->lazy_work, lazy_work);
 	INIT_DELAYED_WORK(&link->keepalive_work, keepalive_work);
@@ -195,7 +199,6 @@ struct amrdma_link *amrdma_link_alloc_local(void)
 void amrdma_link_start(struct amrdma_link *link, bool dialled)
 {
 	mutex_lock(&link->lock);
-	link->heard_at = jiffies;
 	/* The side that dialled speaks first, as iWARP demands. */
 	link->may_send = dialled;
 	link->frame_due = dialled;
@@ -253,6 +256,30 @@ void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link,
 	amrdma_client_schedule(client, AMRDMA_READY);
 }
 
+static void admit_parked(struct amrdma_link *link)
+{
+	struct amrdma_client *client;
+
+	lockdep_assert_held(&link->lock);
+	spin_lock_irq(&link->queue_lock);
+	client = list_first_entry_or_null(&link->parked, struct amrdma_client, queue);
+	if (client && link->opening < AMRDMA_OPENING_MAX) {
+		link->opening++;
+		client->opening = true;
+		WRITE_ONCE(client->urgency, AMRDMA_READY);
+		list_move_tail(&client->queue, &link->ready);
+	}
+	spin_unlock_irq(&link->queue_lock);
+}
+
+/* The first message for a flow answers its OPEN, and lets another send one. */
+void amrdma_link_answered(struct amrdma_link *link, struct amrdma_client *client)
+{
+	client->opening = false;
+	link->opening--;
+	admit_parked(link);
+}
+
 /* Attaches a flow that this node opens. The caller kicks it, or polls the link. */
 int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client)
 {
@@ -261,7 +288,12 @@ int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client)
 	mutex_lock(&link->lock);
 	if (!amrdma_link_dead(link)) {
 		link->next_id += 2;
+		client->urgency = AMRDMA_PARKED;
 		amrdma_client_adopt(client, link, link->next_id);
+		spin_lock_irq(&link->queue_lock);
+		list_add_tail(&client->queue, &link->parked);
+		spin_unlock_irq(&link->queue_lock);
+		admit_parked(link);
 		err = 0;
 	}
 	mutex_unlock(&link->lock);
@@ -318,11 +350,20 @@ void amrdma_client_kick(struct amrdma_client *client)
 	if (!link || READ_ONCE(client->urgency) != AMRDMA_READY)
 		return;
 	if (mutex_trylock(&link->lock)) {
-		amrdma_frames_send(link);
+		amrdma_frames_send(link, KICK_BUDGET);
 		mutex_unlock(&link->lock);
 	} else {
 		amrdma_link_poll_soon(link);
 	}
+}
+
+/* Leaves the sending to the link's work. */
+void amrdma_client_kick_later(struct amrdma_client *client)
+{
+	struct amrdma_link *link = client_link(client);
+
+	if (link)
+		amrdma_link_poll_soon(link);
 }
 
 void amrdma_client_destroy(struct amrdma_client *client)

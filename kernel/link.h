@@ -45,11 +45,12 @@ struct amrdma_link {
 	struct list_head refusals;
 	u32 refusal_count;
 	u64 next_id;
+	u32 opening;
 	u32 sent;		/* frames */
 	u32 sent_acked;
 	u32 received;
 	u32 received_acked;
-	unsigned long heard_at;
+	unsigned int looks_since_heard;
 	bool may_send;
 	bool frame_due;
 	bool ping_due;
@@ -58,6 +59,7 @@ struct amrdma_link {
 	enum amrdma_link_state state;
 	struct list_head ready;
 	struct list_head lazy;
+	struct list_head parked;
 
 	struct work_struct poll_work;
 	struct delayed_work lazy_work;
@@ -76,6 +78,7 @@ int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client);
 
 /* For frame.c. */
 struct amrdma_client *amrdma_link_find_client(struct amrdma_link *link, u64 id);
+void amrdma_link_answered(struct amrdma_link *link, struct amrdma_client *client);
 void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, int error);
 void amrdma_link_poll_soon(struct amrdma_link *link);
 

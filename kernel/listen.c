@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Accepting links from other nodes. */
+#include <linux/ipv6.h>
+#include <rdma/ib_cm.h>
+
 #include "listen.h"
 #include "main.h"
 #include "node.h"
-
-#include <rdma/ib_cm.h>
 
 #define BACKLOG	1024
 
@@ -111,10 +112,9 @@ int amrdma_listen_init(void)
 	int err;
 
 	err = listen(&listener4, &any4);
-	if (err || !IS_ENABLED(CONFIG_IPV6))
+	if (err || !ipv6_mod_enabled())
 		return err;
-	err = listen(&listener6, &any6);
-	return err == -EAFNOSUPPORT ? 0 : err;
+	return listen(&listener6, &any6);
 }
 
 /* Waits for listener_event() to finish. */

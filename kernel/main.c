@@ -11,7 +11,7 @@
 #include "route.h"
 
 bool amrdma_local_bypass = true;
-unsigned short amrdma_cm_port = 921;
+unsigned short amrdma_cm_port = 337;
 unsigned int amrdma_timeout_ms = 10000;
 unsigned int amrdma_linger_ms = 30000;
 
@@ -31,7 +31,7 @@ static const struct kernel_param_ops duration_ops = {
 module_param_named(local_bypass, amrdma_local_bypass, bool, 0644);
 MODULE_PARM_DESC(local_bypass, "Keep same-node flows off the RDMA device (default: 1)");
 module_param_named(cm_port, amrdma_cm_port, ushort, 0444);
-MODULE_PARM_DESC(cm_port, "rdma_cm port of links, the same on all nodes (default: 921)");
+MODULE_PARM_DESC(cm_port, "rdma_cm port of links, the same on all nodes (default: 337)");
 module_param_cb(timeout_ms, &duration_ops, &amrdma_timeout_ms, 0644);
 MODULE_PARM_DESC(timeout_ms, "Give up on a node that is silent this long (default: 10000)");
 module_param_cb(linger_ms, &duration_ops, &amrdma_linger_ms, 0644);
@@ -89,8 +89,9 @@ static void __exit amrdma_exit(void)
 	/* No file is open, but the flows of closed ones may still linger. */
 	amrdma_node_drain();
 	stop_links();
-	destroy_workqueue(amrdma_teardown_wq);
+	/* In this order: a linger timer's work may let go of the last port. */
 	destroy_workqueue(amrdma_wq);
+	destroy_workqueue(amrdma_teardown_wq);
 }
 
 module_init(amrdma_init);

@@ -22,7 +22,7 @@ extern unsigned int amrdma_linger_ms;
 
 /* The data path. Its work never waits for the network. */
 extern struct workqueue_struct *amrdma_wq;
-/* Tearing down links, which may sleep for seconds. */
+/* Tearing down links and ports, which may sleep for seconds. */
 extern struct workqueue_struct *amrdma_teardown_wq;
 
 #endif

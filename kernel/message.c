@@ -60,10 +60,11 @@ static enum amrdma_verdict fill(struct amrdma_flow *flow, struct amrdma_frame *f
 	lockdep_assert_held(&flow->lock);
 	if (flow->state == AMRDMA_FLOW_NEW && !add_open(flow, frame))
 		return AMRDMA_FRAME_FULL;
+	if (flow->state == AMRDMA_FLOW_OPENING)
+		return AMRDMA_GO_ON;
 	if (flow->ack_due && !add_ack(flow, frame))
 		return AMRDMA_FRAME_FULL;
-	if (flow->state == AMRDMA_FLOW_OPEN &&
-	    !amrdma_sendq_fill(&flow->sendq, frame, flow->client.id, flow->closing))
+	if (!amrdma_sendq_fill(&flow->sendq, frame, flow->client.id, flow->closing))
 		return AMRDMA_FRAME_FULL;
 	return flow->closing ? add_ending(flow, frame) : AMRDMA_GO_ON;
 }

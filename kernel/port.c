@@ -5,6 +5,7 @@
 #include <linux/memcontrol.h>
 #include <linux/slab.h>
 
+#include "main.h"
 #include "port.h"
 
 #define FIRST_UNPRIVILEGED	1024
@@ -80,9 +81,9 @@ struct amrdma_port *amrdma_port_find(u16 number)
 	return port;
 }
 
-static void port_free(struct kref *ref)
+static void free_work(struct work_struct *work)
 {
-	struct amrdma_port *port = container_of(ref, struct amrdma_port, ref);
+	struct amrdma_port *port = container_of(work, struct amrdma_port, free_work);
 
 	amrdma_rings_destroy(&port->rings);
 	xa_destroy(&port->flows);
@@ -91,7 +92,15 @@ static void port_free(struct kref *ref)
 	kfree_sensitive(port);
 }
 
-/* May sleep. */
+/* The last reference may go under a link's lock, which is no place to free megabytes. */
+static void port_free(struct kref *ref)
+{
+	struct amrdma_port *port = container_of(ref, struct amrdma_port, ref);
+
+	INIT_WORK(&port->free_work, free_work);
+	queue_work(amrdma_teardown_wq, &port->free_work);
+}
+
 void amrdma_port_put(struct amrdma_port *port)
 {
 	kref_put(&port->ref, port_free);
@@ -103,14 +112,17 @@ bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key)
 	       !crypto_memneq(port->key, key, sizeof(port->key));
 }
 
-/* Sets @index before anyone can find @flow. */
+/*
+ * Sets @index before anyone can find @flow. To exclude amrdma_port_close(), an
+ * accept holds port->lock. A connect holds the endpoint's lock instead, so that
+ * its wait for memory does not hold up the link behind an accept.
+ */
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp)
 {
-	int err = -ECONNREFUSED;
+	int err;
 
-	mutex_lock(&port->lock);
-	if (!port->closed)
-		err = xa_alloc(&port->flows, index, flow, XA_LIMIT(0, port->max_flows - 1), gfp);
-	mutex_unlock(&port->lock);
+	if (port->closed)
+		return -ECONNREFUSED;
+	err = xa_alloc(&port->flows, index, flow, XA_LIMIT(0, port->max_flows - 1), gfp);
 	return err == -EBUSY ? -EMFILE : err;
 }

@@ -17,10 +17,11 @@ struct amrdma_port {
 	struct mem_cgroup *memcg;
 	struct amrdma_rings rings;
 
-	struct mutex lock;	/* additions to flows, and closed */
+	struct mutex lock;	/* closed, against accepts */
 	bool closed;
 	/* Holds a reference to each. Only the holder of the endpoint's lock erases. */
 	struct xarray flows;
+	struct work_struct free_work;
 };
 
 struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup);

@@ -18,6 +18,7 @@ void amrdma_recvring_init(struct amrdma_recvring *ring, struct amrdma_control *c
 	ring->size = size;
 	spin_lock_init(&ring->lock);
 	INIT_LIST_HEAD(&ring->waiters);
+	INIT_LIST_HEAD(&ring->granted);
 }
 
 static u32 room(struct amrdma_recvring *ring)
@@ -36,7 +37,7 @@ static void leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)
 {
 	lockdep_assert_held(&ring->lock);
 	if (waiter->has_room)
-		ring->reserved -= AMRDMA_ENTRY_MAX;
+		WRITE_ONCE(ring->reserved, ring->reserved - AMRDMA_ENTRY_MAX);
 	waiter->has_room = false;
 	if (!list_empty(&waiter->node)) {
 		list_del_init(&waiter->node);
@@ -105,10 +106,26 @@ struct amrdma_waiter *amrdma_recvring_grant(struct amrdma_recvring *ring)
 		waiter = list_first_entry(&ring->waiters, struct amrdma_waiter, node);
 		leave(ring, waiter);
 		waiter->has_room = true;
-		ring->reserved += AMRDMA_ENTRY_MAX;
+		waiter->granted_at = jiffies;
+		list_add_tail(&waiter->node, &ring->granted);
+		WRITE_ONCE(ring->reserved, ring->reserved + AMRDMA_ENTRY_MAX);
 	}
 	spin_unlock(&ring->lock);
 	return waiter;
+}
+
+/* A flow that loses its room this way queues again when its data does come. */
+void amrdma_recvring_expire(struct amrdma_recvring *ring)
+{
+	struct amrdma_waiter *waiter, *next;
+
+	spin_lock(&ring->lock);
+	list_for_each_entry_safe(waiter, next, &ring->granted, node) {
+		if (time_before(jiffies, waiter->granted_at + AMRDMA_GRANT_JIFFIES))
+			break;
+		leave(ring, waiter);
+	}
+	spin_unlock(&ring->lock);
 }
 
 void amrdma_recvring_leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)

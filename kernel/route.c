@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Which link leads to an address, and the flows that wait for the answer. */
 #include <linux/hashtable.h>
+#include <linux/inetdevice.h>
 #include <linux/jhash.h>
 #include <linux/slab.h>
 #include <net/addrconf.h>
@@ -30,18 +31,53 @@ static unsigned int local_link_count;
 /* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
 static struct workqueue_struct *dial_wq;
 
-static bool is_local(const struct amrdma_addr *addr)
+static bool is_loopback(const struct in6_addr *ip)
 {
-	struct in6_addr ip;
-	__be32 ip4;
+	if (ipv6_addr_v4mapped(ip))
+		return !ip->s6_addr32[3] || ipv4_is_loopback(ip->s6_addr32[3]);
+	return ipv6_addr_any(ip) || ipv6_addr_loopback(ip);
+}
 
-	memcpy(&ip, addr->ip, sizeof(ip));
-	ip4 = ip.s6_addr32[3];
-	if (ipv6_addr_v4mapped(&ip))
-		return !ip4 || ipv4_is_loopback(ip4) || inet_addr_type(&init_net, ip4) == RTN_LOCAL;
-	if (ipv6_addr_any(&ip) || ipv6_addr_loopback(&ip))
+static bool is_local(const struct in6_addr *ip, u32 scope_id)
+{
+	struct net_device *netdev;
+	bool local;
+
+	if (is_loopback(ip))
 		return true;
-	return IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, &ip, NULL, 0);
+	if (ipv6_addr_v4mapped(ip))
+		return inet_addr_type(&init_net, ip->s6_addr32[3]) == RTN_LOCAL;
+	rcu_read_lock();
+	netdev = dev_get_by_index_rcu(&init_net, scope_id);
+	local = IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, ip, netdev, 0);
+	rcu_read_unlock();
+	return local;
+}
+
+/* On Ethernet, rdma_cm cannot reach a loopback address, so use a device's own. */
+static void replace_loopback(struct amrdma_addr *addr)
+{
+	struct net_device *netdev;
+	struct ib_device *device;
+	struct in6_addr ip;
+	__be32 ip4 = 0;
+
+	rcu_read_lock();
+	for_each_netdev_rcu(&init_net, netdev) {
+		device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
+		if (!device)
+			continue;
+		ib_device_put(device);
+		if (netif_running(netdev))
+			ip4 = inet_select_addr(netdev, 0, RT_SCOPE_LINK);
+		if (ip4)
+			break;
+	}
+	rcu_read_unlock();
+	if (ip4) {
+		ipv6_addr_set_v4mapped(ip4, &ip);
+		memcpy(addr->ip, &ip, sizeof(ip));
+	}
 }
 
 static void route_free(struct route *route)
@@ -110,15 +146,23 @@ int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *
 	struct amrdma_addr node = *addr;
 	static atomic_t next_local;
 	struct route *route;
+	struct in6_addr ip;
 	int err = 0;
 
-	if (READ_ONCE(amrdma_local_bypass) && is_local(addr)) {
+	memcpy(&ip, addr->ip, sizeof(ip));
+	/* Or one node would have any number of routes. */
+	node.port = 0;
+	if (!(ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL))
+		node.scope_id = 0;
+
+	if (READ_ONCE(amrdma_local_bypass) && is_local(&ip, node.scope_id)) {
 		u32 i = (u32)atomic_inc_return(&next_local) % local_link_count;
 
 		return amrdma_link_attach(local_links[i], client);
 	}
 
-	node.port = 0;
+	if (is_loopback(&ip))
+		replace_loopback(&node);
 	mutex_lock(&routes_lock);
 	/* A link that refuses is dead, so the next round dials. */
 	do {

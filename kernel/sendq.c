@@ -162,7 +162,7 @@ static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_fr
 	return msg;
 }
 
-/* Whether a late acknowledgement could leave the process without room. */
+/* Whether a late ACK could leave the process without room. */
 static bool tight(const struct amrdma_sendq *q)
 {
 	u32 slots = q->rings->slot_count;

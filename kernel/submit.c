@@ -30,6 +30,7 @@ static void kick(struct amrdma_submit *submit)
 	list_for_each_entry_safe(flow, next, &submit->touched, touched) {
 		list_del_init(&flow->touched);
 		amrdma_client_kick(&flow->client);
+		cond_resched();
 	}
 }
 
@@ -81,6 +82,7 @@ static void take_descriptors(struct amrdma_submit *submit)
 		if (!take_descriptor(submit, &desc))
 			count_bad(submit);
 		submit->active = true;
+		cond_resched();
 	}
 	if (READ_ONCE(rings->event_tail) != events)
 		amrdma_rings_wake(rings);
@@ -100,6 +102,7 @@ static void take_open_slots(struct amrdma_submit *submit)
 		}
 		if (!open)
 			list_del_init(&flow->watch);
+		cond_resched();
 	}
 }
 
@@ -114,6 +117,21 @@ static void resume_flows(struct amrdma_submit *submit)
 		amrdma_flow_resume(flow);
 		touch(submit, flow);
 	}
+	if (READ_ONCE(submit->port->rings.recv.reserved))
+		queue_delayed_work(amrdma_wq, &submit->expiry_work, AMRDMA_GRANT_JIFFIES);
+}
+
+static void expiry_work(struct work_struct *work)
+{
+	struct amrdma_submit *submit = container_of(work, struct amrdma_submit, expiry_work.work);
+
+	mutex_lock(submit->lock);
+	if (!submit->stopped) {
+		amrdma_recvring_expire(&submit->port->rings.recv);
+		resume_flows(submit);
+		kick(submit);
+	}
+	mutex_unlock(submit->lock);
 }
 
 static void set_state(struct amrdma_submit *submit, enum amrdma_timer_state state)
@@ -142,8 +160,11 @@ void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots)
 
 static void tick(struct amrdma_submit *submit)
 {
+	ktime_t start = ktime_get(), cost;
+
 	take_descriptors(submit);
 	take_open_slots(submit);
+	cost = ktime_sub(ktime_get(), start);
 	kick(submit);
 
 	if (submit->state == AMRDMA_TIMER_LAST_LOOK) {
@@ -156,7 +177,8 @@ static void tick(struct amrdma_submit *submit)
 		smp_mb();
 	}
 	submit->active = false;
-	hrtimer_start(&submit->timer, submit->deadline, HRTIMER_MODE_REL);
+	/* Nobody pays for this work, so a vast number of open slots stretches the deadline. */
+	hrtimer_start(&submit->timer, max(submit->deadline, 4 * cost), HRTIMER_MODE_REL);
 }
 
 static void tick_work(struct work_struct *work)
@@ -186,6 +208,7 @@ void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port,
 	INIT_LIST_HEAD(&submit->watched);
 	INIT_LIST_HEAD(&submit->touched);
 	INIT_WORK(&submit->tick_work, tick_work);
+	INIT_DELAYED_WORK(&submit->expiry_work, expiry_work);
 	hrtimer_setup(&submit->timer, timer_expired, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 }
 
@@ -195,6 +218,7 @@ void amrdma_submit_stop(struct amrdma_submit *submit)
 	take_descriptors(submit);
 	kick(submit);
 	set_state(submit, AMRDMA_TIMER_STOPPED);
+	submit->stopped = true;
 }
 
 /* Call without the lock, after amrdma_submit_stop(). */
@@ -202,4 +226,5 @@ void amrdma_submit_destroy(struct amrdma_submit *submit)
 {
 	hrtimer_cancel(&submit->timer);
 	cancel_work_sync(&submit->tick_work);
+	cancel_delayed_work_sync(&submit->expiry_work);
 }

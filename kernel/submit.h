@@ -24,6 +24,8 @@ struct amrdma_submit {
 	ktime_t deadline;
 	struct hrtimer timer;
 	struct work_struct tick_work;
+	struct delayed_work expiry_work;
+	bool stopped;
 };
 
 void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port,

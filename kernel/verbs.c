@@ -44,7 +44,8 @@ static int map_buffers(struct ib_device *device, struct amrdma_dma_buffer *buffe
 	int i;
 
 	for (i = 0; i < count; i++) {
-		void *data = kzalloc(AMRDMA_FRAME_SIZE, GFP_KERNEL);
+		void *data = kzalloc(AMRDMA_FRAME_SIZE,
+				     GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
 
 		if (!data)
 			return -ENOMEM;

@@ -4,12 +4,15 @@
 #define AMRDMA_WIRE_H
 
 #include <linux/amrdma.h>
+#include <linux/bits.h>
 #include <linux/build_bug.h>
 
 #define AMRDMA_WIRE_MAGIC	0x64726d61	/* "amrd" */
 #define AMRDMA_WIRE_VERSION	1
 #define AMRDMA_FRAME_SIZE	32768
 #define AMRDMA_RECEIVES_MIN	4
+/* OPENs that a node may have unanswered, and so refusals that it may have to hold. */
+#define AMRDMA_OPENING_MAX	512
 
 enum amrdma_hello_status {
 	AMRDMA_HELLO_OK,
@@ -31,7 +34,7 @@ struct amrdma_wire_hello {
 	u8 link[16];		/* random; the answer repeats it */
 };
 
-#define AMRDMA_FRAME_PING	(1U << 0)
+#define AMRDMA_FRAME_PING	BIT(0)
 
 /* Starts each SEND. Messages follow. */
 struct amrdma_wire_frame {
@@ -49,9 +52,9 @@ enum amrdma_msg_type {
 	AMRDMA_MSG_CLOSE,	/* arg: reason; value: note */
 };
 
-#define AMRDMA_ACK_PAUSE	(1U << 0)
-#define AMRDMA_ACK_RESUME	(1U << 1)
-#define AMRDMA_DATA_ACK_NOW	(1U << 0)
+#define AMRDMA_ACK_PAUSE	BIT(0)
+#define AMRDMA_ACK_RESUME	BIT(1)
+#define AMRDMA_DATA_ACK_NOW	BIT(0)
 
 enum amrdma_reason {
 	AMRDMA_REASON_NONE,

@@ -91,7 +91,8 @@ int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size)
 	} else {
 		inet_ntop(AF_INET6, &v6, ip, sizeof(ip));
 		if (IN6_IS_ADDR_LINKLOCAL(&v6) && addr->scope_id)
-			length = snprintf(text, size, "[%s%%%u]:%u", ip, addr->scope_id, addr->port);
+			length = snprintf(text, size, "[%s%%%u]:%u", ip, addr->scope_id,
+					  addr->port);
 		else
 			length = snprintf(text, size, "[%s]:%u", ip, addr->port);
 	}

@@ -242,7 +242,8 @@ int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_
 
 		if (!handlers)
 			return -ENOMEM;
-		memset(handlers + ep->handler_count, 0, (count - ep->handler_count) * sizeof(*handlers));
+		memset(handlers + ep->handler_count, 0,
+		       (count - ep->handler_count) * sizeof(*handlers));
 		ep->handlers = handlers;
 		ep->handler_count = count;
 	}

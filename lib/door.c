@@ -58,10 +58,12 @@ int amr_door_open(struct door *door, bool try_uring)
 	int version;
 
 	door->fd = open("/dev/amrdma", O_RDWR | O_CLOEXEC);
-	if (door->fd < 0) {
-		/* A node left in /dev without the module; a device cgroup's refusal. */
-		return errno == ENODEV || errno == ENXIO ? -ENOENT : errno == EPERM ? -EACCES : -errno;
-	}
+	/* A node left in /dev without the module. */
+	if (door->fd < 0 && (errno == ENODEV || errno == ENXIO))
+		return -ENOENT;
+	/* A device cgroup refuses with EPERM. */
+	if (door->fd < 0)
+		return errno == EPERM ? -EACCES : -errno;
 	door->has_uring = try_uring && !io_uring_queue_init(1, &door->uring, 0);
 	version = amr_command(door, AMRDMA_CMD_VERSION, 0);
 	if (version < 0 && door->has_uring) {

@@ -4,39 +4,72 @@
 
 static const char *const messages[] = {
 	[0] = "success",
-	[ENOENT] = "the amrdma module is not loaded; run 'modprobe amrdma' or 'insmod amrdma.ko' as root",
-	[EACCES] = "no permission to open /dev/amrdma; have root give it to a group of yours with chgrp",
-	[EXDEV] = "amrdma serves only the host's network namespace; use host networking",
-	[EPERM] = "ports below 1024 need CAP_NET_BIND_SERVICE; choose a higher port",
-	[EADDRINUSE] = "another endpoint has this port; stop it or choose another port",
-	[EDESTADDRREQ] = "cannot parse the address; write HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535",
-	[EADDRNOTAVAIL] = "cannot resolve the host name; check its spelling, or give an IP address",
-	[ENODEV] = "no RDMA device leads to this address; check 'rdma link', or add Soft-RoCE with 'rdma link add rxe0 type rxe netdev INTERFACE'",
-	[EHOSTUNREACH] = "the node is unreachable over RDMA; check the address, and that the node is up and has an RDMA device there",
-	[EHOSTDOWN] = "the node answers but has no amrdma; load the module there, with the same cm_port",
-	[ECONNREFUSED] = "no endpoint is open on that port; start the server, or check the port number",
-	[EKEYREJECTED] = "the endpoint refused the key; connect with the key that it was opened with",
-	[ENOKEY] = "a key must be 1 to 32 bytes long; pass NULL for no key",
-	[EUSERS] = "the target has no room for another peer; raise its max_peers or its memory limit",
-	[EMFILE] = "too many peers or open files; disconnect some, or raise max_peers or 'ulimit -n'",
-	[ENOSYS] = "the peer has no handler for this ID, so the call did not run; register it there before polling",
-	[EMSGSIZE] = "the payload is over the limit of 16 MiB; split it into several calls",
-	[EAGAIN] = "no room to send now; poll or wait, then try again",
-	[ENOBUFS] = "the queue for this peer is full; go on from the on_room callback, or raise queue_size",
-	[EDEADLK] = "a handler or callback may not poll, wait, sync, close or wait to connect; do it after returning",
-	[EBUSY] = "the peer has a reservation; commit or unreserve it first",
-	[EEXIST] = "this ID already has a handler; register NULL for it first",
-	[EPIPE] = "the peer has closed, and runs no more calls; connect again",
-	[ECONNRESET] = "the peer's process ended without closing, so unconfirmed calls may or may not have run; connect again",
-	[ECONNABORTED] = "the peer gave up with calls unsent, so unconfirmed calls may or may not have run; connect again",
-	[ENOLINK] = "the link to the peer's node was lost, so unconfirmed calls may or may not have run; check the node, then connect again",
-	[ENOTCONN] = "this peer was disconnected; connect again",
-	[EPROTO] = "the other side speaks another protocol; use matching versions of the module and the library",
-	[ETIMEDOUT] = "timed out; check that the peer is polling, or allow more time",
-	[EBADF] = "this handle is closed, or was inherited through fork(); open a new endpoint",
-	[EINVAL] = "an argument or option is out of range; check it, and each struct's size field, against amrdma.h",
-	[EOPNOTSUPP] = "a flag is unknown or does not apply here; check it against amrdma.h",
-	[E2BIG] = "an option is newer than this library or module; upgrade them",
+	[ENOENT] =
+		"the amrdma module is not loaded; run 'modprobe amrdma' or 'insmod amrdma.ko' as root",
+	[EACCES] =
+		"no permission to open /dev/amrdma; have root give it to a group of yours with chgrp",
+	[EXDEV] =
+		"amrdma serves only the host's network namespace; use host networking",
+	[EPERM] =
+		"ports below 1024 need CAP_NET_BIND_SERVICE; choose a higher port",
+	[EADDRINUSE] =
+		"another endpoint has this port; stop it or choose another port",
+	[EDESTADDRREQ] =
+		"cannot parse the address; write HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535",
+	[EADDRNOTAVAIL] =
+		"cannot resolve the host name; check its spelling, or give an IP address",
+	[ENODEV] =
+		"no RDMA device leads to this address; check 'rdma link', or add Soft-RoCE with 'rdma link add rxe0 type rxe netdev INTERFACE'",
+	[EHOSTUNREACH] =
+		"the node is unreachable over RDMA; check the address, and that the node is up and has an RDMA device there",
+	[EHOSTDOWN] =
+		"the node answers but has no amrdma; load the module there, with the same cm_port",
+	[ECONNREFUSED] =
+		"no endpoint is open on that port; start the server, or check the port number",
+	[EKEYREJECTED] =
+		"the endpoint refused the key; connect with the key that it was opened with",
+	[ENOKEY] =
+		"a key must be 1 to 32 bytes long; pass NULL for no key",
+	[EUSERS] =
+		"the target has no room for another peer; raise its max_peers or its memory limit",
+	[EMFILE] =
+		"too many peers or open files; disconnect some, or raise max_peers or 'ulimit -n'",
+	[ENOSYS] =
+		"the peer has no handler for this ID, so the call did not run; register it there before polling",
+	[EMSGSIZE] =
+		"the payload is over the limit of 16 MiB; split it into several calls",
+	[EAGAIN] =
+		"no room to send now; poll or wait, then try again",
+	[ENOBUFS] =
+		"the queue for this peer is full; go on from the on_room callback, or raise queue_size",
+	[EDEADLK] =
+		"a handler or callback may not poll, wait, sync, close or wait to connect; do it after returning",
+	[EBUSY] =
+		"the peer has a reservation; commit or unreserve it first",
+	[EEXIST] =
+		"this ID already has a handler; register NULL for it first",
+	[EPIPE] =
+		"the peer has closed, and runs no more calls; connect again",
+	[ECONNRESET] =
+		"the peer's process ended without closing, so unconfirmed calls may or may not have run; connect again",
+	[ECONNABORTED] =
+		"the peer gave up with calls unsent, so unconfirmed calls may or may not have run; connect again",
+	[ENOLINK] =
+		"the link to the peer's node was lost, so unconfirmed calls may or may not have run; check the node, then connect again",
+	[ENOTCONN] =
+		"this peer was disconnected; connect again",
+	[EPROTO] =
+		"the other side speaks another protocol; use matching versions of the module and the library",
+	[ETIMEDOUT] =
+		"timed out; check that the peer is polling, or allow more time",
+	[EBADF] =
+		"this handle is closed, or was inherited through fork(); open a new endpoint",
+	[EINVAL] =
+		"an argument or option is out of range; check it, and each struct's size field, against amrdma.h",
+	[EOPNOTSUPP] =
+		"a flag is unknown or does not apply here; check it against amrdma.h",
+	[E2BIG] =
+		"an option is newer than this library or module; upgrade them",
 };
 
 const char *amrdma_strerror(int error)

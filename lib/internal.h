@@ -9,6 +9,7 @@
 #include <liburing.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "list.h"
 #include "record.h"

@@ -31,6 +31,7 @@ int amr_copy_key(uint8_t *to, const char *key)
 		return 0;
 	if (!length || length > AMRDMA_KEY_MAX)
 		return -ENOKEY;
-	memcpy(to, key, length);
+	for (size_t i = 0; i < length; i++)
+		to[i] = key[i];
 	return 0;
 }

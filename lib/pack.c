@@ -59,7 +59,8 @@ bool amr_pack(struct amrdma_peer *peer, struct item *item)
 	if (whole && slot_room(peer) >= need)
 		pack_whole(peer, item);
 	while (item->packed < item->size) {
-		if (slot_room(peer) < FRAGMENT_MIN && !amr_slot_next(peer, item->size - item->packed))
+		if (slot_room(peer) < FRAGMENT_MIN &&
+		    !amr_slot_next(peer, item->size - item->packed))
 			return false;
 		pack_fragment(peer, item);
 	}

@@ -143,11 +143,6 @@ static void tell(struct amrdma_peer *peer, enum amrdma_peer_event event)
 		options->on_peer(peer, event, options->arg);
 }
 
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-	return a > b ? a : b;
-}
-
 static void count_losses(struct amrdma_peer *peer, struct amrdma_error *error)
 {
 	uint64_t known, maybe;
@@ -159,8 +154,8 @@ static void count_losses(struct amrdma_peer *peer, struct amrdma_error *error)
 		maybe = known;
 	} else {
 		/* After a disconnect from this side, accepted is as much as anyone asks. */
-		known = peer->end_error ? peer->confirmed : larger(peer->confirmed, peer->accepted);
-		maybe = larger(known, peer->maybe_sent);
+		known = peer->end_error ? peer->confirmed : MAX(peer->confirmed, peer->accepted);
+		maybe = MAX(known, peer->maybe_sent);
 	}
 	error->unknown = maybe - known;
 	error->not_run = peer->calls + peer->dropped - maybe;

@@ -7,7 +7,7 @@
 /* Sealed bytes that make a full batch: two frames' worth. */
 #define BATCH_BYTES	60000
 
-_Static_assert(AMRDMA_SPAN_MAX <= WIDE * AMRDMA_SLOT_SIZE, "a wide slot holds the longest span");
+_Static_assert((AMRDMA_SPAN_MAX - 1) / AMRDMA_SLOT_SIZE < WIDE, "a wide slot holds any span");
 
 int amr_pool_init(struct pool *pool, char *map, const struct amrdma_cmd_setup *setup)
 {
@@ -17,7 +17,7 @@ int amr_pool_init(struct pool *pool, char *map, const struct amrdma_cmd_setup *s
 	pool->desc_mask = setup->out_desc_count - 1;
 	pool->count = setup->pool_size / AMRDMA_SLOT_SIZE;
 	pool->free = pool->count;
-	pool->batch_bytes = setup->pool_size / 16 < BATCH_BYTES ? setup->pool_size / 16 : BATCH_BYTES;
+	pool->batch_bytes = MIN(setup->pool_size / 16, BATCH_BYTES);
 	list_init(&pool->open);
 
 	pool->slots = calloc(pool->count, sizeof(*pool->slots));

@@ -78,7 +78,8 @@ static bool settled(const void *arg)
 {
 	const struct sync *sync = arg;
 
-	return sync->peer->announced || sync->peer->leaving || (confirmed(sync) && !sync->peer->error);
+	return sync->peer->announced || sync->peer->leaving ||
+	       (confirmed(sync) && !sync->peer->error);
 }
 
 static int ask_and_wait(struct amrdma_peer *peer, const struct sync *sync, int64_t deadline)

@@ -43,7 +43,8 @@ void client_parse(struct client *client, int argc, char **argv, const char *usag
 	while ((option = getopt_long(argc, argv, ":s:c:n:k:t:wh", long_options, NULL)) != -1) {
 		switch (option) {
 		case 's':
-			client->size = parse_number("the payload size", optarg, 0, AMRDMA_PAYLOAD_MAX);
+			client->size = parse_number("the payload size", optarg, 0,
+						    AMRDMA_PAYLOAD_MAX);
 			break;
 		case 'c':
 		case 'n':
@@ -103,7 +104,8 @@ void client_connect(struct client *client)
 	};
 	int err;
 
-	err = amrdma_open(&options, &client->ep) ?: amrdma_register(client->ep, ECHOED, echoed, NULL);
+	err = amrdma_open(&options, &client->ep) ?:
+						   amrdma_register(client->ep, ECHOED, echoed, NULL);
 	if (err)
 		die(EXIT_FAILURE, "%s", amrdma_strerror(err));
 	client_check(client, amrdma_connect(client->ep, client->address, &connect, &client->peer));

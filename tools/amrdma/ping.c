@@ -33,8 +33,9 @@ int ping_main(int argc, char **argv)
 
 		right += same;
 		if (!client.json)
-			printf("%" PRIu64 " bytes from %s: call %" PRIu64 ", %.0f us%s\n", client.size,
-			       client.address, i, round_trip * 1e6, same ? "" : ", WRONG PAYLOAD");
+			printf("%" PRIu64 " bytes from %s: call %" PRIu64 ", %.0f us%s\n",
+			       client.size, client.address, i, round_trip * 1e6,
+			       same ? "" : ", WRONG PAYLOAD");
 	}
 	free(buffer);
 	client_check(&client, amrdma_close(client.ep));

@@ -145,7 +145,8 @@ int serve_main(int argc, char **argv)
 	      amrdma_register(ep, SINK, sink, NULL) ?:
 	      amrdma_register(ep, REPORT, report, NULL);
 	if (err)
-		die(EXIT_FAILURE, "cannot serve on port %u: %s", options.port, amrdma_strerror(err));
+		die(EXIT_FAILURE, "cannot serve on port %u: %s", options.port,
+		    amrdma_strerror(err));
 	printf("serving on port %d\n", amrdma_port(ep));
 
 	while (!stopping) {

@@ -277,11 +277,11 @@ static void connect_to(const char *name)
 	struct linger reset = { .l_onoff = 1 };
 	struct timeval tick = { .tv_sec = 1 };
 	struct sockaddr_in address;
-	int node;
-	char end;
+	size_t last = strlen(name) - 1;
+	int node = *name ? name[last] - '0' : 0;
 
-	if ((sscanf(name, "node%1d%c", &node, &end) != 1 &&
-	     sscanf(name, "192.0.2.%1d%c", &node, &end) != 1) || node < 1)
+	if (node < 1 || node > 9 || !((last == 4 && !strncmp(name, "node", last)) ||
+				      (last == 8 && !strncmp(name, "192.0.2.", last))))
 		errx(FAILED, "no node named '%s'", name);
 	address = node_address(node);
 	peer = open_socket();
@@ -342,7 +342,7 @@ static int this_node(void)
 	if (!found)
 		errx(FAILED, "works only in the guests of tools/guest/run");
 	close(fd);
-	return atoi(found + strlen(key));
+	return (int)strtol(found + strlen(key), NULL, 10);
 }
 
 int main(int argc, char **argv)

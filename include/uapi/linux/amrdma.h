@@ -114,8 +114,8 @@ struct amrdma_recv_entry {
  * @AMRDMA_EVENT_ARRIVED: another endpoint has connected to this one
  * @AMRDMA_EVENT_ENDED: the flow is over, and its slots have come back. Entries
  *	already in the receive ring are its last. The error is 0 after
- *	%AMRDMA_CMD_DISCONNECT, and %EPIPE if the peer closed with nothing left
- *	unsent; the value is then the peer's note
+ *	%AMRDMA_CMD_DISCONNECT, and %EPIPE if the peer closed in order, having sent
+ *	all that this side would take; the value is then the peer's note
  */
 enum amrdma_event_type {
 	AMRDMA_EVENT_SLOT = 1,
