@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+/* amrdma serve, ping and bench, which must be on the PATH of every node. */
+#include "../lib/test.h"
+
+#define PORT	7123
+
+/* The first two handlers of "amrdma serve", and its fifth and sixth. */
+enum { ECHO, ECHOED, REPORT = 4, REPORTED };
+
+static void serve_command(void)
+{
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	execlp("sh", "sh", "-c", "exec amrdma serve --port 7123 --key sesame >/dev/null", NULL);
+}
+
+ROLE(serve_command);
+
+static double json_number(const char *key)
+{
+	const char *at = strstr(shell_output, key);
+
+	return at ? strtod(at + strlen(key) + strlen("\": "), NULL) : -1;
+}
+
+FLOW_TEST(ping_and_bench)
+{
+	const char *address = node_address(variant->node, PORT);
+	struct process server;
+
+	process_start(&server, variant->node, "serve_command");
+	setenv("AMRDMA_KEY", "sesame", 1);
+	ASSERT_EQ(0, shell(HERE, "amrdma ping -w %s -c 3", address));
+	ASSERT_SAYS(shell_output, "3 of 3 came back right");
+	ASSERT_EQ(0, shell(HERE, "amrdma ping %s -s 0 & amrdma ping %s -c 1 -s 2MiB && wait $!",
+			   address, address));
+	ASSERT_SAYS(shell_output, "2097152 bytes from");
+	ASSERT_EQ(1, shell(HERE, "amrdma ping %s --key barley", address));
+	ASSERT_SAYS(shell_output, "refused the key");
+
+	ASSERT_EQ(0, shell(HERE, "amrdma bench rate %s -n 100000 --json", address));
+	ASSERT_SAYS(shell_output, "\"verified\": true}");
+	ASSERT_GT(json_number("calls_per_s"), 0);
+	ASSERT_EQ(0, shell(HERE, "amrdma bench lat %s -n 50 -s 3 --json", address));
+	ASSERT_SAYS(shell_output, "\"verified\": true}");
+	ASSERT_GT(json_number("half_rtt_us_median"), 0);
+	ASSERT_GE(json_number("half_rtt_us_p99"), json_number("half_rtt_us_median"));
+	ASSERT_EQ(0, shell(HERE, "amrdma bench bw %s -n 20 --json", address));
+	ASSERT_SAYS(shell_output, "\"verified\": true}");
+	ASSERT_GT(json_number("mib_per_s"), 0);
+
+	process_signal(&server, SIGTERM);
+	ASSERT_EQ(0, process_wait(&server));
+}
+
+static void garble(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	char copy[64];
+
+	memcpy(copy, data, sizeof(copy));
+	copy[sizeof(copy) - 1] ^= 1;
+	amrdma_call(amrdma_caller(call), ECHOED, copy, sizeof(copy));
+}
+
+static void report_nothing(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	const uint64_t zeros[2] = {};
+
+	amrdma_call(amrdma_caller(call), REPORTED, zeros, sizeof(zeros));
+}
+
+static void discard(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+}
+
+static void faulty_server(void)
+{
+	struct amrdma_endpoint *ep;
+
+	CHECK_OK(amrdma_open(NULL, &ep));
+	CHECK_OK(amrdma_register(ep, ECHO, garble, NULL));
+	for (int id = ECHOED; id < REPORT; id++)
+		CHECK_OK(amrdma_register(ep, id, discard, NULL));
+	CHECK_OK(amrdma_register(ep, REPORT, report_nothing, NULL));
+	role_tell(amrdma_port(ep));
+	for (;;)
+		amrdma_wait(ep, -1);
+}
+
+ROLE(faulty_server);
+
+ONCE_TEST(wrong_answers_fail)
+{
+	struct process server;
+	const char *address;
+
+	process_start(&server, HERE, "faulty_server");
+	address = node_address(HERE, (int)process_hear(&server));
+	ASSERT_EQ(1, shell(HERE, "amrdma ping %s -s 64", address));
+	ASSERT_SAYS(shell_output, "0 of 5 came back right");
+	ASSERT_EQ(1, shell(HERE, "amrdma bench lat %s -s 64 -n 5 --json", address));
+	ASSERT_SAYS(shell_output, "\"verified\": false");
+	ASSERT_EQ(1, shell(HERE, "amrdma bench rate %s -n 5 --json", address));
+	ASSERT_SAYS(shell_output, "\"verified\": false");
+}
+
+ONCE_TEST(mistakes_are_explained)
+{
+	const struct {
+		const char *arguments;
+		int status;
+		const char *message;
+	} cases[] = {
+		{ "", 2, "Usage" },
+		{ "pong", 2, "no command named 'pong'" },
+		{ "ping", 2, "HOST:PORT" },
+		{ "ping localhost", 1, "cannot parse the address" },
+		{ "ping localhost:1", 1, "localhost:1: no endpoint is open" },
+		{ "ping localhost:1 -s 17M", 2, "0 to 16777216, not '17M'" },
+		{ "ping localhost:1 -c -1", 2, "not '-1'" },
+		{ "ping localhost:1 -c", 2, "-c needs a value" },
+		{ "bench fast localhost:1", 2, "rate, lat or bw" },
+		{ "serve --prot 1", 2, "unknown option --prot" },
+		{ "bench --help", 0, "Example" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		ASSERT_EQ(cases[i].status, shell(HERE, "amrdma %s", cases[i].arguments));
+		ASSERT_SAYS(shell_output, cases[i].message);
+	}
+}
+
+/* The README's program. */
+ONCE_TEST(the_sum_example)
+{
+	ASSERT_EQ(0, shell(HERE, "cd \"$(dirname \"$(command -v amrdma)\")/../examples\" && %s",
+			   "{ ./sum & ./sum localhost:7000 && wait $!; }"));
+	ASSERT_STREQ("sum = 500000500000\n", shell_output);
+}
+
+TEST_HARNESS_MAIN

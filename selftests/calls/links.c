@@ -1,0 +1,358 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One link for each pair of nodes, from its first use to the loss of a node. */
+#include "../lib/fabric.h"
+#include "../lib/test.h"
+
+#define PARAMETERS	"/sys/module/amrdma/parameters/"
+/* The default of timeout_ms, and what a busy machine may add to it. */
+#define NODE_TIMEOUT_MS	10000
+#define MARGIN_MS	10000
+#define PROCESSES_MAX	32
+#define FIRST_PORT	20000
+#define CALLS_EACH	100
+
+/* These tests unload the module, remove devices and switch a node off. */
+#define NEED_GUESTS() do {							\
+	if (!nodes_are_disposable())						\
+		SKIP(return, "only in three of the launcher's guests");		\
+} while (0)
+
+/* The processes of earlier tests may still be on their way out. */
+static void unload(int node)
+{
+	CHECK(!shell(node,
+		     "while [ $(cat /sys/module/amrdma/refcnt) != 0 ]; do sleep 0.1; done; %s",
+		     "rmmod amrdma"));
+}
+
+static void load(int node, const char *parameters)
+{
+	CHECK(!shell(node, "insmod \"$AMRDMA_MODULE\" %s", parameters));
+}
+
+/* Leaves this node with no link, and the others with none to it. */
+static void start_afresh(const char *parameters)
+{
+	unload(HERE);
+	load(HERE, parameters);
+	CHECK(await_qps(THERE, 0) == 0);
+}
+
+static void talk_to_all(int port, int processes)
+{
+	struct amrdma_peer *peers[2 * PROCESSES_MAX];
+	struct party me;
+
+	party_open(&me, OPTIONS(.port = port));
+	role_tell(0);
+	for (int i = 0; i < 2 * processes; i++) {
+		CHECK_OK(amrdma_connect(me.ep, node_address(i % 2, FIRST_PORT + i / 2),
+					CONNECT_OPTIONS(.flags = AMRDMA_RETRY), &peers[i]));
+		send_numbered(peers[i], CALLS_EACH, 8);
+	}
+	for (int i = 0; i < 2 * processes; i++)
+		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
+	party_await(&me, &me.tally.calls, INT64_C(2) * processes * CALLS_EACH);
+	role_tell(me.tally.wrong + me.tally.errors);
+	for (;;)
+		amrdma_wait(me.ep, -1);
+}
+
+static void crowd(void)
+{
+	int processes = (int)role_hear();
+
+	for (int i = 0; i < processes; i++) {
+		if (!fork())
+			talk_to_all(FIRST_PORT + i, processes);
+	}
+	pause();
+}
+
+ROLE(crowd);
+
+ONCE_TEST(thirty_two_processes_a_node_share_one_link)
+{
+	int processes = slow_kernel() ? 8 : PROCESSES_MAX;
+	struct process crowds[2];
+
+	NEED_NODES(2);
+	if (nodes_are_disposable())
+		start_afresh("");
+	for (int node = HERE; node <= THERE; node++)
+		process_start(&crowds[node], node, "crowd");
+	for (int node = HERE; node <= THERE; node++)
+		process_tell(&crowds[node], processes);
+	for (int node = HERE; node <= THERE; node++) {
+		for (int i = 0; i < 2 * processes; i++)
+			ASSERT_EQ(0, process_hear(&crowds[node]));
+	}
+	ASSERT_EQ(1, await_qps(HERE, 1));
+	ASSERT_EQ(1, await_qps(THERE, 1));
+}
+
+static void dial_when_told(void)
+{
+	struct amrdma_peer *peer;
+	struct party me;
+	int port;
+
+	party_open(&me, NULL);
+	role_tell(amrdma_port(me.ep));
+	while ((port = (int)role_hear())) {
+		int64_t calls = me.tally.calls;
+
+		peer = party_connect(&me, HERE, port);
+		send_numbered(peer, CALLS_EACH, 8);
+		CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+		party_await(&me, &me.tally.calls, calls + CALLS_EACH);
+		CHECK_OK(amrdma_disconnect(peer));
+		role_tell(me.tally.wrong);
+	}
+}
+
+ROLE(dial_when_told);
+
+/* Each load draws a new node ID, so each side gets to be the one that elects. */
+ONCE_TEST(both_nodes_connect_at_once)
+{
+	struct process other;
+	int port;
+
+	NEED_GUESTS();
+	process_start(&other, THERE, "dial_when_told");
+	port = (int)process_hear(&other);
+	for (int round = 0; round < (slow_kernel() ? 6 : 20); round++) {
+		start_afresh("");
+		party_open(&self->me, NULL);
+		process_tell(&other, amrdma_port(self->me.ep));
+		compute_us(round % 5 * INT64_C(500));
+		send_numbered(party_connect(&self->me, THERE, port), CALLS_EACH, 8);
+		party_await(&self->me, &self->me.tally.closed, 1);
+		ASSERT_EQ(0, process_hear(&other));
+		ASSERT_EQ(CALLS_EACH, self->me.tally.calls);
+		ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
+		ASSERT_EQ(1, await_qps(HERE, 1));
+		ASSERT_EQ(0, amrdma_close(self->me.ep));
+	}
+}
+
+ONCE_TEST(a_call_on_a_link_that_is_still_connecting_then_close)
+{
+	NEED_GUESTS();
+	for (int wait_ms = 1; wait_ms <= PATIENCE_MS; wait_ms *= PATIENCE_MS) {
+		int err;
+
+		start_afresh("");
+		server_start(&self->server, THERE, NULL);
+		party_open(&self->me, OPTIONS(.close_timeout_ms = wait_ms));
+		ASSERT_EQ(0, amrdma_connect(self->me.ep, node_address(THERE, self->server.port),
+					    CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &self->peer));
+		send_numbered(self->peer, 1, 8);
+		err = amrdma_close(self->me.ep);
+		ASSERT_TRUE(!err || (err == -ETIMEDOUT && wait_ms == 1));
+		server_await(&self->server, &self->server.tally.closed, 1);
+		ASSERT_EQ(1, self->server.tally.calls);
+		ASSERT_EQ(0, self->server.tally.wrong);
+	}
+}
+
+/* More than a node may leave unanswered, and all waiting when the link comes up. */
+ONCE_TEST(a_burst_of_refused_connects_leaves_the_link_up)
+{
+	const int burst = 2000;
+	struct amrdma_peer *peer;
+
+	NEED_GUESTS();
+	start_afresh("");
+	server_start(&self->server, THERE, NULL);
+	party_open(&self->me, NULL);
+	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem delay 2s"));
+	for (int i = 0; i < burst; i++)
+		ASSERT_EQ(0, amrdma_connect(self->me.ep, "192.0.2.2:1",
+					    CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peer));
+	ASSERT_EQ(0, shell(HERE, "tc qdisc change dev eth0 root netem delay 0s"));
+	self->peer = server_connect(&self->server, &self->me);
+	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	party_await(&self->me, &self->me.tally.failed, burst);
+	ASSERT_EQ(-ECONNREFUSED, amrdma_peer_error(peer));
+	send_numbered(self->peer, 5, 8);
+	ASSERT_DELIVERED(5);
+}
+
+ONCE_TEST(ipv6_opens_a_link_and_ipv4_shares_it)
+{
+	char address[64];
+
+	NEED_GUESTS();
+	start_afresh("");
+	server_start(&self->server, THERE, NULL);
+	party_open(&self->me, NULL);
+	for (int i = 0; i < 2; i++) {
+		snprintf(address, sizeof(address), "%s:%d", i ? "192.0.2.2" : "[2001:db8::2]",
+			 self->server.port);
+		ASSERT_EQ(0, amrdma_connect(self->me.ep, address, NULL, &self->peer));
+		send_numbered(self->peer, CALLS_EACH, 8);
+		ASSERT_DELIVERED((i + 1) * CALLS_EACH);
+		ASSERT_EQ(1, await_qps(HERE, 1));
+	}
+}
+
+ONCE_TEST(local_bypass_off_goes_through_the_device)
+{
+	const char *const hosts[] = { "127.0.0.1", "[::1]", "node1", "[2001:db8::1]" };
+	char address[64];
+
+	NEED_GUESTS();
+	start_afresh("local_bypass=0");
+	server_start(&self->server, HERE, NULL);
+	party_open(&self->me, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(hosts); i++) {
+		int64_t packets = packets_sent();
+
+		snprintf(address, sizeof(address), "%s:%d", hosts[i], self->server.port);
+		ASSERT_EQ(0, amrdma_connect(self->me.ep, address, NULL, &self->peer))
+			TH_LOG("%s", address);
+		send_numbered(self->peer, 100, PACKET_MAX);
+		ASSERT_DELIVERED((i + 1) * 100);
+		ASSERT_GE(packets_sent() - packets, 100);
+	}
+	/* The two ends of one link. */
+	ASSERT_EQ(2, await_qps(HERE, 2));
+	write_text(PARAMETERS "local_bypass", "1");
+}
+
+ONCE_TEST(lingering_is_bounded)
+{
+	NEED_GUESTS();
+	start_afresh("linger_ms=200");
+	START(THERE, OPTIONS(.close_timeout_ms = 1), OPTIONS(.recv_size = SMALLEST));
+	server_hold(&self->server, true);
+	send_numbered(self->peer, 200, 1000);
+	ASSERT_EQ(-ETIMEDOUT, amrdma_close(self->me.ep));
+	write_text(PARAMETERS "linger_ms", "30000");
+	sleep(3);
+
+	server_hold(&self->server, false);
+	server_await(&self->server, &self->server.tally.failed, 1);
+	ASSERT_EQ(-ECONNABORTED, self->server.tally.error);
+	ASSERT_GT(self->server.tally.calls, 0);
+	ASSERT_LT(self->server.tally.calls, 200);
+	ASSERT_EQ(0, self->server.tally.wrong);
+}
+
+ONCE_TEST(unloading_with_flows_that_linger_and_dial)
+{
+	struct amrdma_peer *nowhere;
+
+	NEED_GUESTS();
+	START(THERE, OPTIONS(.close_timeout_ms = 1), OPTIONS(.recv_size = SMALLEST));
+	ASSERT_NE(0, shell(HERE, "rmmod amrdma"));
+	server_hold(&self->server, true);
+	send_numbered(self->peer, 200, 1000);
+	ASSERT_EQ(0, amrdma_connect(self->me.ep, "192.0.2.99:7000",
+				    CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &nowhere));
+	send_numbered(nowhere, 1, 8);
+	ASSERT_EQ(-ETIMEDOUT, amrdma_close(self->me.ep));
+	start_afresh("");
+
+	server_hold(&self->server, false);
+	server_await(&self->server, &self->server.tally.failed, 1);
+	ASSERT_EQ(-ENOLINK, self->server.tally.error);
+	ASSERT_EQ(0, self->server.tally.wrong);
+}
+
+ONCE_TEST(unreachable_addresses)
+{
+	const char *const addresses[] = { "192.0.2.99:7000", "198.51.100.1:7000" };
+	struct amrdma_peer *peer;
+
+	NEED_GUESTS();
+	START(THERE, NULL, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+		int64_t start = now_ms();
+
+		send_numbered(self->peer, 5, 8);
+		ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, addresses[i], NULL, &peer));
+		ASSERT_LT(now_ms() - start, NODE_TIMEOUT_MS + MARGIN_MS);
+	}
+	ASSERT_EQ(-ETIMEDOUT, amrdma_connect(self->me.ep, "192.0.2.98:7000",
+					     CONNECT_OPTIONS(.timeout_ms = 50), &peer));
+	ASSERT_DELIVERED(10);
+}
+
+ONCE_TEST(no_module)
+{
+	NEED_GUESTS();
+	unload(SPARE);
+	EXPECT_EQ(1, shell(SPARE, "amrdma serve"));
+	ASSERT_SAYS(shell_output, "module is not loaded; run 'modprobe amrdma'");
+	EXPECT_EQ(1, shell(HERE, "amrdma ping %s", node_address(SPARE, 7000)));
+	ASSERT_SAYS(shell_output, "has no amrdma; load the module there");
+	load(SPARE, "");
+}
+
+ONCE_TEST(no_rdma_device)
+{
+	NEED_GUESTS();
+	START(SPARE, NULL, NULL);
+	ASSERT_EQ(0, shell(SPARE, "rdma link delete rxe0"));
+	party_await(&self->me, &self->me.tally.failed, 1);
+	ASSERT_EQ(-ENOLINK, self->me.tally.error);
+
+	EXPECT_EQ(1, shell(SPARE, "amrdma ping %s", node_address(HERE, 7000)));
+	ASSERT_SAYS(shell_output, "no RDMA device");
+	ASSERT_SAYS(shell_output, "rdma link add");
+	ASSERT_EQ(0,
+		  shell(SPARE, "amrdma serve & amrdma ping -w node3:7000 && kill $! && wait $!"));
+
+	ASSERT_EQ(0, shell(SPARE, "rdma link add rxe0 type rxe netdev eth0"));
+	self->peer = server_connect(&self->server, &self->me);
+	send_numbered(self->peer, 5, 8);
+	ASSERT_DELIVERED(5);
+}
+
+/* Last, since the node stays off. The link is idle, so only the keepalive can tell. */
+ONCE_TEST(a_node_is_powered_off)
+{
+	struct amrdma_peer *bystander;
+	struct process power;
+	struct server other;
+	int64_t start;
+
+	NEED_GUESTS();
+	START(SPARE, NULL, NULL);
+	server_start(&other, THERE, NULL);
+	bystander = server_connect(&other, &self->me);
+	server_hold(&self->server, true);
+	send_numbered(self->peer, 7, 8);
+
+	/* A link that is merely idle for longer than the timeout stays up. */
+	ASSERT_EQ(-ETIMEDOUT, amrdma_wait(self->me.ep, NODE_TIMEOUT_MS + 2000));
+	process_start(&power, SPARE, "power_off");
+	process_hear(&power);
+	start = now_ms();
+	process_tell(&power, 0);
+	party_await(&self->me, &self->me.tally.failed, 1);
+	ASSERT_LT(now_ms() - start, NODE_TIMEOUT_MS + MARGIN_MS);
+	TH_LOG("reported after %ld ms", (long)(now_ms() - start));
+	ASSERT_EQ(-ENOLINK, self->me.tally.error);
+	ASSERT_EQ(7, self->me.tally.unknown);
+
+	send_numbered(bystander, 5, 8);
+	ASSERT_EQ(0, amrdma_sync(bystander, PATIENCE_MS));
+	kill(power.pid, SIGKILL);
+	kill(self->server.process.pid, SIGKILL);
+}
+
+static void power_off(void)
+{
+	role_tell(0);
+	role_hear();
+	write_text("/proc/sysrq-trigger", "o");
+	pause();
+}
+
+ROLE(power_off);
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The module's ABI without the library, used rightly and wrongly. */
+#include <endian.h>
+#include <fcntl.h>
+#include <liburing.h>
+#include <linux/amrdma.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include "../lib/test.h"
+
+/* A call to NUMBERED, as Documentation/protocol.rst lays it out. */
+#define CALL_TAG(size)	(NUMBERED << 16 | 1U << 14 | (size))
+
+struct raw {
+	int fd;
+	bool by_uring;
+	struct io_uring ring;
+	struct amrdma_cmd_setup setup;
+	char *map;
+	struct amrdma_control *control;
+};
+
+FIXTURE(door) {
+	struct raw raw;
+	struct party party;
+};
+
+FIXTURE_VARIANT(door) {
+	bool by_uring;
+};
+
+FIXTURE_VARIANT_ADD(door, ioctl) { false };
+FIXTURE_VARIANT_ADD(door, uring) { true };
+
+FIXTURE_SETUP(door)
+{
+	self->raw.fd = open("/dev/amrdma", O_RDWR);
+	self->raw.by_uring = variant->by_uring;
+	self->raw.setup = (struct amrdma_cmd_setup) {
+		.size = sizeof(struct amrdma_cmd_setup),
+		.pool_size = SMALLEST,
+		.recv_size = SMALLEST,
+		.max_flows = 16,
+		.deadline_us = 1000,
+	};
+	ASSERT_GE(self->raw.fd, 0);
+	ASSERT_EQ(0, io_uring_queue_init(1, &self->raw.ring, 0));
+}
+
+FIXTURE_TEARDOWN(door)
+{
+}
+
+#define DOOR_TEST(name)	TEST_F_TIMEOUT(door, name, TIMEOUT_S)
+
+static int command(struct raw *raw, unsigned int number, uintptr_t arg)
+{
+	struct amrdma_uring_cmd payload = { .arg = arg };
+	struct io_uring_sqe *sqe;
+	struct io_uring_cqe *cqe;
+	int ret;
+
+	if (!raw->by_uring) {
+		ret = ioctl(raw->fd, number, arg);
+		return ret < 0 ? -errno : ret;
+	}
+	sqe = io_uring_get_sqe(&raw->ring);
+	*sqe = (struct io_uring_sqe) { .opcode = IORING_OP_URING_CMD, .fd = raw->fd, .cmd_op = number };
+	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
+	CHECK(io_uring_submit(&raw->ring) == 1);
+	/* No waiting: commands finish inline. */
+	CHECK_OK(io_uring_peek_cqe(&raw->ring, &cqe));
+	ret = cqe->res;
+	io_uring_cqe_seen(&raw->ring, cqe);
+	return ret;
+}
+
+static void *map(struct raw *raw, size_t size, int flags)
+{
+	return mmap(NULL, size, PROT_READ | PROT_WRITE, flags, raw->fd, 0);
+}
+
+static void set_up(struct raw *raw)
+{
+	CHECK_OK(command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&raw->setup));
+	raw->map = map(raw, raw->setup.out_map_size, MAP_SHARED);
+	CHECK(raw->map != MAP_FAILED);
+	raw->control = (struct amrdma_control *)raw->map;
+}
+
+static int connect_here(struct raw *raw, int port)
+{
+	struct amrdma_cmd_connect cmd = {
+		.size = sizeof(cmd),
+		.addr = { .ip = { [15] = 1 }, .port = port },
+	};
+
+	return CHECK_OK(command(raw, AMRDMA_CMD_CONNECT, (uintptr_t)&cmd));
+}
+
+static void post(struct raw *raw, struct amrdma_desc desc)
+{
+	struct amrdma_desc *descs = (struct amrdma_desc *)(raw->map + raw->setup.out_desc_offset);
+	uint32_t tail = raw->control->send_tail;
+
+	descs[tail % raw->setup.out_desc_count] = desc;
+	__atomic_store_n(&raw->control->send_tail, tail + 1, __ATOMIC_RELEASE);
+}
+
+static char *slot_data(struct raw *raw, size_t slot)
+{
+	return raw->map + raw->setup.out_pool_offset + slot * AMRDMA_SLOT_SIZE;
+}
+
+static void commit(struct raw *raw, int slot, uint64_t word)
+{
+	uint64_t *words = (uint64_t *)(raw->map + raw->setup.out_commit_offset);
+
+	__atomic_store_n(&words[slot], htole64(word), __ATOMIC_RELEASE);
+}
+
+static void send_slot(struct raw *raw, int flow, int slot, uint64_t word)
+{
+	commit(raw, slot, word);
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = slot });
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_SEAL, .flow = flow });
+	CHECK_OK(command(raw, AMRDMA_CMD_DOORBELL, 0));
+}
+
+static struct amrdma_event await_event(struct raw *raw, enum amrdma_event_type type)
+{
+	const struct amrdma_event *events = (void *)(raw->map + raw->setup.out_event_offset);
+	struct pollfd input = { .fd = raw->fd, .events = POLLIN };
+	struct amrdma_event event;
+
+	do {
+		CHECK(TEMP_FAILURE_RETRY(poll(&input, 1, PATIENCE_MS)) == 1);
+		CHECK(__atomic_load_n(&raw->control->event_tail, __ATOMIC_ACQUIRE) !=
+		      raw->control->event_head);
+		event = events[raw->control->event_head++ % raw->setup.out_event_count];
+	} while (event.type != type);
+	return event;
+}
+
+DOOR_TEST(commands_check_their_arguments)
+{
+	struct raw *raw = &self->raw;
+	struct {
+		struct amrdma_cmd_setup setup;
+		uint32_t newer;
+	} grown = { raw->setup, 1 };
+	struct amrdma_cmd_query query = { .size = sizeof(query), .flow = 3 };
+
+	ASSERT_EQ(AMRDMA_ABI_VERSION, command(raw, AMRDMA_CMD_VERSION, 0));
+	ASSERT_EQ(-ENOTTY, command(raw, AMRDMA_CMD_CLOSE + 100, 0));
+	ASSERT_EQ(-ENOTTY, command(raw, AMRDMA_CMD_VERSION - 1, 0));
+	ASSERT_EQ(-EBADFD, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(MAP_FAILED, map(raw, 4096, MAP_SHARED));
+	ASSERT_EQ(-EFAULT, command(raw, AMRDMA_CMD_SETUP, 8));
+	grown.setup.size = 8;
+	ASSERT_EQ(-EINVAL, command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
+	grown.setup.size = sizeof(grown);
+	ASSERT_EQ(-E2BIG, command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
+
+	set_up(raw);
+	grown.newer = 0;
+	ASSERT_EQ(-EALREADY, command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
+	ASSERT_EQ(MAP_FAILED, map(raw, raw->setup.out_map_size, MAP_PRIVATE));
+	ASSERT_EQ(MAP_FAILED, map(raw, raw->setup.out_map_size + MIB, MAP_SHARED));
+	ASSERT_EQ(-EOPNOTSUPP, command(raw, AMRDMA_CMD_DOORBELL, 2));
+	ASSERT_EQ(-ENOENT, command(raw, AMRDMA_CMD_QUERY, (uintptr_t)&query));
+	ASSERT_EQ(-ENOENT, command(raw, AMRDMA_CMD_FORGET, UINT32_MAX));
+	ASSERT_EQ(-EBUSY,
+		  command(raw, AMRDMA_CMD_FORGET, connect_here(raw, (int)raw->setup.out_port)));
+
+	ASSERT_EQ(0, command(raw, AMRDMA_CMD_CLOSE, 0));
+	ASSERT_EQ(-ESHUTDOWN, command(raw, AMRDMA_CMD_DOORBELL, 0));
+}
+
+DOOR_TEST(another_process_cannot_use_the_file)
+{
+	struct raw *raw = &self->raw;
+	int pid;
+
+	set_up(raw);
+	pid = fork();
+	if (!pid) {
+		CHECK_OK(io_uring_queue_init(1, &raw->ring, 0));
+		CHECK(command(raw, AMRDMA_CMD_CLOSE, 0) == -EBADF);
+		CHECK(map(raw, raw->setup.out_map_size, MAP_SHARED) == MAP_FAILED);
+		CHECK(msync(raw->map, 4096, MS_ASYNC) && errno == ENOMEM);
+		_exit(0);
+	}
+	ASSERT_EQ(0, exit_status(pid));
+	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+}
+
+static void await_wakeup_flag(struct raw *raw)
+{
+	int64_t deadline = now_ms() + PATIENCE_MS;
+
+	while (!__atomic_load_n(&raw->control->need_wakeup, __ATOMIC_RELAXED))
+		CHECK(now_ms() < deadline);
+}
+
+DOOR_TEST(a_run_is_sent_in_halves_and_the_timer_stops)
+{
+	struct party *party = &self->party;
+	struct raw *raw = &self->raw;
+	int flow;
+
+	set_up(raw);
+	party_open(party, NULL);
+	flow = connect_here(raw, amrdma_port(party->ep));
+	ASSERT_EQ(flow, (int)await_event(raw, AMRDMA_EVENT_CONNECTED).index);
+	for (size_t i = 0; i < 3; i++)
+		fill_numbered(slot_data(raw, 5) + 8 + 8 * i, 8, i);
+	commit(raw, 5, AMRDMA_RUN(CALL_TAG(8), 0, 16));
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = 5 });
+	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	party_await(party, &party->tally.calls, 1);
+
+	/* After the last look, nothing but a doorbell finds a new commit. */
+	await_wakeup_flag(raw);
+	usleep(QUIET_MS * 3000);
+	commit(raw, 5, AMRDMA_RUN(CALL_TAG(8), 0, 32));
+	ASSERT_EQ(-ETIMEDOUT, amrdma_wait(party->ep, QUIET_MS));
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_SEAL, .flow = flow });
+	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	party_await(party, &party->tally.calls, 3);
+	ASSERT_EQ(0, party->tally.wrong);
+	ASSERT_EQ(5U, await_event(raw, AMRDMA_EVENT_SLOT).index);
+	ASSERT_EQ(0U, raw->control->bad_submissions);
+}
+
+DOOR_TEST(bad_submissions_are_counted_and_ignored)
+{
+	const int last_slot = SMALLEST / AMRDMA_SLOT_SIZE - 1;
+	const uint64_t bad_words[] = {
+		AMRDMA_RUN(CALL_TAG(8), 0, 20), AMRDMA_RUN(CALL_TAG(8), 4, 16),
+		AMRDMA_RUN(CALL_TAG(8), 32, 16), AMRDMA_RUN(CALL_TAG(8), 0, AMRDMA_SPAN_MAX + 8),
+	};
+	struct party *party = &self->party;
+	struct raw *raw = &self->raw;
+	int flow;
+
+	set_up(raw);
+	party_open(party, NULL);
+	flow = connect_here(raw, amrdma_port(party->ep));
+	for (size_t i = 0; i < ARRAY_SIZE(bad_words); i++)
+		send_slot(raw, flow, (int)i, bad_words[i]);
+	send_slot(raw, flow, last_slot, AMRDMA_RUN(CALL_TAG(8), 0, AMRDMA_SLOT_SIZE + 8));
+	post(raw,
+	     (struct amrdma_desc){ .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = last_slot + 1 });
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = UINT32_MAX });
+	post(raw, (struct amrdma_desc) { .op = 77, .flow = flow });
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = 9 });
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = 9 });
+
+	fill_numbered(slot_data(raw, 10) + 8, 8, 0);
+	send_slot(raw, flow, 10, AMRDMA_RUN(CALL_TAG(8), 0, 16));
+	ASSERT_EQ(ARRAY_SIZE(bad_words) + 5, raw->control->bad_submissions);
+	party_await(party, &party->tally.calls, 1);
+	ASSERT_EQ(0, party->tally.wrong + party->tally.errors);
+
+	raw->control->send_tail += UINT32_MAX / 2;
+	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(ARRAY_SIZE(bad_words) + 6, raw->control->bad_submissions);
+}
+
+DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
+{
+	const uint32_t control = 3U << 14;
+	const struct {
+		uint64_t header;	/* of a first run, if the commit word does not start at 0 */
+		uint64_t body;
+		uint64_t commit;
+	} cases[] = {
+		{ AMRDMA_RUN(CALL_TAG(8), 0, 4096), 0, AMRDMA_RUN(CALL_TAG(8), 16, 32) },
+		{ AMRDMA_RUN(CALL_TAG(8), 64, 16), 0, AMRDMA_RUN(CALL_TAG(8), 16, 32) },
+		{ 0, 0, AMRDMA_RUN(CALL_TAG(8), 0, 8) },
+		{ 0, 0, AMRDMA_RUN(CALL_TAG(1000), 0, 16) },
+		{ 0, 0, AMRDMA_RUN(8, 0, 16) },
+		{ 0, 0, AMRDMA_RUN(77 << 16 | control | 8, 0, 16) },
+		/* Fragments: with no first, of too much, and longer than their total. */
+		{ 0, CALL_TAG(0), AMRDMA_RUN(control | 16, 0, 24) },
+		{ 0, (AMRDMA_PAYLOAD_MAX + UINT64_C(1)) << 32 | CALL_TAG(0),
+		  AMRDMA_RUN(control | 16, 0, 24) },
+		{ 0, UINT64_C(4) << 32 | CALL_TAG(0), AMRDMA_RUN(control | 16, 0, 24) },
+		/* A status that confirms a call that was never made. */
+		{ 0, 1, AMRDMA_RUN(2 << 16 | control | 24, 0, 32) },
+	};
+	struct party *party = &self->party;
+	struct raw *raw = &self->raw;
+	struct amrdma_peer *peer;
+
+	set_up(raw);
+	party_open(party, NULL);
+	peer = party_connect(party, HERE, amrdma_port(party->ep));
+	for (int i = 0; i < (int)ARRAY_SIZE(cases); i++) {
+		uint64_t *words = (uint64_t *)slot_data(raw, i);
+
+		words[0] = htole64(cases[i].header);
+		words[1] = htole64(cases[i].body);
+		send_slot(raw, connect_here(raw, amrdma_port(party->ep)), i, cases[i].commit);
+		party_await(party, &party->tally.failed, i + 1);
+		ASSERT_EQ(-EPROTO, party->tally.error);
+		ASSERT_EQ(ECONNABORTED, await_event(raw, AMRDMA_EVENT_ENDED).error);
+	}
+	send_numbered(peer, 5, 8);
+	ASSERT_EQ(0, amrdma_sync(peer, PATIENCE_MS));
+	ASSERT_EQ(5, party->tally.calls);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the RDMA stack itself says, as a check on the module. */
+#ifndef FABRIC_H
+#define FABRIC_H
+
+#include <stdint.h>
+
+/* No RDMA packet carries more. */
+#define PACKET_MAX	4096
+
+int64_t packets_sent(void);
+int count_qps(int node);
+int await_qps(int node, int count);
+
+#endif
