@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := amrdma.o
 amrdma-y := $(addprefix kernel/, \
-	main.o device.o command.o endpoint.o submit.o \
+	main.o device.o command.o endpoint.o submit.o copy.o \
 	flow.o message.o sendq.o port.o rings.o recvring.o \
 	route.o dial.o listen.o node.o link.o frame.o conn.o verbs.o)
 

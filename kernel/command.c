@@ -4,6 +4,7 @@
 #include <linux/uaccess.h>
 
 #include "command.h"
+#include "copy.h"
 #include "endpoint.h"
 
 union argument {
@@ -12,6 +13,7 @@ union argument {
 	struct amrdma_cmd_connect connect;
 	struct amrdma_cmd_disconnect disconnect;
 	struct amrdma_cmd_query query;
+	struct amrdma_cmd_send send;
 };
 
 struct command {
@@ -20,7 +22,22 @@ struct command {
 	u32 min_size;		/* of the struct's first version */
 	bool has_output;
 	bool before_setup;
+	bool locks_itself;
 };
+
+static int lock(struct amrdma_endpoint *ep, bool before_setup)
+{
+	int err = 0;
+
+	mutex_lock(&ep->lock);
+	if (ep->ended)
+		err = -ESHUTDOWN;
+	else if (!ep->port && !before_setup)
+		err = -EBADFD;
+	if (err)
+		mutex_unlock(&ep->lock);
+	return err;
+}
 
 static int run_version(struct amrdma_endpoint *ep, union argument *arg)
 {
@@ -68,6 +85,32 @@ static int run_close(struct amrdma_endpoint *ep, union argument *arg)
 	return 0;
 }
 
+static int run_wake(struct amrdma_endpoint *ep, union argument *arg)
+{
+	const struct amrdma_event event = { .type = AMRDMA_EVENT_WOKEN };
+
+	if (arg->value)
+		return -EOPNOTSUPP;
+	amrdma_rings_post(&ep->port->rings, &event);
+	amrdma_rings_wake(&ep->port->rings);
+	return 0;
+}
+
+/* Copies first: a fault can take for ever, and the timer's work needs the lock. */
+static int run_send(struct amrdma_endpoint *ep, union argument *arg)
+{
+	LIST_HEAD(copies);
+	int err;
+
+	err = amrdma_copies_make(&copies, &arg->send) ?: lock(ep, false);
+	if (!err) {
+		err = amrdma_endpoint_send(ep, arg->send.flow, &copies);
+		mutex_unlock(&ep->lock);
+	}
+	amrdma_copies_free(&copies);
+	return err;
+}
+
 #define INDEX(number)	((number) - AMRDMA_CMD_VERSION)
 
 static const struct command commands[] = {
@@ -101,6 +144,13 @@ static const struct command commands[] = {
 		.has_output = true,
 	},
 	[INDEX(AMRDMA_CMD_CLOSE)] = { .run = run_close },
+	[INDEX(AMRDMA_CMD_WAKE)] = { .run = run_wake },
+	[INDEX(AMRDMA_CMD_SEND)] = {
+		.run = run_send,
+		.size = sizeof(struct amrdma_cmd_send),
+		.min_size = offsetofend(struct amrdma_cmd_send, spans),
+		.locks_itself = true,
+	},
 };
 
 /* Returns the size that the caller gave. */
@@ -136,13 +186,12 @@ int amrdma_command(struct amrdma_endpoint *ep, u32 number, u64 value)
 			return size;
 	}
 
-	mutex_lock(&ep->lock);
-	if (ep->ended)
-		ret = -ESHUTDOWN;
-	else if (!ep->port && !command->before_setup)
-		ret = -EBADFD;
-	else
-		ret = command->run(ep, &arg);
+	if (command->locks_itself)
+		return command->run(ep, &arg);
+	ret = lock(ep, command->before_setup);
+	if (ret)
+		return ret;
+	ret = command->run(ep, &arg);
 	mutex_unlock(&ep->lock);
 
 	if (ret >= 0 && command->has_output &&

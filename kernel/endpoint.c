@@ -158,3 +158,15 @@ int amrdma_endpoint_query(struct amrdma_endpoint *ep, struct amrdma_cmd_query *c
 	cmd->out_addr = flow->addr;
 	return 0;
 }
+
+int amrdma_endpoint_send(struct amrdma_endpoint *ep, u32 index, struct list_head *copies)
+{
+	struct amrdma_flow *flow = find_flow(ep, index);
+	int err;
+
+	if (!flow)
+		return -ENOENT;
+	err = amrdma_flow_insert(flow, copies);
+	amrdma_client_kick(&flow->client);
+	return err;
+}

@@ -27,6 +27,7 @@ int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
 			       const struct amrdma_cmd_disconnect *cmd);
 int amrdma_endpoint_forget(struct amrdma_endpoint *ep, u64 index);
 int amrdma_endpoint_query(struct amrdma_endpoint *ep, struct amrdma_cmd_query *cmd);
+int amrdma_endpoint_send(struct amrdma_endpoint *ep, u32 index, struct list_head *copies);
 void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason);
 
 /* The port, for callers that do not take the lock. NULL before SETUP. */

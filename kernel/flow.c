@@ -170,12 +170,13 @@ static void schedule_data(struct amrdma_flow *flow)
  * Seals the open slot, and opens @slot if there is one. Slots may go back at
  * once, so the caller wakes the process. Returns false for a bad submission.
  */
-bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot)
+bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool urgent)
 {
 	bool valid;
 
 	spin_lock(&flow->lock);
 	valid = amrdma_sendq_seal(&flow->sendq);
+	flow->sendq.urgent |= urgent;
 	if (slot && flow->closing)
 		amrdma_rings_return_slot(&flow->port->rings, slot, -EPIPE, true);
 	else if (slot)
@@ -183,6 +184,18 @@ bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot)
 	schedule_data(flow);
 	spin_unlock(&flow->lock);
 	return valid;
+}
+
+/* On success, empties @copies: see amrdma_sendq_insert(). */
+int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies)
+{
+	int err;
+
+	spin_lock(&flow->lock);
+	err = flow->closing ? -EPIPE : amrdma_sendq_insert(&flow->sendq, copies);
+	schedule_data(flow);
+	spin_unlock(&flow->lock);
+	return err;
 }
 
 /* Takes what is committed in the open slot. Returns false for a bad commit word. */

@@ -59,7 +59,8 @@ struct amrdma_flow {
 /* flow.c: for the endpoint, under its lock. Kick the flow after any of these. */
 struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 					const struct amrdma_cmd_connect *cmd);
-bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot);
+bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool urgent);
+int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies);
 bool amrdma_flow_refresh(struct amrdma_flow *flow, bool *grew, bool *open);
 void amrdma_flow_resume(struct amrdma_flow *flow);
 void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note);

@@ -42,10 +42,11 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	 * Neither ring can overflow for a process that follows the rules. A
 	 * slot has at most one event outstanding, and a flow two. A slot has an
 	 * OPEN and a SEAL, and perhaps the SEAL of a use that its flow's end cut short.
+	 * One more event is for WAKE.
 	 */
 	rings->slot_count = setup->pool_size / AMRDMA_SLOT_SIZE;
 	rings->desc_count = 4 * rings->slot_count;
-	rings->event_count = roundup_pow_of_two(rings->slot_count + 2 * setup->max_flows);
+	rings->event_count = roundup_pow_of_two(rings->slot_count + 2 * setup->max_flows + 1);
 
 	place(rings, sizeof(*rings->control));
 	setup->out_desc_offset = place(rings, rings->desc_count * sizeof(*rings->descs));
@@ -104,8 +105,10 @@ bool amrdma_rings_readable(struct amrdma_rings *rings)
 {
 	/* Pairs with the barrier in wq_has_sleeper(). */
 	smp_mb();
-	return READ_ONCE(rings->control->recv_head) != READ_ONCE(rings->recv.tail) ||
-	       READ_ONCE(rings->control->event_head) != READ_ONCE(rings->event_tail);
+	if (READ_ONCE(rings->control->event_head) != READ_ONCE(rings->event_tail))
+		return true;
+	return READ_ONCE(rings->control->recv_head) != READ_ONCE(rings->recv.tail) &&
+	       !READ_ONCE(rings->control->recv_paused);
 }
 
 void amrdma_rings_wake(struct amrdma_rings *rings)
@@ -134,6 +137,7 @@ struct amrdma_slot *amrdma_rings_take_slot(struct amrdma_rings *rings, u32 index
 	if (test_and_set_bit_lock(index, rings->busy))
 		return NULL;
 	atomic_inc(&rings->busy_count);
+	rings->slots[index].data = rings->pool + index * AMRDMA_SLOT_SIZE;
 	return &rings->slots[index];
 }
 

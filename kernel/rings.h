@@ -11,8 +11,11 @@ struct vm_area_struct;
 /* The kernel's own record of a slot. While busy, it belongs to one send queue. */
 struct amrdma_slot {
 	struct list_head node;
-	u64 base;		/* its offset in the flow */
+	const void *data;
+	u64 base;		/* add an unsent offset in the slot to get that in the flow */
+	u64 first;		/* no byte of it comes earlier in the flow */
 	u64 commit;		/* the last valid commit word seen */
+	bool allocated;		/* not of the pool: see amrdma_sendq_insert() */
 };
 
 /*
@@ -32,6 +35,7 @@ struct amrdma_rings {
 	struct amrdma_slot *slots;
 	unsigned long *busy;
 	atomic_t busy_count;
+	atomic_t copied;	/* added to only under the endpoint's lock */
 
 	struct amrdma_event *events;
 	u32 event_count;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The sending half of a flow: slots wait here until the target has accepted them. */
-#include <linux/string.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
 
 #include "sendq.h"
 
@@ -14,6 +15,19 @@ static u64 slot_end(const struct amrdma_slot *slot)
 	return slot->base + slot_size(slot);
 }
 
+/* The surcharge bounds how many there are, and so the time to free them all under a lock. */
+static u32 copy_charge(const struct amrdma_slot *slot)
+{
+	return SZ_1K + (slot->data == slot + 1 ? slot_size(slot) : 0);
+}
+
+bool amrdma_commit_valid(u64 commit)
+{
+	u32 start = AMRDMA_RUN_START(commit), end = AMRDMA_RUN_END(commit);
+
+	return !((start | end) % 8) && start < end && end <= AMRDMA_SPAN_MAX;
+}
+
 void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings)
 {
 	q->rings = rings;
@@ -25,7 +39,13 @@ static void return_slot(struct amrdma_sendq *q, struct amrdma_slot *slot)
 {
 	list_del(&slot->node);
 	q->slot_count--;
-	amrdma_rings_return_slot(q->rings, slot, q->error, q->error && slot->base >= q->ever_sent);
+	if (slot->allocated) {
+		atomic_sub(copy_charge(slot), &q->rings->copied);
+		kfree(slot);
+	} else {
+		amrdma_rings_return_slot(q->rings, slot, q->error,
+					 q->error && slot->first >= q->ever_sent);
+	}
 }
 
 /* Moves slots along as far as the offsets allow. */
@@ -49,6 +69,7 @@ static void settle(struct amrdma_sendq *q)
 void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot)
 {
 	slot->base = q->tail;
+	slot->first = q->tail;
 	slot->commit = 0;
 	list_add_tail(&slot->node, &q->unsent);
 	q->slot_count++;
@@ -62,7 +83,7 @@ void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot)
 bool amrdma_sendq_refresh(struct amrdma_sendq *q)
 {
 	struct amrdma_slot *slot = q->open;
-	u32 index, start, end;
+	u32 index, end;
 	u64 commit;
 
 	if (!slot)
@@ -74,9 +95,8 @@ bool amrdma_sendq_refresh(struct amrdma_sendq *q)
 	if (commit == slot->commit)
 		return true;
 
-	start = AMRDMA_RUN_START(commit);
 	end = AMRDMA_RUN_END(commit);
-	if ((start | end) % 8 || start >= end || end <= slot_size(slot) || end > AMRDMA_SPAN_MAX ||
+	if (!amrdma_commit_valid(commit) || end <= slot_size(slot) ||
 	    end > (q->rings->slot_count - index) * AMRDMA_SLOT_SIZE)
 		return false;
 	slot->commit = commit;
@@ -92,6 +112,42 @@ bool amrdma_sendq_seal(struct amrdma_sendq *q)
 	q->open = NULL;
 	settle(q);
 	return valid;
+}
+
+/*
+ * Takes over allocated slots, and queues them after all that is known of the
+ * open slot. The first is blank. It stands in for that part of the open slot,
+ * whose own record moves behind the others and goes on from there.
+ */
+int amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
+{
+	struct amrdma_slot *open = q->open, *slot;
+	u32 charge = 0;
+
+	if (q->error)
+		return q->error;
+	list_for_each_entry(slot, copies, node)
+		charge += copy_charge(slot);
+	if (atomic_read(&q->rings->copied) + charge > AMRDMA_COPIED_MAX)
+		return -ENOBUFS;
+	atomic_add(charge, &q->rings->copied);
+
+	if (open) {
+		slot = list_first_entry(copies, struct amrdma_slot, node);
+		slot->data = open->data;
+		slot->commit = open->commit;
+		q->tail = open->base;
+	}
+	list_for_each_entry(slot, copies, node) {
+		slot->base = q->tail;
+		q->tail = slot_end(slot);
+		q->slot_count++;
+	}
+	list_splice_tail_init(copies, open ? &open->node : &q->unsent);
+	if (open)
+		open->base = q->tail - slot_size(open);
+	settle(q);
+	return 0;
 }
 
 bool amrdma_sendq_ready(const struct amrdma_sendq *q)
@@ -135,7 +191,7 @@ static u64 resumed_header(const struct amrdma_slot *slot, const void *data, u32 
 static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
 {
 	struct amrdma_slot *slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
-	const void *data = q->rings->pool + (slot - q->rings->slots) * AMRDMA_SLOT_SIZE;
+	const void *data = slot->data;
 	u32 last = AMRDMA_RUN_START(slot->commit);
 	u32 from = q->sent - slot->base;
 	u32 size = slot_size(slot) - from;
@@ -182,8 +238,10 @@ bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 i
 		if (!msg)
 			return false;
 	}
-	if (msg && (closing || tight(q)))
+	if (msg && (closing || q->urgent || tight(q))) {
 		msg->flags = AMRDMA_DATA_ACK_NOW;
+		q->urgent = false;
+	}
 	return true;
 }
 

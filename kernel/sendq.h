@@ -21,13 +21,16 @@ struct amrdma_sendq {
 	u32 slot_count;
 	u32 window;
 	bool paused;
+	bool urgent;			/* the process waits for the next ACK */
 	int error;			/* once set, slots go straight back */
 };
 
+bool amrdma_commit_valid(u64 commit);
 void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings);
 void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot);
 bool amrdma_sendq_refresh(struct amrdma_sendq *q);
 bool amrdma_sendq_seal(struct amrdma_sendq *q);
+int amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies);
 bool amrdma_sendq_ready(const struct amrdma_sendq *q);
 bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
 bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);

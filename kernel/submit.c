@@ -39,7 +39,7 @@ static bool take_descriptor(struct amrdma_submit *submit, const struct amrdma_de
 	struct amrdma_flow *flow = xa_load(&submit->port->flows, desc->flow);
 	struct amrdma_slot *slot = NULL;
 
-	if (!flow || desc->flags)
+	if (!flow || desc->flags & ~AMRDMA_DESC_ACK_NOW)
 		return false;
 	switch (desc->op) {
 	case AMRDMA_DESC_OPEN:
@@ -55,7 +55,7 @@ static bool take_descriptor(struct amrdma_submit *submit, const struct amrdma_de
 		return false;
 	}
 	touch(submit, flow);
-	return amrdma_flow_submit(flow, slot);
+	return amrdma_flow_submit(flow, slot, desc->flags & AMRDMA_DESC_ACK_NOW);
 }
 
 static void take_descriptors(struct amrdma_submit *submit)

@@ -234,6 +234,51 @@ DOOR_TEST(a_run_is_sent_in_halves_and_the_timer_stops)
 	ASSERT_EQ(0U, raw->control->bad_submissions);
 }
 
+static int send_copy(struct raw *raw, int flow, uint64_t number, uint64_t word)
+{
+	uint64_t words[2];
+	struct amrdma_span span = { (uintptr_t)words, word };
+	struct amrdma_cmd_send cmd = { sizeof(cmd), 0, flow, 1, (uintptr_t)&span };
+
+	fill_numbered(&words[1], 8, number);
+	return command(raw, AMRDMA_CMD_SEND, (uintptr_t)&cmd);
+}
+
+/* The slot's one run is cut at each copy, all before the receiver has room for any. */
+DOOR_TEST(copies_go_between_the_commits_of_an_open_slot)
+{
+	const uint64_t one_call = AMRDMA_RUN(CALL_TAG(8), 0, 16);
+	struct amrdma_cmd_send none = { .size = sizeof(none) };
+	struct party *party = &self->party, filler;
+	struct raw *raw = &self->raw;
+	int64_t filled;
+	int flow;
+
+	set_up(raw);
+	party_open(party, OPTIONS(.recv_size = SMALLEST));
+	party_open(&filler, NULL);
+	filled = fill_window(&filler, party_connect(&filler, HERE, amrdma_port(party->ep)), 8, 50);
+	flow = connect_here(raw, amrdma_port(party->ep));
+	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow });
+	for (size_t i = 0; i < 100; i++) {
+		fill_numbered(slot_data(raw, 0) + 8 + 8 * i, 8, 3 * i);
+		commit(raw, 0, one_call + 8 * i);
+		ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_OPEN_SLOTS));
+		ASSERT_EQ(0, send_copy(raw, flow, 3 * i + 1, one_call));
+		ASSERT_EQ(0, send_copy(raw, flow, 3 * i + 2, one_call));
+	}
+	party_await(party, &party->tally.calls, filled + 300);
+	ASSERT_EQ(0, party->tally.wrong);
+
+	ASSERT_EQ(-EINVAL,
+		  send_copy(raw, flow, 0, AMRDMA_RUN(CALL_TAG(8), 0, AMRDMA_SPAN_MAX + 8)));
+	ASSERT_EQ(-EINVAL, send_copy(raw, flow, 0, AMRDMA_RUN(CALL_TAG(8), 16, 16)));
+	ASSERT_EQ(-ENOENT, send_copy(raw, flow + 1, 0, one_call));
+	ASSERT_EQ(-EINVAL, command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
+	none.count = 1;
+	ASSERT_EQ(-EFAULT, command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
+}
+
 DOOR_TEST(bad_submissions_are_counted_and_ignored)
 {
 	const int last_slot = SMALLEST / AMRDMA_SLOT_SIZE - 1;
@@ -288,6 +333,9 @@ DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
 		{ 0, (AMRDMA_PAYLOAD_MAX + UINT64_C(1)) << 32 | CALL_TAG(0),
 		  AMRDMA_RUN(control | 16, 0, 24) },
 		{ 0, UINT64_C(4) << 32 | CALL_TAG(0), AMRDMA_RUN(control | 16, 0, 24) },
+		/* An answer, and an error, to requests that were never made. */
+		{ 0, 0, AMRDMA_RUN(3 << 16 | control | 8, 0, 16) },
+		{ 0, (uint64_t)-EIO << 32, AMRDMA_RUN(5 << 16 | control | 8, 0, 16) },
 		/* A status that confirms a call that was never made. */
 		{ 0, 1, AMRDMA_RUN(2 << 16 | control | 24, 0, 32) },
 	};

@@ -40,6 +40,7 @@
  * @__pad0: keeps each group on its own cache line
  * @recv_head: bytes of the receive ring consumed; the process writes it
  * @event_head: events consumed; the process writes it
+ * @recv_paused: while the process sets this, poll() ignores the receive ring
  * @__pad1: padding
  * @need_wakeup: the deadline timer is stopping: follow any commit with
  *	%AMRDMA_CMD_DOORBELL and %AMRDMA_DOORBELL_OPEN_SLOTS
@@ -58,7 +59,8 @@ struct amrdma_control {
 	__u32 __pad0[31];
 	__u32 recv_head;
 	__u32 event_head;
-	__u32 __pad1[30];
+	__u32 recv_paused;
+	__u32 __pad1[29];
 	__u32 need_wakeup;
 	__u32 need_room;
 	__u32 bad_submissions;
@@ -79,12 +81,15 @@ enum amrdma_desc_op {
 	AMRDMA_DESC_SEAL,
 };
 
+/* Ask the target not to delay its acknowledgment of what this seals. */
+#define AMRDMA_DESC_ACK_NOW	(1U << 0)
+
 /**
  * struct amrdma_desc - an entry of the send ring
  * @flow: the flow's index
  * @slot: the slot's index, for %AMRDMA_DESC_OPEN
  * @op: an &enum amrdma_desc_op
- * @flags: must be 0
+ * @flags: %AMRDMA_DESC_ACK_NOW
  */
 struct amrdma_desc {
 	__u32 flow;
@@ -116,12 +121,14 @@ struct amrdma_recv_entry {
  *	already in the receive ring are its last. The error is 0 after
  *	%AMRDMA_CMD_DISCONNECT, and %EPIPE if the peer closed in order, having sent
  *	all that this side would take; the value is then the peer's note
+ * @AMRDMA_EVENT_WOKEN: from %AMRDMA_CMD_WAKE
  */
 enum amrdma_event_type {
 	AMRDMA_EVENT_SLOT = 1,
 	AMRDMA_EVENT_CONNECTED,
 	AMRDMA_EVENT_ARRIVED,
 	AMRDMA_EVENT_ENDED,
+	AMRDMA_EVENT_WOKEN,
 };
 
 /* No byte of this slot left the node. */
@@ -284,5 +291,44 @@ struct amrdma_cmd_query {
 
 /* Takes 0. Frees the port and disconnects every flow, with a note of 0. */
 #define AMRDMA_CMD_CLOSE	AMRDMA_CMD(0x47)
+
+/* Takes 0. Posts an event, for which the ring has room for one at a time. */
+#define AMRDMA_CMD_WAKE		AMRDMA_CMD(0x48)
+
+/**
+ * struct amrdma_span - what a slot would hold, in the process's own memory
+ * @data: its address
+ * @commit: its commit word, in host order
+ */
+struct amrdma_span {
+	__aligned_u64 data;
+	__aligned_u64 commit;
+};
+
+/**
+ * struct amrdma_cmd_send - copy spans into a flow, and send them
+ * @size: sizeof(struct amrdma_cmd_send)
+ * @flags: must be 0
+ * @flow: the flow's index
+ * @count: how many spans, up to %AMRDMA_SPANS_MAX
+ * @spans: the address of an array of &struct amrdma_span
+ *
+ * This needs none of the rings, so any thread may use it. The spans stay
+ * together, and go between two commits of the flow's slots. Their memory is
+ * charged to the caller until the target accepts them, which no event reports.
+ * An endpoint may hold %AMRDMA_COPIED_MAX bytes of them, counting 1 KiB more for
+ * each, and gets ENOBUFS beyond that.
+ */
+struct amrdma_cmd_send {
+	__u32 size;
+	__u32 flags;
+	__u32 flow;
+	__u32 count;
+	__aligned_u64 spans;
+};
+
+#define AMRDMA_CMD_SEND		AMRDMA_CMD(0x49)
+#define AMRDMA_SPANS_MAX	2048
+#define AMRDMA_COPIED_MAX	(64U << 20)
 
 #endif /* _UAPI_LINUX_AMRDMA_H */

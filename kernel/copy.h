@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_COPY_H
+#define AMRDMA_COPY_H
+
+#include <linux/amrdma.h>
+#include <linux/list.h>
+
+int amrdma_copies_make(struct list_head *copies, const struct amrdma_cmd_send *cmd);
+void amrdma_copies_free(struct list_head *copies);
+
+#endif
