@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-TESTS ?= calls
+TESTS ?= calls jobs
 KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
@@ -9,17 +9,21 @@ WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wstrict-prototypes -Wm
 INCLUDES := -D_GNU_SOURCE -Ilib/include -Iinclude/uapi
 COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 # Programs find the library beside them, wherever build/ is.
-LINK_LIB := -Lbuild/lib -lamrdma -Wl,-rpath,'$$ORIGIN/../lib'
+LINK_LIB := -Lbuild/lib -lamrdma -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
 
 SONAME := libamrdma.so.0
 LIB := build/lib/libamrdma.so
 
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
+LIB_OBJECTS := $(call objects,lib/*.c lib/job/*.c)
+LIB_LIBS := -luring -pthread
+LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
+	-Wl,--version-script=lib/libamrdma.map
 EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/examples/*.c))
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out selftests/lib/%,$(wildcard selftests/*/*.c)))
 
-.PHONY: default all module selftests demo test test-debug bench lint clean
+.PHONY: default all module selftests demo test test-debug bench lint clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
@@ -32,10 +36,17 @@ build/obj/%.o: %.c Makefile
 
 build/obj/lib/%.o: INCLUDES += -fPIC -fno-semantic-interposition
 
-$(LIB): $(call objects,lib/*.c) lib/libamrdma.map
+# Only PMIx's headers are needed. "make PMIX=" builds without them.
+PMIX ?= $(shell pkg-config --variable=includedir pmix 2>/dev/null)
+build/obj/lib/job/pmix.o: INCLUDES += $(if $(PMIX),-DHAVE_PMIX -isystem $(PMIX))
+build/obj/lib/job/pmix.o: build/obj/pmix-choice
+build/obj/pmix-choice: FORCE
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
-		-Wl,--version-script=lib/libamrdma.map -o $(@D)/$(SONAME) $(filter %.o,$^) -luring
+	@echo '$(PMIX)' | cmp -s - $@ || echo '$(PMIX)' >$@
+
+$(LIB): $(LIB_OBJECTS) lib/libamrdma.map
+	@mkdir -p $(@D)
+	$(LINK_SHARED) -o $(@D)/$(SONAME) $(LIB_OBJECTS) $(LIB_LIBS)
 	ln -sf $(SONAME) $@
 
 build/bin/amrdma: $(call objects,tools/amrdma/*.c) $(LIB)
@@ -68,7 +79,17 @@ build/selftests/%: build/obj/selftests/%.o $(call objects,selftests/lib/*.c) $(L
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB) -luring -pthread
 
-selftests: all $(SELFTESTS)
+# A job that uses MPI beside amrdma.
+build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
+build/selftests/programs/tour: LINK_LIB += $(shell pkg-config --libs ompi-c)
+
+# The library as it is where PMIx is not installed.
+build/selftests/without-pmix/$(SONAME): lib/job/pmix.c $(LIB)
+	@mkdir -p $(@D)
+	$(COMPILE) -fPIC -c -o $(@D)/pmix.o $<
+	$(LINK_SHARED) -o $@ $(@D)/pmix.o $(filter-out %/pmix.o,$(LIB_OBJECTS)) $(LIB_LIBS)
+
+selftests: all $(SELFTESTS) build/selftests/without-pmix/$(SONAME)
 
 demo:
 	@tools/guest/run tools/bench/demo

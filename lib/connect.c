@@ -5,8 +5,8 @@
 #define ADDRESSES_MAX	4
 #define RETRY_MS	20
 
-static int start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
-		 struct amrdma_peer **peer)
+int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
+		      struct amrdma_peer **peer)
 {
 	int flow = amr_command(&ep->door, AMRDMA_CMD_CONNECT, (uintptr_t)cmd);
 
@@ -28,7 +28,7 @@ static int attempt(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *
 		   int64_t deadline, struct amrdma_peer **result)
 {
 	struct amrdma_peer *peer;
-	int err = start(ep, cmd, &peer);
+	int err = amr_connect_start(ep, cmd, &peer);
 
 	if (err)
 		return err;
@@ -97,7 +97,7 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 		return count;
 	if (options.flags == AMRDMA_ASYNC) {
 		cmd.addr = addrs[0];
-		return start(ep, &cmd, peer);
+		return amr_connect_start(ep, &cmd, peer);
 	}
 
 	deadline = amr_deadline(options.timeout_ms ?: -1);

@@ -6,97 +6,84 @@
  */
 #include "internal.h"
 
-static void reject_peer(struct amrdma_peer *peer)
+/* Runs a call that needs more than its handler: an answer, a worker or a refusal. */
+static int take_call(struct amrdma_endpoint *ep, struct amrdma_peer *peer, uint32_t type,
+		     const void *data, size_t size)
 {
-	amr_peer_fail(peer, -EPROTO);
-	amr_peer_leave(peer);
+	struct amrdma_call call = { .peer = peer, .wants_answer = tag_kind(type) == KIND_REQUEST };
+	int err;
+
+	if (call.wants_answer)
+		call.number = peer->next_request++;
+	peer->consumed++;
+	err = amr_run_call(ep, &call, tag_id(type), data, size);
+	if (err && !call.wants_answer)
+		amr_status_refuse(peer, tag_id(type), 1,
+				  err == -ENOSYS ? REFUSED_NO_HANDLER : REFUSED_NO_MEMORY);
+	return !err;
 }
 
-static const struct handler *find_handler(const struct amrdma_endpoint *ep, uint32_t id)
+/* @data is NULL if there was no memory to put it together. */
+static int take_answer(struct amrdma_peer *peer, const void *data, size_t size)
 {
-	return id < ep->handler_count && ep->handlers[id].fn ? &ep->handlers[id] : NULL;
+	struct requests *requests = &peer->requests;
+	uint32_t number = requests->aside_follows ? requests->aside_number :
+						    requests->next_answer++;
+
+	requests->aside_follows = false;
+	return amr_request_answered(peer, number, data ? 0 : -ENOMEM, data, size) ? 0 : -EPROTO;
 }
 
-/* Keeps the largest buffer, so that a stream of large calls allocates once. */
-void amr_assembly_drop(struct amrdma_endpoint *ep, struct assembly *assembly)
+static int take_answer_to(struct amrdma_peer *peer, const void *data, size_t size, bool aside)
 {
-	if (assembly->room > ep->spare.room) {
-		free(ep->spare.data);
-		ep->spare = *assembly;
+	struct requests *requests = &peer->requests;
+	const struct answer_to *to = data;
+	uint32_t number;
+	int error;
+
+	if (size < sizeof(*to) || requests->aside_follows)
+		return -EPROTO;
+	number = le32toh(to->number);
+	error = (int)le32toh(to->error);
+	if (aside) {
+		requests->aside_number = number;
+		requests->aside_follows = !error;
 	} else {
-		free(assembly->data);
+		requests->next_answer = error ? number + 1 : number;
 	}
-	memset(assembly, 0, sizeof(*assembly));
+	if (error > 0 || (error && !amr_request_answered(peer, number, error, NULL, 0)))
+		return -EPROTO;
+	return 0;
 }
 
-static void assembly_start(struct amrdma_endpoint *ep, struct assembly *assembly, uint32_t type,
-			   uint32_t size)
-{
-	amr_assembly_drop(ep, assembly);
-	if (ep->spare.room >= size) {
-		*assembly = ep->spare;
-		memset(&ep->spare, 0, sizeof(ep->spare));
-	} else {
-		assembly->data = malloc(size);
-		assembly->room = assembly->data ? size : 0;
-	}
-	assembly->type = type;
-	assembly->size = size;
-	assembly->filled = 0;
-}
-
-/* Returns how many handlers ran. */
-static int run_assembled(struct amrdma_endpoint *ep, struct amrdma_peer *peer)
-{
-	struct assembly *assembly = &peer->assembly;
-	uint32_t id = tag_id(assembly->type);
-	const struct handler *handler = find_handler(ep, id);
-	bool runs = handler && assembly->data;
-
-	if (runs) {
-		peer->consumed++;
-		handler->fn(&ep->cursor.call, assembly->data, assembly->size, handler->arg);
-	} else {
-		amr_status_refuse(peer, id, 1, handler ? REFUSED_NO_MEMORY : REFUSED_NO_HANDLER);
-	}
-	amr_assembly_drop(ep, assembly);
-	return runs;
-}
-
-/* Returns how many handlers ran, or -EPROTO. */
 static int take_fragment(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const char *data,
 			 uint32_t size)
 {
-	const struct fragment *header = (const struct fragment *)data;
-	struct assembly *assembly = &peer->assembly;
-	uint32_t type, total;
+	struct assembly *assembly = peer->requests.aside_follows ? &peer->aside_assembly :
+								   &peer->assembly;
+	int ret = amr_assembly_add(ep, assembly, data, size);
 
-	if (size <= sizeof(*header))
-		return -EPROTO;
-	size -= sizeof(*header);
-	type = le32toh(header->type);
-	total = le32toh(header->total);
-	if (total > AMRDMA_PAYLOAD_MAX || tag_kind(type) != KIND_CALL)
-		return -EPROTO;
-	if (total)
-		assembly_start(ep, assembly, type, total);
-	if (type != assembly->type || size > assembly->size - assembly->filled)
-		return -EPROTO;
-
-	if (assembly->data)
-		memcpy(assembly->data + assembly->filled, header + 1, size);
-	assembly->filled += size;
-	return assembly->filled == assembly->size ? run_assembled(ep, peer) : 0;
+	if (ret <= 0)
+		return ret;
+	if (assembly->type == record_type(KIND_CONTROL, CONTROL_ANSWER))
+		ret = take_answer(peer, assembly->data, assembly->size);
+	else if (tag_kind(assembly->type) == KIND_CALL || tag_kind(assembly->type) == KIND_REQUEST)
+		ret = take_call(ep, peer, assembly->type, assembly->data, assembly->size);
+	else
+		ret = -EPROTO;
+	amr_assembly_drop(ep, assembly);
+	return ret;
 }
 
-static int take_control(struct amrdma_endpoint *ep, struct amrdma_peer *peer)
+static int take_control(struct amrdma_endpoint *ep, struct amrdma_peer *peer, uint32_t id,
+			const char *data, uint32_t size)
 {
-	struct cursor *cursor = &ep->cursor;
-	uint32_t size = tag_size(cursor->tag);
-	const char *data = cursor->pos;
-
-	cursor->pos += record_stride(size);
-	switch (tag_id(cursor->tag)) {
+	switch (id) {
+	case CONTROL_ANSWER:
+		return take_answer(peer, data, size);
+	case CONTROL_ANSWER_TO:
+	case CONTROL_ASIDE:
+		return take_answer_to(peer, data, size, id == CONTROL_ASIDE);
 	case CONTROL_FRAGMENT:
 		return take_fragment(ep, peer, data, size);
 	case CONTROL_SYNC:
@@ -109,10 +96,75 @@ static int take_control(struct amrdma_endpoint *ep, struct amrdma_peer *peer)
 	}
 }
 
-static int take_calls(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned int budget)
+/* Takes the run's records one by one. Returns how many handlers ran, or -EPROTO. */
+static int take_records(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned int budget)
 {
 	struct cursor *cursor = &ep->cursor;
-	const struct handler *found = find_handler(ep, tag_id(cursor->tag));
+	uint32_t tag = cursor->tag, size = tag_size(tag);
+	unsigned int ran = 0;
+
+	cursor->stop = cursor->run_end;
+	do {
+		const char *data = cursor->pos;
+		int ret;
+
+		cursor->pos += record_stride(size);
+		if (tag_kind(tag) == KIND_CONTROL)
+			ret = take_control(ep, peer, tag_id(tag), data, size);
+		else
+			ret = take_call(ep, peer, tag, data, size);
+		if (ret < 0)
+			return ret;
+		ran += ret;
+	} while ((uintptr_t)cursor->pos < (uintptr_t)cursor->stop && ran < budget);
+	return (int)ran;
+}
+
+/* Stores what it can in one go, and leaves the first answer that needs more to the long way. */
+static int take_answers(struct amrdma_endpoint *ep, struct amrdma_peer *peer)
+{
+	struct cursor *cursor = &ep->cursor;
+	uint32_t size = tag_size(cursor->tag), stride = record_stride(size);
+	uint32_t count = (cursor->run_end - cursor->pos) / stride;
+	uint32_t stored = amr_requests_store_run(peer, cursor->pos, size, count);
+	const char *data = cursor->pos;
+
+	cursor->pos += (size_t)(stored ?: 1) * stride;
+	return stored ? 0 : take_answer(peer, data, size);
+}
+
+static int take_requests(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned int budget)
+{
+	struct cursor *cursor = &ep->cursor;
+	const struct handler *found = amr_find_handler(ep, tag_id(cursor->tag));
+	struct amrdma_call call = { .peer = peer, .wants_answer = true };
+	uint32_t size = tag_size(cursor->tag);
+	struct handler handler;
+	unsigned int ran = 0;
+
+	if (!found || found->on_worker)
+		return take_records(ep, peer, budget);
+	handler = *found;
+	cursor->stop = cursor->run_end;
+	do {
+		const char *data = cursor->pos;
+
+		cursor->pos += record_stride(size);
+		call.number = peer->next_request++;
+		call.answered = false;
+		peer->consumed++;
+		handler.fn(&call, data, size, handler.arg);
+		if (!call.answered && ep->control)
+			amr_answer(&call, 0, NULL, 0);
+	} while (++ran < budget && (uintptr_t)cursor->pos < (uintptr_t)cursor->stop);
+	return (int)ran;
+}
+
+static int take_plain_calls(struct amrdma_endpoint *ep, struct amrdma_peer *peer,
+			    unsigned int budget)
+{
+	struct cursor *cursor = &ep->cursor;
+	const struct handler *found = amr_find_handler(ep, tag_id(cursor->tag));
 	size_t size = tag_size(cursor->tag);
 	size_t stride = record_stride(size);
 	size_t left = cursor->run_end - cursor->pos;
@@ -122,9 +174,12 @@ static int take_calls(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsi
 
 	if (!found) {
 		cursor->pos = cursor->run_end;
+		peer->consumed += left / stride;
 		amr_status_refuse(peer, tag_id(cursor->tag), left / stride, REFUSED_NO_HANDLER);
 		return 0;
 	}
+	if (found->on_worker)
+		return take_records(ep, peer, budget);
 	handler = *found;
 	cursor->stop = pos + (left < (uint64_t)budget * stride ? left : budget * stride);
 	do {
@@ -163,9 +218,13 @@ static int step(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned i
 		return -EPROTO;
 	switch (tag_kind(cursor->tag)) {
 	case KIND_CALL:
-		return take_calls(ep, peer, budget);
+		return take_plain_calls(ep, peer, budget);
+	case KIND_REQUEST:
+		return take_requests(ep, peer, budget);
 	case KIND_CONTROL:
-		return take_control(ep, peer);
+		if (tag_id(cursor->tag) == CONTROL_ANSWER)
+			return take_answers(ep, peer);
+		return take_records(ep, peer, budget);
 	default:
 		return -EPROTO;
 	}
@@ -200,7 +259,7 @@ unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned in
 	struct cursor *cursor = &ep->cursor;
 	unsigned int ran = 0;
 
-	while (cursor->head != tail && ran < budget) {
+	while (cursor->head != tail && ran < budget && !ep->control->recv_paused) {
 		struct amrdma_peer *peer;
 		int ret;
 
@@ -211,44 +270,11 @@ unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned in
 		if (!ep->control)
 			break;
 		if (ret < 0)
-			reject_peer(peer);
+			amr_peer_reject(peer, ret);
 		else
 			ran += ret;
 		if (peer->leaving || cursor->pos == cursor->entry_end)
 			finish_entry(ep);
 	}
 	return ran;
-}
-
-struct amrdma_peer *amrdma_caller(const struct amrdma_call *call)
-{
-	return call ? call->peer : NULL;
-}
-
-int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
-		    void *arg)
-{
-	int err = amr_check_endpoint(ep);
-
-	if (err)
-		return err;
-	if (id > AMRDMA_ID_MAX)
-		return -EINVAL;
-	if (handler && find_handler(ep, id))
-		return -EEXIST;
-	if (id >= ep->handler_count) {
-		unsigned int count = (id | 63) + 1;
-		struct handler *handlers = realloc(ep->handlers, count * sizeof(*handlers));
-
-		if (!handlers)
-			return -ENOMEM;
-		memset(handlers + ep->handler_count, 0,
-		       (count - ep->handler_count) * sizeof(*handlers));
-		ep->handlers = handlers;
-		ep->handler_count = count;
-	}
-	ep->handlers[id] = (struct handler) { handler, arg };
-	/* The run in progress may be this ID's. */
-	ep->cursor.stop = NULL;
-	return 0;
 }

@@ -4,6 +4,8 @@
 
 #include "internal.h"
 
+#define WORKERS_MAX	1024
+
 static int read_options(struct amrdma_options *options, const struct amrdma_options *user)
 {
 	int err = amr_copy_options(options, sizeof(*options), user, sizeof(*options));
@@ -13,7 +15,8 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	if (options->flags & ~(AMRDMA_NONBLOCK | AMRDMA_IOCTL))
 		return -EOPNOTSUPP;
 	if (options->pool_size > AMRDMA_POOL_MAX || options->recv_size > AMRDMA_RECV_MAX ||
-	    options->max_peers > AMRDMA_FLOWS_MAX)
+	    options->max_peers > AMRDMA_FLOWS_MAX || options->max_results > REQUESTS_MAX ||
+	    options->workers > WORKERS_MAX)
 		return -EINVAL;
 	options->pool_size = options->pool_size ?: 2 << 20;
 	options->recv_size = options->recv_size ?: 1 << 20;
@@ -22,6 +25,8 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	options->deadline_us = options->deadline_us ?: 1000;
 	options->spin_us = options->spin_us ?: 50;
 	options->close_timeout_ms = options->close_timeout_ms ?: 5000;
+	options->max_results = options->max_results ?: 16384;
+	options->workers = options->workers ?: 4;
 	return 0;
 }
 
@@ -35,11 +40,13 @@ static void destroy(struct amrdma_endpoint *ep)
 	for (unsigned int i = 0; i < ep->peer_end; i++) {
 		struct amrdma_peer *peer = &ep->peers[i];
 
-		if (peer->ep) {
-			amr_queue_drop(peer);
-			free(peer->assembly.data);
-		}
+		free(peer->assembly.data);
+		free(peer->aside_assembly.data);
+		free(peer->requests.buckets);
 	}
+	amr_requests_destroy(ep);
+	if (ep->shared)
+		amr_shared_put(ep->shared);
 	free(ep->spare.data);
 	free(ep->handlers);
 	amr_pool_destroy(&ep->pool);
@@ -82,7 +89,8 @@ static int set_up(struct amrdma_endpoint *ep)
 	ep->cursor.mask = setup.recv_size - 1;
 	list_init(&ep->blocked);
 	list_init(&ep->news);
-	return amr_pool_init(&ep->pool, map, &setup);
+	ep->shared = amr_shared_create(ep);
+	return ep->shared ? amr_pool_init(&ep->pool, map, &setup) : -ENOMEM;
 }
 
 int amrdma_open(const struct amrdma_options *user_options, struct amrdma_endpoint **result)
@@ -117,7 +125,8 @@ static bool drained(const void *arg)
 {
 	const struct amrdma_endpoint *ep = arg;
 
-	return ep->pool.free == ep->pool.count && list_empty(&ep->blocked) && !ep->failing;
+	return ep->pool.free == ep->pool.count && list_empty(&ep->blocked) && !ep->failing &&
+	       !ep->tasks && !ep->mail_due;
 }
 
 /* Returns the first failure of calls that the user has not heard of. */
@@ -140,33 +149,58 @@ static int disconnect_all(struct amrdma_endpoint *ep)
 	return err;
 }
 
-int amrdma_close(struct amrdma_endpoint *ep)
+/* Nothing can be sent any more, but the callbacks still hear what became of their calls. */
+static void cancel_requests(struct amrdma_endpoint *ep)
 {
-	int err;
+	ep->in_handler = true;
+	for (unsigned int i = 0; i < ep->peer_end; i++) {
+		if (ep->peers[i].ep) {
+			ep->peers[i].leaving = true;
+			ep->peers[i].pins++;
+			amr_update_limit(&ep->peers[i]);
+		}
+	}
+	for (unsigned int i = 0; i < ep->peer_end; i++) {
+		struct amrdma_error error = { .error = -ECANCELED };
 
-	if (!ep)
-		return 0;
-	err = amr_check_endpoint(ep);
+		if (ep->peers[i].ep)
+			amr_requests_fail(&ep->peers[i], &error, UINT64_MAX, UINT64_MAX);
+	}
+}
+
+int amr_close(struct amrdma_endpoint *ep)
+{
+	int err = amrdma_service_stop(ep) ?: amr_check_may_dispatch(ep);
+
 	if (err)
 		return err;
-	if (ep->in_handler)
-		return -EDEADLK;
-
 	/* Or a sender that goes on whenever it has room would keep this waiting. */
 	ep->options.on_room = NULL;
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
-		if (ep->peers[i].ep)
-			amr_reservation_end(&ep->peers[i]);
-	}
-	amr_queue_pump_all(ep);
+	amr_reservations_end(ep);
 	amr_await(ep, drained, ep, amr_deadline(ep->options.close_timeout_ms));
 	if (!ep->control)
 		return -EBADF;
+	/* A worker may be waiting for one of them. */
+	if (ep->tasks)
+		cancel_requests(ep);
+	amr_workers_stop(ep);
 
 	err = disconnect_all(ep);
 	amr_command(&ep->door, AMRDMA_CMD_CLOSE, 0);
+	cancel_requests(ep);
+	if (ep->control)
+		amr_shared_close(ep);
+	if (!ep->control)
+		return -EBADF;
 	destroy(ep);
 	return err;
+}
+
+int amrdma_close(struct amrdma_endpoint *ep)
+{
+	if (!ep)
+		return 0;
+	return ep->member ? -EINVAL : amr_close(ep);
 }
 
 int amrdma_port(const struct amrdma_endpoint *ep)

@@ -45,7 +45,7 @@ static const char *const messages[] = {
 	[EDEADLK] =
 		"a handler or callback may not poll, wait, sync, close or wait to connect; do it after returning",
 	[EBUSY] =
-		"the peer has a reservation; commit or unreserve it first",
+		"still in use: end the reservation, or let the completion or quiesce finish, first",
 	[EEXIST] =
 		"this ID already has a handler; register NULL for it first",
 	[EPIPE] =
@@ -53,7 +53,7 @@ static const char *const messages[] = {
 	[ECONNRESET] =
 		"the peer's process ended without closing, so unconfirmed calls may or may not have run; connect again",
 	[ECONNABORTED] =
-		"the peer gave up with calls unsent, so unconfirmed calls may or may not have run; connect again",
+		"the peer closed with calls or answers unsent, so unconfirmed calls may or may not have run; connect again",
 	[ENOLINK] =
 		"the link to the peer's node was lost, so unconfirmed calls may or may not have run; check the node, then connect again",
 	[ENOTCONN] =
@@ -68,6 +68,24 @@ static const char *const messages[] = {
 		"an argument or option is out of range; check it, and each struct's size field, against amrdma.h",
 	[EOPNOTSUPP] =
 		"a flag is unknown or does not apply here; check it against amrdma.h",
+	[EOVERFLOW] =
+		"the answer is longer than the room given for it, and was not stored; give more room",
+	[ECANCELED] =
+		"the call was cancelled, or its peer disconnected; it may or may not have run",
+	[ECOMM] =
+		"the peer was lost before the call left, so it did not run; connect again",
+	[EINPROGRESS] =
+		"the completion has not reached zero yet",
+	[EALREADY] =
+		"this has been done already: a call takes one answer, and an endpoint one service thread",
+	[EBADE] =
+		"the ranks disagree: each must start the same collectives in the same order, and join with the same sizes",
+	[ENOTSOCK] =
+		"this endpoint is not part of a job; get one from amrdma_job_endpoint()",
+	[ENOMSG] =
+		"the job's environment is incomplete; set all of AMRDMA_RANK, AMRDMA_SIZE, AMRDMA_ROOT and AMRDMA_KEY, with the rank below the size",
+	[ELIBACC] =
+		"a PMIx launcher started this, but PMIx failed or is not built in; install libpmix-dev and rebuild, or use the AMRDMA_* variables",
 	[E2BIG] =
 		"an option is newer than this library or module; upgrade them",
 };
@@ -76,6 +94,8 @@ const char *amrdma_strerror(int error)
 {
 	unsigned int number = error < 0 ? -(unsigned int)error : (unsigned int)error;
 
+	if (number == EOWNERDEAD)
+		return amr_failure_text();
 	if (number < sizeof(messages) / sizeof(messages[0]) && messages[number])
 		return messages[number];
 	return strerrordesc_np((int)number) ?: "unknown error";

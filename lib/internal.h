@@ -1,18 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* The library's state, and the functions that its files share. */
+/* The functions that the library's files share. */
 #ifndef AMR_INTERNAL_H
 #define AMR_INTERNAL_H
 
-#include <amrdma.h>
 #include <endian.h>
 #include <errno.h>
-#include <liburing.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "list.h"
-#include "record.h"
+#include "shared.h"
+#include "state.h"
 
 #define likely(x)	__builtin_expect(!!(x), 1)
 #define unlikely(x)	__builtin_expect(!!(x), 0)
@@ -21,176 +20,8 @@
 #define store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
 
 #define NO_DEADLINE	INT64_MAX
-
-enum item_owner {
-	ITEM_HEAP,		/* the queue frees it */
-	ITEM_BORROWED,		/* a waiting sender's, or the peer's status */
-};
-
-/* A record on its way into slots. */
-struct item {
-	struct list node;
-	const char *data;	/* what is still to be packed */
-	uint32_t type;
-	uint32_t size;
-	uint32_t packed;
-	uint32_t charge;	/* against queue_size */
-	enum item_owner owner;
-	bool flush;
-	int error;		/* why a borrowed item left the queue unsent */
-};
-
-struct slot {
-	struct amrdma_peer *peer;
-	uint64_t calls;		/* the peer's count when the slot was sealed */
-	uint32_t span;
-};
-
-struct reservation {
-	char *data;		/* NULL if there is none */
-	uint32_t type;
-	uint32_t size;
-	bool in_place;
-	/* Not freed yet, since the user may still write to it. */
-	struct slot *returned_slot;
-};
-
-struct assembly {
-	char *data;		/* NULL if there was no memory for it */
-	size_t room;
-	uint32_t type;
-	uint32_t size;
-	uint32_t filled;
-};
-
-/* All zero when unused, and in a child of fork(). */
-struct amrdma_peer {
-	/* The open slot. A limit of 0 sends amrdma_call() down its slow path. */
-	uint64_t commit;
-	uint32_t limit;
-	uint32_t capacity;
-	char *data;
-	__le64 *commit_word;
-	const uint32_t *need_wakeup;
-	uint64_t calls;		/* wholly packed */
-
-	struct amrdma_endpoint *ep;
-	struct slot *slot;
-	uint32_t held;		/* slots */
-	bool streaming;
-	struct list open_node;
-	struct reservation reservation;
-
-	struct list queue;
-	struct list blocked_node;
-	size_t queued_bytes;
-	uint64_t queued_calls;
-	bool wants_room;
-
-	/* What became of the calls: confirmed, accepted <= maybe_sent <= calls. */
-	uint64_t confirmed;
-	uint64_t accepted;
-	uint64_t maybe_sent;
-	uint64_t dropped;	/* from the queue */
-	uint64_t refused_there;
-	int sync_error;
-	int unreported;		/* for amrdma_close(), if there is no error callback */
-
-	uint64_t consumed;
-	uint64_t refused_here;
-	struct assembly assembly;
-	struct status status;
-	struct item status_item;
-
-	struct list news_node;
-	int error;		/* what sends get */
-	int end_error;
-	uint64_t end_note;
-	uint32_t end_position;	/* in the receive ring, past its last entry */
-	unsigned int pins;	/* library calls that are using it */
-	bool connected;
-	bool kept;
-	bool awaited;		/* amrdma_connect() itself reports a failure to open */
-	bool arrival_due;
-	bool room_due;
-	bool leaving;		/* this side is ending it, and ignores its calls */
-	bool disconnected;
-	bool ended;
-	bool announced;
-	void *user_data;
-};
-
-struct amrdma_call {
-	struct amrdma_peer *peer;
-};
-
-struct handler {
-	amrdma_handler_fn fn;
-	void *arg;
-};
-
-struct door {
-	int fd;
-	bool has_uring;
-	struct io_uring uring;
-};
-
-struct pool {
-	char *data;
-	__le64 *commits;
-	struct slot *slots;
-	uint8_t *free_map;
-	uint32_t count;
-	uint32_t free;
-	struct amrdma_desc *descs;
-	uint32_t desc_mask;
-	uint32_t tail;
-	uint32_t rung_tail;
-	uint32_t unrung_bytes;
-	uint32_t batch_bytes;
-	struct list open;	/* peers with an open slot */
-};
-
-/* Where dispatch has got to; it may stop in the middle of a run. */
-struct cursor {
-	const char *ring;
-	uint32_t mask;
-	uint32_t head;
-	const char *entry;	/* NULL between entries */
-	const char *entry_end;
-	const char *pos;
-	const char *run_end;
-	const char *stop;	/* cleared to end the run's loop after this handler */
-	uint32_t tag;
-	struct amrdma_call call;
-};
-
-/* In MADV_WIPEONFORK memory with its peers: a child of fork() sees no control. */
-struct amrdma_endpoint {
-	struct amrdma_control *control;
-	size_t map_size;
-	struct amrdma_options options;
-	struct door door;
-	struct pool pool;
-	struct cursor cursor;
-
-	const struct amrdma_event *events;
-	uint32_t event_mask;
-	uint32_t event_next;
-
-	struct handler *handlers;
-	unsigned int handler_count;
-	struct assembly spare;
-	bool in_handler;
-	bool had_news;
-	int unreported;
-
-	struct list blocked;	/* peers with a queue, or that want room */
-	struct list news;	/* peers that need amr_peers_tend() */
-	unsigned int failing;	/* peers that have failed and are not yet announced */
-	unsigned int peer_end;
-	struct amrdma_peer peers[];
-};
+/* Beside the public flags of a call: the library's own record, which is never refused. */
+#define CALL_FORCED	(1U << 31)
 
 static inline int amr_check_endpoint(const struct amrdma_endpoint *ep)
 {
@@ -233,7 +64,7 @@ int amr_flush_all(struct amrdma_endpoint *ep);
 
 /* pack.c */
 bool amr_pack(struct amrdma_peer *peer, struct item *item);
-void amr_packed(struct amrdma_peer *peer, bool flush);
+void amr_packed(struct amrdma_peer *peer, const struct item *item);
 
 /* queue.c */
 bool amr_queue_admits(struct amrdma_peer *peer, size_t size);
@@ -251,9 +82,70 @@ int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_op
 		     const struct amrdma_endpoint *ep);
 int amr_ready_to_send(struct amrdma_peer *peer);
 int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadline);
+int amr_send(struct amrdma_peer *peer, struct item *item,
+	     const struct amrdma_call_options *options);
+int amr_send_call(struct amrdma_peer *peer, struct item *item,
+		  const struct amrdma_call_options *options);
+int amr_send_forced(struct amrdma_peer *peer, uint32_t type, const void *data, size_t size);
+
+/* request.c */
+bool amr_wants_request(const struct amrdma_call_options *options);
+bool amr_requests_full(const struct amrdma_peer *peer);
+int amr_request_make(struct amrdma_peer *peer, struct item *item,
+		     const struct amrdma_call_options *options);
+void amr_request_packed(struct amrdma_peer *peer, struct request *request);
+void amr_request_withdraw(struct amrdma_peer *peer, struct request *request);
+void amr_request_cancel(struct amrdma_endpoint *ep, struct request *request);
+bool amr_request_answered(struct amrdma_peer *peer, uint32_t number, int error, const void *data,
+			  size_t size);
+uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
+				uint32_t count);
+void amr_requests_accepted(struct amrdma_peer *peer);
+void amr_requests_fail(struct amrdma_peer *peer, struct amrdma_error *error, uint64_t known,
+		       uint64_t maybe);
+void amr_requests_destroy(struct amrdma_endpoint *ep);
+
+/* answer.c */
+int amr_answer(struct amrdma_call *call, int error, const void *data, size_t size);
+int amr_answer_in_flow(struct amrdma_peer *peer, uint32_t number, int error, const void *data,
+		       size_t size);
+void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call_place place);
+
+/* aside.c */
+int amr_answer_aside(const struct amrdma_call *call, int error, const void *data, size_t size);
+
+/* handler.c */
+const struct handler *amr_find_handler(const struct amrdma_endpoint *ep, uint32_t id);
+int amr_run_call(struct amrdma_endpoint *ep, struct amrdma_call *call, uint32_t id,
+		 const void *data, size_t size);
+
+/* worker.c */
+int amr_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
+int amr_workers_start(struct amrdma_endpoint *ep);
+int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
+		      const struct handler *handler, const void *data, size_t size);
+void amr_workers_stop(struct amrdma_endpoint *ep);
+
+/* endpoint.c */
+int amr_close(struct amrdma_endpoint *ep);
+
+/* connect.c */
+int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
+		      struct amrdma_peer **peer);
+
+/* member.c: called only for an endpoint of a job. */
+const struct handler *amr_member_handler(uint32_t id);
+void amr_member_pass_begins(struct amrdma_endpoint *ep);
+void amr_member_tend(struct amrdma_endpoint *ep);
+void amr_member_peer_ended(struct amrdma_peer *peer);
+int amr_member_error(const struct amrdma_endpoint *ep);
+
+/* failure.c */
+const char *amr_failure_text(void);
 
 /* reserve.c */
 void amr_reservation_end(struct amrdma_peer *peer);
+void amr_reservations_end(struct amrdma_endpoint *ep);
 
 /* status.c */
 void amr_status_send(struct amrdma_peer *peer);
@@ -262,12 +154,17 @@ bool amr_status_receive(struct amrdma_peer *peer, const void *data, size_t size)
 
 /* dispatch.c */
 unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned int budget);
+
+/* assembly.c */
+int amr_assembly_add(struct amrdma_endpoint *ep, struct assembly *assembly, const char *data,
+		     uint32_t size);
 void amr_assembly_drop(struct amrdma_endpoint *ep, struct assembly *assembly);
 
 /* peer.c */
 struct amrdma_peer *amr_peer_create(struct amrdma_endpoint *ep, uint32_t flow);
 void amr_peer_event(struct amrdma_endpoint *ep, const struct amrdma_event *event);
 void amr_peer_fail(struct amrdma_peer *peer, int error);
+void amr_peer_reject(struct amrdma_peer *peer, int error);
 void amr_peer_leave(struct amrdma_peer *peer);
 void amr_peer_disconnect_now(struct amrdma_peer *peer);
 void amr_peer_has_news(struct amrdma_peer *peer);
@@ -279,9 +176,17 @@ void amr_report(const struct amrdma_error *error);
 /* progress.c */
 int64_t amr_deadline(int timeout_ms);
 bool amr_expired(int64_t deadline);
+int amr_ms_until(int64_t deadline);
+int amr_check_may_dispatch(const struct amrdma_endpoint *ep);
 void amr_reap(struct amrdma_endpoint *ep);
 int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	      int64_t deadline);
+
+/* 0, or -EOWNERDEAD once the endpoint's job has lost a rank. */
+static inline int amr_job_error(const struct amrdma_endpoint *ep)
+{
+	return ep->member ? amr_member_error(ep) : 0;
+}
 
 /* Lets amrdma_call() into the open slot, unless something must go first. */
 static inline void amr_update_limit(struct amrdma_peer *peer)

@@ -7,13 +7,7 @@
 
 static void pack_whole(struct amrdma_peer *peer, struct item *item)
 {
-	uint32_t tag = item->type | item->size;
-	char *place = record_place(peer, tag);
-
-	record_pad(place, item->size);
-	if (item->size)
-		memcpy(place, item->data, item->size);
-	record_commit(peer, tag);
+	record_write(peer, item->type, item->data, item->size);
 	item->packed = item->size;
 }
 
@@ -39,10 +33,14 @@ static void pack_fragment(struct amrdma_peer *peer, struct item *item)
 	item->packed += size;
 }
 
-/* Sees to it that what was just committed leaves, now or by the deadline. */
-void amr_packed(struct amrdma_peer *peer, bool flush)
+/* Counts an item that is wholly committed, and sees to it that it leaves. */
+void amr_packed(struct amrdma_peer *peer, const struct item *item)
 {
-	if (flush)
+	if (tag_kind(item->type) != KIND_CONTROL)
+		peer->calls++;
+	if (item->request)
+		amr_request_packed(peer, item->request);
+	if (item->flush)
 		amr_flush(peer);
 	else if (timer_stopped(peer))
 		amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
@@ -64,8 +62,6 @@ bool amr_pack(struct amrdma_peer *peer, struct item *item)
 			return false;
 		pack_fragment(peer, item);
 	}
-	if (tag_kind(item->type) != KIND_CONTROL)
-		peer->calls++;
-	amr_packed(peer, item->flush);
+	amr_packed(peer, item);
 	return true;
 }

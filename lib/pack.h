@@ -47,6 +47,27 @@ static inline void record_commit(struct amrdma_peer *peer, uint32_t tag)
 	store_release(peer->commit_word, htole64(commit));
 }
 
+static inline void record_write(struct amrdma_peer *peer, uint32_t type, const void *data,
+				size_t size)
+{
+	uint32_t tag = type | (uint32_t)size;
+	char *place = record_place(peer, tag);
+
+	if (size % 8 || !size)
+		record_pad(place, size);
+	if (size == 8)
+		memcpy(place, data, 8);
+	else if (size)
+		memcpy(place, data, size);
+	record_commit(peer, tag);
+}
+
+/* Whether a record of up to RECORD_MAX bytes may go straight into the open slot. */
+static inline bool record_fits(const struct amrdma_peer *peer, size_t size)
+{
+	return AMRDMA_RUN_END(peer->commit) + record_need(size) <= peer->limit;
+}
+
 /* Call after committing. The kernel's last look makes up for the missing fence. */
 static inline bool timer_stopped(const struct amrdma_peer *peer)
 {

@@ -11,6 +11,7 @@ struct amrdma_peer *amr_peer_create(struct amrdma_endpoint *ep, uint32_t flow)
 	struct amrdma_peer *peer = &ep->peers[flow];
 
 	peer->ep = ep;
+	store_release(&peer->serial, ++ep->last_serial);
 	peer->need_wakeup = &ep->control->need_wakeup;
 	list_init(&peer->open_node);
 	list_init(&peer->queue);
@@ -60,7 +61,7 @@ void amr_peer_event(struct amrdma_endpoint *ep, const struct amrdma_event *event
 		peer->end_position = load_acquire(&ep->control->recv_tail);
 		amr_peer_fail(peer, peer->end_error ?: -EPIPE);
 		/* It may have begun to close, and then been cut short. */
-		if (peer->end_error && peer->error != -EPROTO)
+		if (peer->end_error && !peer->rejected)
 			peer->error = peer->end_error;
 		amr_peer_has_news(peer);
 		break;
@@ -80,7 +81,7 @@ void amr_peer_disconnect_now(struct amrdma_peer *peer)
 
 	if (peer->disconnected || peer->ended)
 		return;
-	if (!list_empty(&peer->queue) || peer->error == -EPROTO)
+	if (!list_empty(&peer->queue) || peer->rejected)
 		cmd.flags = AMRDMA_DISCONNECT_CUT;
 	amr_queue_drop(peer);
 	amr_flush(peer);
@@ -98,9 +99,18 @@ void amr_peer_leave(struct amrdma_peer *peer)
 	if (peer->ep->in_handler && cursor->entry && cursor->call.peer == peer) {
 		cursor->stop = NULL;
 		amr_peer_has_news(peer);
-	} else if (amr_queue_pump(peer)) {
+	} else if (amr_queue_pump(peer) && !peer->working) {
 		amr_peer_disconnect_now(peer);
 	}
+}
+
+/* Cuts the flow short, for a fault that this side found. */
+void amr_peer_reject(struct amrdma_peer *peer, int error)
+{
+	amr_peer_fail(peer, error);
+	peer->error = error;
+	peer->rejected = true;
+	amr_peer_leave(peer);
 }
 
 /* Frees the index if nothing holds it any more. */
@@ -112,8 +122,12 @@ void amr_peer_release(struct amrdma_peer *peer)
 		return;
 	ep->unreported = ep->unreported ?: peer->unreported;
 	list_remove(&peer->news_node);
+	free(peer->requests.buckets);
+	/* No other thread may be answering on this index when it gets a new owner. */
+	pthread_mutex_lock(&ep->shared->lock);
 	amr_command(&ep->door, AMRDMA_CMD_FORGET, amr_flow(peer));
 	memset(peer, 0, sizeof(*peer));
+	pthread_mutex_unlock(&ep->shared->lock);
 }
 
 void amr_peer_unpin(struct amrdma_peer *peer)
@@ -143,6 +157,7 @@ static void tell(struct amrdma_peer *peer, enum amrdma_peer_event event)
 		options->on_peer(peer, event, options->arg);
 }
 
+/* Fails the peer's requests, and counts the calls that have nobody else to tell. */
 static void count_losses(struct amrdma_peer *peer, struct amrdma_error *error)
 {
 	uint64_t known, maybe;
@@ -153,25 +168,34 @@ static void count_losses(struct amrdma_peer *peer, struct amrdma_error *error)
 		known = peer->confirmed;
 		maybe = known;
 	} else {
+		known = MAX(peer->confirmed, peer->answered);
 		/* After a disconnect from this side, accepted is as much as anyone asks. */
-		known = peer->end_error ? peer->confirmed : MAX(peer->confirmed, peer->accepted);
+		if (!peer->end_error)
+			known = MAX(known, peer->accepted);
 		maybe = MAX(known, peer->maybe_sent);
 	}
 	error->unknown = maybe - known;
 	error->not_run = peer->calls + peer->dropped - maybe;
+	amr_requests_fail(peer, error, known, maybe);
 }
 
 static void announce_end(struct amrdma_peer *peer)
 {
-	struct amrdma_error error = { .peer = peer, .error = peer->error };
-	bool failed = peer->error == -EPROTO || (!peer->leaving && peer->error != -EPIPE);
+	struct amrdma_error error = { .peer = peer };
+	bool failed = peer->rejected || (!peer->leaving && peer->error != -EPIPE);
 
 	peer->announced = true;
 	peer->ep->failing--;
 	amr_assembly_drop(peer->ep, &peer->assembly);
+	amr_assembly_drop(peer->ep, &peer->aside_assembly);
 	if (peer->awaited && !peer->connected)
 		return;
+	if (peer->member)
+		amr_member_peer_ended(peer);
+	error.error = peer->error;
 	count_losses(peer, &error);
+	if (!peer->ep)
+		return;
 	if (failed || error.not_run || error.unknown)
 		amr_report(&error);
 	if (peer->ep && (failed || !peer->leaving))
@@ -187,15 +211,20 @@ static void tend(struct amrdma_peer *peer)
 		peer->arrival_due = false;
 		tell(peer, AMRDMA_PEER_ARRIVED);
 	}
+	if (peer->flush_due) {
+		peer->flush_due = false;
+		amr_flush(peer);
+	}
 	if (peer->room_due) {
 		peer->room_due = false;
 		ep->had_news = true;
 		if (ep->options.on_room && !amrdma_peer_error(peer))
 			ep->options.on_room(peer, ep->options.arg);
 	}
-	if (peer->leaving && list_empty(&peer->queue))
+	if (peer->leaving && list_empty(&peer->queue) && !peer->working)
 		amr_peer_disconnect_now(peer);
-	if (!peer->ended || peer->announced)
+	/* "Closed" says that its calls have run. A failure is announced without waiting. */
+	if (!peer->ended || peer->announced || (peer->working && peer->error == -EPIPE))
 		return;
 	if ((int32_t)(ep->cursor.head - peer->end_position) >= 0)
 		announce_end(peer);
@@ -228,6 +257,8 @@ int amrdma_disconnect(struct amrdma_peer *peer)
 
 	if (err)
 		return err;
+	if (peer->member)
+		return -EINVAL;
 	peer->kept = false;
 	amr_reservation_end(peer);
 	amr_peer_leave(peer);

@@ -50,6 +50,7 @@ static void post(struct amrdma_peer *peer, enum amrdma_desc_op op, uint32_t slot
 		.flow = amr_flow(peer),
 		.slot = slot,
 		.op = op,
+		.flags = peer->requests.accepting ? AMRDMA_DESC_ACK_NOW : 0,
 	};
 	store_release(&peer->ep->control->send_tail, pool->tail);
 }
@@ -224,6 +225,8 @@ void amr_slot_returned(struct amrdma_endpoint *ep, const struct amrdma_event *ev
 		amr_peer_fail(peer, -event->error);
 	else
 		peer->accepted = slot->calls;
+	if (peer->requests.accepting)
+		amr_requests_accepted(peer);
 
 	if (was_open && peer->reservation.in_place)
 		peer->reservation.returned_slot = slot;

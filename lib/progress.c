@@ -26,6 +26,13 @@ bool amr_expired(int64_t deadline)
 	return deadline != NO_DEADLINE && now() >= deadline;
 }
 
+/* A timeout for poll(). */
+int amr_ms_until(int64_t deadline)
+{
+	return deadline == NO_DEADLINE ? -1 :
+					 (int)MIN(MAX(deadline - now(), 0) / 1000000 + 1, INT_MAX);
+}
+
 /* Leaves event_head alone, so the descriptor stays readable until a poll has acted on these. */
 void amr_reap(struct amrdma_endpoint *ep)
 {
@@ -36,6 +43,8 @@ void amr_reap(struct amrdma_endpoint *ep)
 
 		if (event->type == AMRDMA_EVENT_SLOT)
 			amr_slot_returned(ep, event);
+		else if (event->type == AMRDMA_EVENT_WOKEN)
+			amr_woken(ep);
 		else
 			amr_peer_event(ep, event);
 	}
@@ -45,7 +54,7 @@ static bool has_work(const struct amrdma_endpoint *ep)
 {
 	const struct amrdma_control *control = ep->control;
 
-	return load_relaxed(&control->recv_tail) != ep->cursor.head ||
+	return (load_relaxed(&control->recv_tail) != ep->cursor.head && !control->recv_paused) ||
 	       load_relaxed(&control->event_tail) != control->event_head;
 }
 
@@ -56,8 +65,11 @@ static uint32_t take_news(struct amrdma_endpoint *ep)
 
 	amr_reap(ep);
 	next = ep->event_next;
+	ep->pass_due = false;
 	amr_queue_pump_all(ep);
 	amr_peers_tend(ep);
+	if (ep->mail_due)
+		amr_mail_run(ep);
 	return next;
 }
 
@@ -66,21 +78,31 @@ static int progress(struct amrdma_endpoint *ep, unsigned int budget)
 {
 	/* Read before the events, so that each entry's peer is known by dispatch. */
 	uint32_t tail = load_acquire(&ep->control->recv_tail);
+	struct shared *outer;
 	unsigned int ran = 0;
 	uint32_t event_head;
 
 	if (!has_work(ep) && list_empty(&ep->news))
 		return 0;
 	ep->in_handler = true;
+	outer = amr_current;
+	amr_current = ep->shared;
+	if (ep->member)
+		amr_member_pass_begins(ep);
 	event_head = take_news(ep);
 	if (ep->control && tail != ep->cursor.head) {
 		ran = amr_dispatch(ep, tail, budget);
 		if (ep->control)
 			event_head = take_news(ep);
 	}
+	if (ep->member)
+		amr_member_tend(ep);
+	amr_current = outer;
 	if (!ep->control)
 		return -EBADF;
 	ep->in_handler = false;
+	if (ep->mail_due || ep->pass_due)
+		amr_wake(ep->shared);
 
 	store_release(&ep->control->event_head, event_head);
 	/* Pairs with the kernel's barrier between need_room and recv_head. */
@@ -141,14 +163,14 @@ int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const v
 	return 0;
 }
 
-static int check_may_dispatch(const struct amrdma_endpoint *ep)
+int amr_check_may_dispatch(const struct amrdma_endpoint *ep)
 {
 	return amr_check_endpoint(ep) ?: ep->in_handler ? -EDEADLK : 0;
 }
 
 int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int flags)
 {
-	int ret = check_may_dispatch(ep);
+	int ret = amr_check_may_dispatch(ep);
 
 	if (ret)
 		return ret;
@@ -157,12 +179,12 @@ int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int fl
 	ret = progress(ep, budget ?: INT_MAX);
 	if (ret >= 0 && flags & AMRDMA_FLUSH)
 		amr_flush_all(ep);
-	return ret;
+	return ret ?: amr_job_error(ep);
 }
 
 int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
 {
-	int ret = check_may_dispatch(ep);
+	int ret = amr_check_may_dispatch(ep);
 	int64_t deadline;
 
 	if (ret)
@@ -170,7 +192,8 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
 	deadline = amr_deadline(timeout_ms);
 	ep->had_news = false;
 	do {
-		ret = idle(ep, deadline) ?: progress(ep, INT_MAX);
+		ret = idle(ep, amr_job_error(ep) ? 0 : deadline) ?: progress(ep, INT_MAX) ?:
+		      amr_job_error(ep);
 		if (ret || ep->had_news)
 			return ret;
 	} while (!amr_expired(deadline));

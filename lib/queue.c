@@ -32,6 +32,7 @@ void amr_queue_add(struct amrdma_peer *peer, struct item *item)
 	list_append(&peer->queue, &item->node);
 	peer->queued_bytes += item->charge;
 	peer->queued_calls += tag_kind(item->type) != KIND_CONTROL;
+	peer->queued_controls += tag_kind(item->type) == KIND_CONTROL;
 	amr_update_limit(peer);
 	block(peer);
 }
@@ -60,6 +61,7 @@ void amr_queue_remove(struct amrdma_peer *peer, struct item *item)
 	list_remove(&item->node);
 	peer->queued_bytes -= item->charge;
 	peer->queued_calls -= tag_kind(item->type) != KIND_CONTROL;
+	peer->queued_controls -= tag_kind(item->type) == KIND_CONTROL;
 	amr_update_limit(peer);
 	if (item->owner == ITEM_HEAP)
 		free(item);
@@ -75,6 +77,10 @@ void amr_queue_drop(struct amrdma_peer *peer)
 		node = node->next;
 		/* The sender of a borrowed item gets the error itself. */
 		item->error = peer->error ?: -EPIPE;
+		if (item->owner == ITEM_HEAP && item->request) {
+			item->request->next = peer->requests.dropped;
+			peer->requests.dropped = item->request;
+		}
 		if (item->owner == ITEM_HEAP && tag_kind(item->type) != KIND_CONTROL)
 			peer->dropped++;
 		amr_queue_remove(peer, item);

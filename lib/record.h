@@ -12,7 +12,8 @@
 /* Kind 0 is kept for operations that the target's kernel carries out. */
 enum record_kind {
 	KIND_CALL = 1,
-	KIND_CONTROL = 3,
+	KIND_REQUEST,		/* a call that wants an answer */
+	KIND_CONTROL,
 };
 
 /* The IDs of KIND_CONTROL. */
@@ -20,9 +21,16 @@ enum control_id {
 	CONTROL_FRAGMENT,
 	CONTROL_SYNC,
 	CONTROL_STATUS,
+	CONTROL_ANSWER,
+	CONTROL_ANSWER_TO,
+	CONTROL_ASIDE,
 };
 
 #define RECORD_MAX	(AMRDMA_SPAN_MAX - AMRDMA_RUN_HEADER)
+/* A broadcast puts a header before the largest payload. */
+#define ASSEMBLED_MAX	((16U << 20) + 8)
+/* Requests that may be unanswered on a flow. */
+#define REQUESTS_MAX	65536
 
 /* A tag without the size. */
 static inline uint32_t record_type(enum record_kind kind, uint32_t id)
@@ -68,6 +76,16 @@ struct status {
 	__le64 refused;
 	__le32 id;		/* of the last one refused */
 	__le32 refusal;
+};
+
+/*
+ * Both sides number a flow's requests, and an answer is for the one after the
+ * last answer's unless this comes first. With an error, no answer follows.
+ * As CONTROL_ASIDE, it leaves that count, and a record that is half sent, alone.
+ */
+struct answer_to {
+	__le32 number;
+	__le32 error;
 };
 
 #endif

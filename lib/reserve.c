@@ -28,6 +28,7 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
 	if (!reservation.data)
 		return -ENOMEM;
 	peer->reservation = reservation;
+	ep->reservations += reservation.in_place;
 	amr_update_limit(peer);
 	*data = reservation.data;
 	return 0;
@@ -41,8 +42,18 @@ void amr_reservation_end(struct amrdma_peer *peer)
 		amr_slot_free(peer, reservation->returned_slot);
 	if (!reservation->in_place)
 		free(reservation->data);
+	peer->ep->reservations -= reservation->in_place;
 	memset(reservation, 0, sizeof(*reservation));
 	amr_update_limit(peer);
+}
+
+void amr_reservations_end(struct amrdma_endpoint *ep)
+{
+	for (unsigned int i = 0; i < ep->peer_end; i++) {
+		if (ep->peers[i].ep)
+			amr_reservation_end(&ep->peers[i]);
+	}
+	amr_queue_pump_all(ep);
 }
 
 /* A status may have queued up behind the reservation. */
@@ -67,42 +78,51 @@ int amrdma_unreserve(struct amrdma_peer *peer)
 	return err;
 }
 
-static void commit_in_place(struct amrdma_peer *peer, uint32_t size, bool flush)
+static int commit_in_place(struct amrdma_peer *peer, struct item *item,
+			   const struct amrdma_call_options *options)
 {
-	uint32_t tag = peer->reservation.type | size;
+	int err = amr_wants_request(options) ? amr_request_make(peer, item, options) : 0;
+	uint32_t tag = item->type | item->size;
 	char *place = record_place(peer, tag);
 
-	/* A new size can start a run where the old one did not, or the reverse. */
+	if (err) {
+		finish(peer);
+		return err;
+	}
+	/* A new tag can start a run where the old one did not, or the reverse. */
 	if (place != peer->reservation.data)
-		memmove(place, peer->reservation.data, size);
-	memset(place + size, 0, record_stride(size) - size);
+		memmove(place, peer->reservation.data, item->size);
+	memset(place + item->size, 0, record_stride(item->size) - item->size);
 	record_commit(peer, tag);
-	peer->calls++;
 	amr_reservation_end(peer);
-	amr_packed(peer, flush);
+	item->flush = options->flags & AMRDMA_UNBATCHED;
+	amr_packed(peer, item);
 	amr_queue_pump(peer);
+	return 0;
 }
 
-static int commit_buffer(struct amrdma_peer *peer, uint32_t size,
-			 const struct amrdma_call_options *options)
+/* Takes the payload out of the reservation, so that nothing waits behind it meanwhile. */
+static int commit_copy(struct amrdma_peer *peer, struct item *item,
+		       struct amrdma_call_options *options)
 {
 	char *buffer = peer->reservation.data;
-	struct item item = {
-		.data = buffer,
-		.type = peer->reservation.type,
-		.size = size,
-		.flush = options->flags & AMRDMA_UNBATCHED,
-	};
-	int err = 0;
+	int err;
 
-	peer->reservation.data = NULL;
-	amr_reservation_end(peer);
-	if (!amr_queue_pump(peer) || !amr_pack(peer, &item)) {
-		if (peer->ep->in_handler || options->flags & AMRDMA_NONBLOCK)
-			err = amr_queue_copy(peer, &item);
-		else
-			err = amr_send_waiting(peer, &item, amr_deadline(options->timeout_ms));
+	if (peer->reservation.in_place) {
+		buffer = malloc(record_stride(item->size));
+		if (buffer)
+			memcpy(buffer, peer->reservation.data, item->size);
+	} else {
+		peer->reservation.data = NULL;
 	}
+	amr_reservation_end(peer);
+	amr_queue_pump(peer);
+	/* amrdma_reserve() has already said that there is room. */
+	if ((peer->ep->in_handler || options->flags & AMRDMA_NONBLOCK) &&
+	    !(amr_wants_request(options) && amr_requests_full(peer)))
+		options->flags |= CALL_FORCED;
+	item->data = buffer;
+	err = buffer ? amr_send_call(peer, item, options) : -ENOMEM;
 	free(buffer);
 	return err;
 }
@@ -111,6 +131,7 @@ int amrdma_commit(struct amrdma_peer *peer, size_t size,
 		  const struct amrdma_call_options *user_options)
 {
 	struct amrdma_call_options options;
+	struct item item = { .size = size };
 	int err;
 
 	err = check_reserved(peer) ?: amr_call_options(&options, user_options, peer->ep);
@@ -119,12 +140,14 @@ int amrdma_commit(struct amrdma_peer *peer, size_t size,
 	if (size > peer->reservation.size)
 		return -EINVAL;
 
+	item.type = peer->reservation.type;
 	err = peer->error;
 	if (err)
 		finish(peer);
-	else if (peer->reservation.in_place)
-		commit_in_place(peer, size, options.flags & AMRDMA_UNBATCHED);
+	else if (peer->reservation.in_place &&
+		 !(amr_wants_request(&options) && amr_requests_full(peer)))
+		err = commit_in_place(peer, &item, &options);
 	else
-		err = commit_buffer(peer, size, &options);
+		err = commit_copy(peer, &item, &options);
 	return err;
 }

@@ -34,8 +34,15 @@ int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_op
 
 	if (err)
 		return err;
-	if (to->flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED))
+	if (to->flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED | AMRDMA_ACCEPTED))
 		return -EOPNOTSUPP;
+	if (to->result_size && !to->result)
+		return -EINVAL;
+	if ((to->result || to->result_length) && !amr_wants_request(to))
+		return -EINVAL;
+	if (to->flags & AMRDMA_ACCEPTED &&
+	    (!to->completion || to->result || to->result_length || to->on_result))
+		return -EINVAL;
 	to->flags |= ep->options.flags & AMRDMA_NONBLOCK;
 	to->timeout_ms = to->timeout_ms ?: -1;
 	return 0;
@@ -67,29 +74,42 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 	return err ?: item->error;
 }
 
-int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
-		     const struct amrdma_call_options *user_options)
+/* Packs @item, or else waits, queues it or refuses it. */
+int amr_send(struct amrdma_peer *peer, struct item *item, const struct amrdma_call_options *options)
 {
-	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
-	struct amrdma_call_options options;
+	bool in_handler = peer->ep->in_handler;
+
+	item->flush = options->flags & AMRDMA_UNBATCHED;
+	if (list_empty(&peer->queue) && !peer->reservation.in_place && amr_pack(peer, item))
+		return 0;
+	if (options->flags & CALL_FORCED)
+		return amr_queue_copy(peer, item);
+	if (!in_handler && !(options->flags & AMRDMA_NONBLOCK))
+		return amr_send_waiting(peer, item,
+					item->deadline ?: amr_deadline(options->timeout_ms));
+	/* A payload larger than the peer's share would never fit, so one begun is accepted. */
+	if (item->packed || (in_handler && amr_queue_admits(peer, item->size)))
+		return amr_queue_copy(peer, item);
+	amr_queue_want_room(peer);
+	return in_handler ? -ENOBUFS : -EAGAIN;
+}
+
+/* amr_send(), with a request if the options ask for one. */
+int amr_send_call(struct amrdma_peer *peer, struct item *item,
+		  const struct amrdma_call_options *options)
+{
 	int err;
 
-	if (!data && size)
-		return -EINVAL;
-	err = amr_check_call(peer, id, size) ?: amr_call_options(&options, user_options, peer->ep);
-	if (err)
-		return err;
-	item.flush = options.flags & AMRDMA_UNBATCHED;
-	if (list_empty(&peer->queue) && amr_pack(peer, &item))
-		return 0;
-
-	if (!peer->ep->in_handler && !(options.flags & AMRDMA_NONBLOCK))
-		return amr_send_waiting(peer, &item, amr_deadline(options.timeout_ms));
-	/* A payload larger than the peer's share would never fit, so one begun is accepted. */
-	if (item.packed || (peer->ep->in_handler && amr_queue_admits(peer, size)))
-		return amr_queue_copy(peer, &item);
-	amr_queue_want_room(peer);
-	return peer->ep->in_handler ? -ENOBUFS : -EAGAIN;
+	if (!amr_wants_request(options))
+		return amr_send(peer, item, options);
+	peer->pins++;
+	err = amr_request_make(peer, item, options) ?: amr_send(peer, item, options);
+	if (!peer->ep)
+		return -EBADF;
+	if (err && item->request)
+		amr_request_withdraw(peer, item->request);
+	amr_peer_unpin(peer);
+	return err;
 }
 
 static __attribute__((noinline)) int wake_timer(struct amrdma_peer *peer)
@@ -98,20 +118,50 @@ static __attribute__((noinline)) int wake_timer(struct amrdma_peer *peer)
 	return 0;
 }
 
+/* Sends a control record that must not be lost. If it cannot, the flow ends. */
+int amr_send_forced(struct amrdma_peer *peer, uint32_t type, const void *data, size_t size)
+{
+	static const struct amrdma_call_options forced = { .flags = CALL_FORCED };
+	int err;
+
+	if (likely(size <= RECORD_MAX && record_fits(peer, size))) {
+		record_write(peer, type, data, size);
+		return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
+	}
+	amr_reap(peer->ep);
+	if (peer->error || peer->disconnected)
+		return amrdma_peer_error(peer);
+	amr_queue_pump(peer);
+	/* Two records an answer, and a status: the peer has passed its limit of requests. */
+	if (peer->queued_controls > 2 * REQUESTS_MAX + 2)
+		err = -EPROTO;
+	else
+		err = amr_send(peer, &(struct item) { .data = data, .type = type, .size = size },
+			       &forced);
+	if (err)
+		amr_peer_reject(peer, err);
+	return err;
+}
+
+int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		     const struct amrdma_call_options *user_options)
+{
+	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
+	struct amrdma_call_options options;
+
+	if (!data && size)
+		return -EINVAL;
+	return amr_check_call(peer, id, size) ?:
+	       amr_call_options(&options, user_options, peer->ep) ?:
+	       amr_send_call(peer, &item, &options);
+}
+
 static inline int call_in_place(struct amrdma_peer *peer, unsigned int id, const void *data,
 				size_t size)
 {
-	uint32_t tag = record_type(KIND_CALL, id) | (uint32_t)size;
-	char *place;
-
-	if (unlikely(AMRDMA_RUN_END(peer->commit) + record_need(size) > peer->limit))
+	if (unlikely(!record_fits(peer, size)))
 		return amrdma_call_with(peer, id, data, size, NULL);
-	place = record_place(peer, tag);
-	if (size % 8 || !size)
-		record_pad(place, size);
-	if (size)
-		memcpy(place, data, size);
-	record_commit(peer, tag);
+	record_write(peer, record_type(KIND_CALL, id), data, size);
 	peer->calls++;
 	return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
 }

@@ -10,7 +10,9 @@ void amr_status_send(struct amrdma_peer *peer)
 {
 	struct item *item = &peer->status_item;
 
-	if (peer->error)
+	/* It would vouch for calls that workers have not finished. */
+	peer->status_due = peer->working;
+	if (peer->error || peer->status_due)
 		return;
 	if (!list_empty(&item->node))
 		amr_queue_remove(peer, item);
@@ -29,7 +31,6 @@ void amr_status_send(struct amrdma_peer *peer)
 
 void amr_status_refuse(struct amrdma_peer *peer, uint32_t id, uint64_t count, enum refusal why)
 {
-	peer->consumed += count;
 	peer->refused_here += count;
 	peer->status.id = htole32(id);
 	peer->status.refusal = htole32(why);

@@ -17,7 +17,8 @@
 extern "C" {
 #endif
 
-#define AMRDMA_ID_MAX		65535U
+/* The IDs above are the library's own. */
+#define AMRDMA_ID_MAX		65279U
 #define AMRDMA_PAYLOAD_MAX	(16U << 20)
 #define AMRDMA_KEY_MAX		32
 /* Enough for any result of amrdma_peer_name(). */
@@ -26,6 +27,7 @@ extern "C" {
 struct amrdma_endpoint;
 struct amrdma_peer;
 struct amrdma_call;
+struct amrdma_completion;
 
 /**
  * typedef amrdma_handler_fn - a function that peers can call
@@ -80,6 +82,12 @@ enum amrdma_peer_event {
 #define AMRDMA_RETRY		(1U << 4)
 /* amrdma_poll() flushes after it has run handlers. */
 #define AMRDMA_FLUSH		(1U << 5)
+/* The completion counts acceptance by the target's node, not the handler's end. */
+#define AMRDMA_ACCEPTED		(1U << 6)
+/* A broadcast goes to one endpoint of each process. */
+#define AMRDMA_PER_PROCESS	(1U << 7)
+/* Each process of a job has a service endpoint too. */
+#define AMRDMA_SERVICE		(1U << 8)
 
 /**
  * struct amrdma_options - how to open an endpoint
@@ -90,12 +98,15 @@ enum amrdma_peer_event {
  *	anyone may connect
  * @pool_size: bytes of send slots: a power of two from 64 KiB to 64 MiB; 2 MiB
  * @recv_size: bytes of receive ring, with the same limits; 1 MiB
- * @queue_size: bytes that handlers may queue for each peer that has no room; 1 MiB
+ * @queue_size: bytes that handlers may queue for each peer that has no room, and
+ *	that may wait for workers; 1 MiB
  * @max_peers: peers at one time; 4096
  * @deadline_us: how long a call may wait for others to join its batch: 20 us to
  *	60 s; 1000
  * @spin_us: how long a wait spins before it sleeps, or -1 for not at all; 50
  * @close_timeout_ms: how long amrdma_close() waits; 5000
+ * @max_results: results that may be outstanding from each peer, up to 65536; 16384
+ * @workers: the most threads that run worker handlers; 4
  * @on_error: told of failed calls and failed peers
  * @on_peer: told when a peer arrives or ends
  * @on_room: told when a peer that gave -EAGAIN or -ENOBUFS has room again
@@ -115,6 +126,8 @@ struct amrdma_options {
 	unsigned int deadline_us;
 	int spin_us;
 	int close_timeout_ms;
+	unsigned int max_results;
+	unsigned int workers;
 	void (*on_error)(const struct amrdma_error *error, void *arg);
 	void (*on_peer)(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg);
 	void (*on_room)(struct amrdma_peer *peer, void *arg);
@@ -138,13 +151,27 @@ struct amrdma_connect_options {
 /**
  * struct amrdma_call_options - how to make one call
  * @size: sizeof(struct amrdma_call_options)
- * @flags: %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK
+ * @flags: %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK, %AMRDMA_ACCEPTED
  * @timeout_ms: how long to wait for room; by default, as long as the peer lives
+ * @completion: counts the call until it has been answered, or accepted
+ * @result: where the answer goes; needs @completion or @on_result
+ * @result_size: the room there. A longer answer gives -EOVERFLOW, and is not stored
+ * @result_length: gets the answer's length, even then
+ * @on_result: gets the call's error, or its answer, which lasts until it returns
+ * @arg: passed to @on_result
+ *
+ * If the function that makes the call fails, none of these hears of it.
  */
 struct amrdma_call_options {
 	size_t size;
 	unsigned int flags;
 	int timeout_ms;
+	struct amrdma_completion *completion;
+	void *result;
+	size_t result_size;
+	size_t *result_length;
+	void (*on_result)(int error, const void *data, size_t size, void *arg);
+	void *arg;
 };
 
 /**
@@ -164,7 +191,8 @@ int amrdma_open(const struct amrdma_options *options, struct amrdma_endpoint **e
  * @ep: the endpoint, or NULL
  *
  * Waits, running handlers, until the target nodes have accepted every call. To
- * learn that the calls also ran, use amrdma_sync() first.
+ * learn that the calls also ran, use amrdma_sync() first. Worker handlers are
+ * waited for however long they take. Results still outstanding get -ECANCELED.
  *
  * Return: 0; -EDEADLK in a handler, and then the endpoint stays open;
  * -ETIMEDOUT if calls were left, which the module goes on sending unless they
@@ -184,6 +212,36 @@ int amrdma_close(struct amrdma_endpoint *ep);
  */
 int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 		    void *arg);
+
+/**
+ * amrdma_register_worker() - set a handler that runs on a worker thread
+ * @ep: the endpoint
+ * @id: up to %AMRDMA_ID_MAX
+ * @handler: the function. It may block, and must not use @ep or its peers
+ * @arg: passed to it
+ *
+ * Such calls run in no particular order, on a copy of their payload.
+ *
+ * Return: as amrdma_register(), which also removes such a handler.
+ */
+int amrdma_register_worker(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
+			   void *arg);
+
+/**
+ * amrdma_service_start() - hand an endpoint to a thread that does nothing but serve it
+ * @ep: the endpoint, which only its handlers and callbacks may then use
+ *
+ * Return: 0, or -EALREADY.
+ */
+int amrdma_service_start(struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_service_stop() - take an endpoint back from its service thread
+ * @ep: the endpoint. amrdma_close() and amrdma_job_leave() do this themselves
+ *
+ * Return: 0, or -EDEADLK on that thread.
+ */
+int amrdma_service_stop(struct amrdma_endpoint *ep);
 
 /**
  * amrdma_port() - get an endpoint's port
@@ -223,7 +281,7 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
  *
  * Calls already made still go. No more of the peer's calls run here.
  *
- * Return: 0.
+ * Return: 0, or -EINVAL for a job's peer.
  */
 int amrdma_disconnect(struct amrdma_peer *peer);
 
@@ -275,9 +333,21 @@ void *amrdma_peer_data(const struct amrdma_peer *peer);
  * amrdma_caller() - learn who made a call
  * @call: as given to the handler
  *
- * Return: the peer, which can be called back.
+ * Return: the peer, which can be called back, and for a broadcast is its root;
+ * NULL on a worker thread, and for a call from amrdma_defer().
  */
 struct amrdma_peer *amrdma_caller(const struct amrdma_call *call);
+
+/**
+ * amrdma_caller_name() - amrdma_peer_name() of the caller, on any thread
+ * @call: as given to the handler, or by amrdma_defer()
+ * @name: gets the text
+ * @size: the room at @name
+ *
+ * Return: 0; -ERANGE; -EPIPE if the caller has gone; or -EOPNOTSUPP for a
+ * broadcast that has left its handler, for which use amrdma_caller_rank().
+ */
+int amrdma_caller_name(const struct amrdma_call *call, char *name, size_t size);
 
 /**
  * amrdma_call() - have a peer run a handler
@@ -331,7 +401,7 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
  * May wait as amrdma_call() does. Ends the reservation, unless an argument is
  * wrong.
  *
- * Return: as amrdma_call_with(), but never -EAGAIN or -ENOBUFS.
+ * Return: as amrdma_call_with(), but -EAGAIN or -ENOBUFS only at max_results.
  */
 int amrdma_commit(struct amrdma_peer *peer, size_t size, const struct amrdma_call_options *options);
 
@@ -395,9 +465,13 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);
  * amrdma_strerror() - explain an error
  * @error: a negative errno from this library
  *
- * Return: static text with the cause and, where there is one, the remedy.
+ * Return: text with the cause and, where there is one, the remedy. That of
+ * -EOWNERDEAD names the rank, and lasts until this thread calls again.
  */
 const char *amrdma_strerror(int error);
+
+#include <amrdma/results.h>
+#include <amrdma/job.h>
 
 #ifdef __cplusplus
 }

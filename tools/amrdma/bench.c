@@ -4,14 +4,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cli.h"
 #include "protocol.h"
 
 static const char usage[] =
-	"Usage: amrdma bench rate|lat|bw HOST:PORT [-s BYTES] [-n COUNT] [--json]\n"
+	"Usage: amrdma bench rate|lat|bw|results HOST:PORT [-s BYTES] [-n COUNT] [--json]\n"
 	"Measure calls a second, half a round trip, or payload bytes a second, against\n"
 	"'amrdma serve'. The clock stops when the server has checked the last call.\n"
+	"'results' is the rate of pipelined calls whose payloads come back as results.\n"
 	"\n"
 	"  -s, --size BYTES     the payload, up to 16M (default 8; for bw, 64K)\n"
 	"  -n, --count COUNT    calls to make (default: up to 10 million or 256M; for lat, 1000)\n";
@@ -21,6 +23,10 @@ static const char usage[] =
 #define DEFAULT_BYTES	(256 << 20)
 #define LAT_CALLS	1000
 #define LAT_WARM_UP	10
+/* Together, the default max_results. */
+#define WINDOWS		4
+#define WINDOW_CALLS	4096
+#define WINDOW_BYTES	(1 << 20)
 
 struct figure {
 	const char *key;
@@ -75,14 +81,80 @@ static double stream(const struct client *client, bool *verified)
 	return time;
 }
 
-static void measure_rate(const struct client *client, struct result *result)
+static void set_rate(const struct client *client, struct result *result, double time)
 {
-	double rate = (double)client->count / stream(client, &result->verified);
+	double rate = (double)client->count / time;
 
 	result->figures[0] = (struct figure) { "calls_per_s", "calls/s", rate };
 	result->figures[1] = (struct figure) {
 		"mib_per_s", "MiB/s", rate * (double)client->size / (1 << 20)
 	};
+}
+
+static void measure_rate(const struct client *client, struct result *result)
+{
+	set_rate(client, result, stream(client, &result->verified));
+}
+
+/* Calls whose results share a completion, and are checked together. */
+struct window {
+	struct amrdma_completion *completion;
+	char *results;
+	uint64_t first;
+	uint64_t count;
+};
+
+static bool check_window(const struct client *client, struct window *window, size_t stride)
+{
+	bool right = true;
+
+	client_check(client,
+		     amrdma_completion_wait(window->completion, client->ep, client->timeout_ms));
+	for (uint64_t i = 0; i < window->count; i++)
+		right &= pattern_matches(window->results + i * stride, client->size,
+					 window->first + i);
+	window->count = 0;
+	return right;
+}
+
+static void measure_results(const struct client *client, struct result *result)
+{
+	const size_t size = client->size, stride = (size + 8) / 8 * 8;
+	const uint64_t length = MIN(WINDOW_CALLS, WINDOW_BYTES / stride + 1);
+	struct window windows[WINDOWS] = {};
+	void *buffer = must_alloc(size);
+	uint64_t sent = 0, turn = 0;
+	double start;
+
+	for (int i = 0; i < WINDOWS; i++) {
+		client_check(client, amrdma_completion_create(&windows[i].completion));
+		windows[i].results = must_alloc(length * stride);
+		memset(windows[i].results, 0xff, length * stride);
+	}
+	result->verified = true;
+	start = seconds();
+	while (sent < client->count) {
+		struct window *window = &windows[turn++ % WINDOWS];
+		int err = 0;
+
+		result->verified &= check_window(client, window, stride);
+		window->first = sent;
+		window->count = MIN(length, client->count - sent);
+		for (uint64_t i = 0; i < window->count && !err; i++) {
+			pattern_fill(buffer, size, sent++);
+			err = amrdma_request(client->peer, MIRROR, buffer, size,
+					     window->results + i * stride, size,
+					     window->completion);
+		}
+		client_check(client, err);
+	}
+	for (int i = 0; i < WINDOWS; i++) {
+		result->verified &= check_window(client, &windows[i], stride);
+		amrdma_completion_destroy(windows[i].completion);
+		free(windows[i].results);
+	}
+	set_rate(client, result, seconds() - start);
+	free(buffer);
 }
 
 static int compare(const void *a, const void *b)
@@ -124,6 +196,7 @@ static const struct mode {
 	{ "rate", measure_rate, 8, DEFAULT_CALLS },
 	{ "lat", measure_latency, 8, LAT_CALLS },
 	{ "bw", measure_rate, 64 << 10, DEFAULT_CALLS },
+	{ "results", measure_results, 8, DEFAULT_CALLS },
 };
 
 static const struct mode *find_mode(const char *name)
@@ -132,7 +205,7 @@ static const struct mode *find_mode(const char *name)
 		if (!strcmp(name, modes[i].name))
 			return &modes[i];
 	}
-	die(EXIT_USAGE, "no benchmark named '%s'; choose rate, lat or bw", name);
+	die(EXIT_USAGE, "no benchmark named '%s'; choose rate, lat, bw or results", name);
 }
 
 static void print(const struct client *client, const struct mode *mode, const struct result *result)
@@ -158,7 +231,8 @@ int bench_main(int argc, char **argv)
 
 	client_parse(&client, argc, argv, usage, "amrdma bench rate node2:7000 -s 8 --json");
 	if (argc - optind != 2)
-		die(EXIT_USAGE, "bench takes rate, lat or bw, and then HOST:PORT; try --help");
+		die(EXIT_USAGE,
+		    "bench takes rate, lat, bw or results, and then HOST:PORT; try --help");
 	mode = find_mode(argv[optind]);
 	client.address = argv[optind + 1];
 	if (client.size == SIZE_UNSET)

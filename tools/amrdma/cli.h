@@ -24,6 +24,7 @@ struct client {
 int serve_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
 int bench_main(int argc, char **argv);
+int run_main(int argc, char **argv);
 
 void die(int status, const char *format, ...) __attribute__((noreturn, format(printf, 2, 3)));
 void die_of_option(int option, char **argv) __attribute__((noreturn));

@@ -18,6 +18,7 @@ static const char usage[] =
 	"  serve   answer ping and bench\n"
 	"  ping    check that calls get to a server and back\n"
 	"  bench   measure call rate, latency or bandwidth to a server\n"
+	"  run     start a job of several processes on this node\n"
 	"\n"
 	"Each command has --help. Example: amrdma ping node2:7000\n";
 
@@ -28,6 +29,7 @@ static const struct {
 	{ "serve", serve_main },
 	{ "ping", ping_main },
 	{ "bench", bench_main },
+	{ "run", run_main },
 };
 
 void die(int status, const char *format, ...)

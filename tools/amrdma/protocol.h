@@ -17,6 +17,7 @@ enum {
 	SINK,		/* checks the payload against the pattern for its number */
 	REPORT,		/* calls REPORTED back with a struct report */
 	REPORTED,
+	MIRROR,		/* answers with the same payload */
 };
 
 /* Little-endian, like all numbers here. */

@@ -82,6 +82,11 @@ static void report(struct amrdma_call *call, const void *data, size_t size, void
 	answer(call, REPORTED, &totals, sizeof(totals));
 }
 
+static void mirror(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	amrdma_reply(call, data, size);
+}
+
 static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
 	char name[AMRDMA_NAME_SIZE];
@@ -143,7 +148,8 @@ int serve_main(int argc, char **argv)
 	      amrdma_register(ep, ECHO, echo, NULL) ?:
 	      amrdma_register(ep, START, start, NULL) ?:
 	      amrdma_register(ep, SINK, sink, NULL) ?:
-	      amrdma_register(ep, REPORT, report, NULL);
+	      amrdma_register(ep, REPORT, report, NULL) ?:
+	      amrdma_register(ep, MIRROR, mirror, NULL);
 	if (err)
 		die(EXIT_FAILURE, "cannot serve on port %u: %s", options.port,
 		    amrdma_strerror(err));

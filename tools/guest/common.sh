@@ -6,6 +6,7 @@
 {
 	here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 	top=$(cd "$here/../.." && pwd)
+	selftest_packages=(gcc libc6-dev make pkgconf liburing-dev libpmix-dev libopenmpi-dev openmpi-bin)
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/amrdma
 }
 PATH=$PATH:/usr/sbin:/sbin
@@ -32,7 +33,9 @@ need_packages() {
 	[ ${#missing[@]} -gt 0 ] || return 0
 	[ "$(id -u)" = 0 ] || sudo=(sudo)
 	say "Installing Debian packages${sudo:+ with sudo}: ${missing[*]}"
-	"${sudo[@]}" apt-get -qq update >&2
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+	# apt fails, rather than waits, while another of these scripts is installing.
+	mkdir -p "$cache"
+	flock "$cache/install.lock" "${sudo[@]}" apt-get -qq update >&2
+	flock "$cache/install.lock" "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }

@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Jobs: N processes of T endpoints, where endpoint t of process p has the rank
+ * p * T + t. Include <amrdma.h>, not this.
+ *
+ * Once a rank is lost, polls, waits and collectives return -EOWNERDEAD, and
+ * amrdma_strerror() names the rank.
+ */
+#ifndef AMRDMA_JOB_H
+#define AMRDMA_JOB_H
+
+#define AMRDMA_REDUCE_MAX	65536U
+
+struct amrdma_job;
+
+/**
+ * struct amrdma_job_options - how to join a job
+ * @size: sizeof(struct amrdma_job_options)
+ * @flags: %AMRDMA_SERVICE, in every process or in none
+ * @endpoints: endpoints in each process, one for each of its threads; 1
+ * @timeout_ms: how long to wait for the other processes; 60000
+ * @__reserved: must be 0
+ * @endpoint: the options of each endpoint, without a port or a key
+ */
+struct amrdma_job_options {
+	size_t size;
+	unsigned int flags;
+	unsigned int endpoints;
+	int timeout_ms;
+	unsigned int __reserved;
+	const struct amrdma_options *endpoint;
+};
+
+/**
+ * amrdma_job_join() - meet the job's other processes, and open this one's endpoints
+ * @options: options, or NULL
+ * @job: gets the job
+ *
+ * The job is that of AMRDMA_RANK, AMRDMA_SIZE, AMRDMA_ROOT and AMRDMA_KEY, else
+ * that of a PMIx launcher, else this process alone. No handler runs before the
+ * endpoints are first polled, so register them after this.
+ *
+ * Return: 0; -EOWNERDEAD if a process died or did not come; -ENOMSG for a bad
+ * environment; -ELIBACC if PMIx failed; -EBADE; or as amrdma_open().
+ */
+int amrdma_job_join(const struct amrdma_job_options *options, struct amrdma_job **job);
+
+/**
+ * amrdma_job_leave() - serve until the job is quiet and all have left, then free it
+ * @job: the job. This thread takes over all of the process's endpoints
+ * @timeout_ms: how long to wait
+ *
+ * Return: 0; -ETIMEDOUT or -EOWNERDEAD, and the job is freed all the same;
+ * -EDEADLK in a handler; or as amrdma_close().
+ */
+int amrdma_job_leave(struct amrdma_job *job, int timeout_ms);
+
+/**
+ * amrdma_job_endpoint() - get one of this process's endpoints
+ * @job: the job
+ * @local: its local rank
+ *
+ * Return: the endpoint, or NULL.
+ */
+struct amrdma_endpoint *amrdma_job_endpoint(const struct amrdma_job *job, int local);
+
+/**
+ * amrdma_job_service() - get this process's service endpoint
+ * @job: a job with %AMRDMA_SERVICE
+ *
+ * It has no rank. Register its handlers, then use amrdma_service_start().
+ *
+ * Return: the endpoint, or NULL.
+ */
+struct amrdma_endpoint *amrdma_job_service(const struct amrdma_job *job);
+
+/**
+ * amrdma_job_size() - count the ranks
+ * @job: the job
+ *
+ * Return: N * T.
+ */
+int amrdma_job_size(const struct amrdma_job *job);
+
+/**
+ * amrdma_job_processes() - count the processes
+ * @job: the job
+ *
+ * Return: N.
+ */
+int amrdma_job_processes(const struct amrdma_job *job);
+
+/**
+ * amrdma_job_process_of() - find the process that has a rank
+ * @job: the job
+ * @rank: the rank
+ *
+ * Return: the process's number, or -EINVAL.
+ */
+int amrdma_job_process_of(const struct amrdma_job *job, int rank);
+
+/**
+ * amrdma_job_local_of() - find a rank's place in its process
+ * @job: the job
+ * @rank: the rank
+ *
+ * Return: its local rank, or -EINVAL.
+ */
+int amrdma_job_local_of(const struct amrdma_job *job, int rank);
+
+/**
+ * amrdma_job_lost() - ask which rank was lost
+ * @job: the job
+ *
+ * Return: the first rank that this process heard was lost, or -ENOENT.
+ */
+int amrdma_job_lost(const struct amrdma_job *job);
+
+/**
+ * amrdma_rank() - get an endpoint's rank
+ * @ep: the endpoint
+ *
+ * Return: the rank, or -ENOTSOCK if it has none.
+ */
+int amrdma_rank(const struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_caller_rank() - learn which rank made a call, or began a broadcast
+ * @call: as given to the handler, or by amrdma_defer()
+ *
+ * Return: the rank, or -ENOTSOCK if the caller has none.
+ */
+int amrdma_caller_rank(const struct amrdma_call *call);
+
+/**
+ * amrdma_rank_peer() - get the peer for a rank
+ * @ep: an endpoint of the job
+ * @rank: any rank, this one included
+ * @peer: gets a handle that lasts as long as the job
+ *
+ * The first use starts to open the flow. Never waits.
+ *
+ * Return: 0, or -EINVAL.
+ */
+int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer);
+
+/**
+ * amrdma_service_peer() - get the peer for a process's service endpoint
+ * @ep: an endpoint of the job
+ * @process: the process's number
+ * @peer: as for amrdma_rank_peer()
+ *
+ * Return: 0, or -EINVAL.
+ */
+int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_peer **peer);
+
+/**
+ * amrdma_broadcast() - have every rank run a handler, this one included
+ * @ep: the endpoint
+ * @id: the handler's ID
+ * @data: the payload, which may be reused on return
+ * @size: its length
+ * @options: NULL, or flags, a timeout, and a completion that covers every
+ *	handler. With %AMRDMA_PER_PROCESS, only the ranks with this local rank
+ *
+ * Ranks pass it on when they poll. An endpoint's broadcasts to the same set run
+ * in order everywhere, but in no order with its other calls.
+ *
+ * Return: as amrdma_call_with(). There is no room while 64 broadcasts, or 16 MiB
+ * of them, are unfinished.
+ */
+int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *data, size_t size,
+		     const struct amrdma_call_options *options);
+
+/**
+ * amrdma_barrier() - wait until every rank has got here
+ * @ep: the endpoint
+ * @timeout_ms: how long to wait. After a timeout this rank still counts as here
+ *
+ * Calls made before it need not have run: for that, use amrdma_quiesce().
+ *
+ * Return: 0; -ETIMEDOUT; -EOWNERDEAD; -EBADE; or -EDEADLK in a handler.
+ */
+int amrdma_barrier(struct amrdma_endpoint *ep, int timeout_ms);
+
+/**
+ * amrdma_barrier_start() - enter a barrier and return
+ * @ep: the endpoint, which must go on polling
+ * @completion: counts the barrier
+ *
+ * Return: 0, or -EOWNERDEAD.
+ */
+int amrdma_barrier_start(struct amrdma_endpoint *ep, struct amrdma_completion *completion);
+
+/**
+ * enum amrdma_type - what an all-reduce combines
+ * @AMRDMA_INT64: int64_t; sums wrap
+ * @AMRDMA_UINT64: uint64_t; sums wrap
+ * @AMRDMA_DOUBLE: double; a NaN makes the result NaN
+ */
+enum amrdma_type {
+	AMRDMA_INT64,
+	AMRDMA_UINT64,
+	AMRDMA_DOUBLE,
+};
+
+/**
+ * enum amrdma_op - how it combines them
+ * @AMRDMA_SUM: the sum, taken in the same order on every run of this size
+ * @AMRDMA_MIN: the least
+ * @AMRDMA_MAX: the greatest
+ */
+enum amrdma_op {
+	AMRDMA_SUM,
+	AMRDMA_MIN,
+	AMRDMA_MAX,
+};
+
+/**
+ * amrdma_allreduce() - combine every rank's values, element by element
+ * @ep: the endpoint
+ * @values: this rank's, replaced by the result; never touched after return
+ * @count: how many, up to %AMRDMA_REDUCE_MAX
+ * @type: their type
+ * @op: the operation
+ * @timeout_ms: how long to wait
+ *
+ * Return: as amrdma_barrier().
+ */
+int amrdma_allreduce(struct amrdma_endpoint *ep, void *values, size_t count, enum amrdma_type type,
+		     enum amrdma_op op, int timeout_ms);
+
+/**
+ * amrdma_allreduce_start() - start an all-reduce and return
+ * @ep: the endpoint, which must go on polling
+ * @values: read now, and replaced by the result before the completion ends
+ * @count: how many
+ * @type: their type
+ * @op: the operation
+ * @completion: counts the all-reduce
+ *
+ * Return: 0, or -EOWNERDEAD.
+ */
+int amrdma_allreduce_start(struct amrdma_endpoint *ep, void *values, size_t count,
+			   enum amrdma_type type, enum amrdma_op op,
+			   struct amrdma_completion *completion);
+
+/**
+ * amrdma_quiesce() - wait until every rank has got here, and the job is quiet
+ * @ep: the endpoint
+ * @timeout_ms: how long to wait
+ *
+ * Quiet means that every call between the job's endpoints has run, those made by
+ * handlers included, and that no result, deferred call, worker handler or
+ * declared work is outstanding.
+ *
+ * Return: as amrdma_barrier(), or -EBUSY while an earlier one goes on.
+ */
+int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms);
+
+/**
+ * amrdma_quiesce_start() - start to quiesce and return
+ * @ep: the endpoint, which must go on polling
+ * @completion: counts the quiesce
+ *
+ * Until it ends, make calls only from handlers and callbacks, or as part of
+ * declared work.
+ *
+ * Return: 0; -EBUSY; or -EOWNERDEAD.
+ */
+int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *completion);
+
+/**
+ * amrdma_work_begin() - declare work that quiesce must wait for
+ * @ep: the endpoint. Any thread may call this
+ * @count: units of work
+ *
+ * Return: 0.
+ */
+int amrdma_work_begin(struct amrdma_endpoint *ep, uint64_t count);
+
+/**
+ * amrdma_work_end() - declare such work finished, after the calls that it made
+ * @ep: the endpoint on which it began. Any thread may call this
+ * @count: units of work
+ *
+ * Return: 0, or -ERANGE if that is more than began.
+ */
+int amrdma_work_end(struct amrdma_endpoint *ep, uint64_t count);
+
+#endif

@@ -1,0 +1,257 @@
+/* SPDX-License-Identifier: MIT */
+/* An endpoint and its peers. */
+#ifndef AMR_STATE_H
+#define AMR_STATE_H
+
+#include <amrdma.h>
+#include <liburing.h>
+
+#include "list.h"
+#include "record.h"
+
+/* A call whose sender waits for its answer, or for its acceptance. */
+struct request {
+	struct request *next;
+	uint64_t call;		/* peer->calls once it was packed */
+	uint32_t number;
+	bool wants_answer;
+	bool cancelled;
+	struct amrdma_completion *completion;
+	void *result;
+	size_t result_size;
+	size_t *result_length;
+	void (*on_result)(int error, const void *data, size_t size, void *arg);
+	void *arg;
+};
+
+struct requests {
+	struct request **buckets;	/* by number */
+	uint32_t bucket_count;
+	uint32_t count;			/* wherever they are, and cancelled ones too */
+	uint32_t next_number;
+	uint32_t next_answer;
+	uint32_t aside_number;
+	bool aside_follows;
+	bool wants_room;
+	struct request *accepting;	/* oldest first */
+	struct request *last_accepting;
+	struct request *dropped;	/* from the queue, and not yet reported */
+};
+
+enum item_owner {
+	ITEM_HEAP,		/* the queue frees it */
+	ITEM_BORROWED,		/* a waiting sender's, or the peer's status */
+};
+
+/* A record on its way into slots. */
+struct item {
+	struct list node;
+	const char *data;	/* what is still to be packed */
+	struct request *request;
+	int64_t deadline;	/* for room, once it has had to wait */
+	uint32_t type;
+	uint32_t size;
+	uint32_t packed;
+	uint32_t charge;	/* against queue_size */
+	enum item_owner owner;
+	bool flush;
+	int error;		/* why a borrowed item left the queue unsent */
+};
+
+struct slot {
+	struct amrdma_peer *peer;
+	uint64_t calls;		/* the peer's count when the slot was sealed */
+	uint32_t span;
+};
+
+struct reservation {
+	char *data;		/* NULL if there is none */
+	uint32_t type;
+	uint32_t size;
+	bool in_place;
+	/* Not freed yet, since the user may still write to it. */
+	struct slot *returned_slot;
+};
+
+struct assembly {
+	char *data;		/* NULL if there was no memory for it */
+	size_t room;
+	uint32_t type;
+	uint32_t size;
+	uint32_t filled;
+};
+
+/* All zero when unused, and in a child of fork(). */
+struct amrdma_peer {
+	/* The open slot. A limit of 0 sends amrdma_call() down its slow path. */
+	uint64_t commit;
+	uint32_t limit;
+	uint32_t capacity;
+	char *data;
+	__le64 *commit_word;
+	const uint32_t *need_wakeup;
+	uint64_t calls;		/* wholly packed */
+
+	struct amrdma_endpoint *ep;
+	struct slot *slot;
+	uint32_t held;		/* slots */
+	bool streaming;
+	struct list open_node;
+	struct reservation reservation;
+
+	struct list queue;
+	struct list blocked_node;
+	size_t queued_bytes;
+	uint64_t queued_calls;
+	uint64_t queued_controls;
+	bool wants_room;
+
+	/* What became of the calls: confirmed, accepted <= maybe_sent <= calls. */
+	uint64_t confirmed;
+	uint64_t accepted;
+	uint64_t answered;	/* these ran too, though no status says so */
+	uint64_t maybe_sent;
+	uint64_t dropped;	/* from the queue */
+	uint64_t refused_there;
+	int sync_error;
+	int unreported;		/* for amrdma_close(), if there is no error callback */
+
+	struct requests requests;
+	bool flush_due;
+
+	uint64_t consumed;
+	uint32_t next_request;
+	uint32_t next_answer;
+	unsigned int working;	/* its calls that workers have */
+	bool status_due;
+	uint64_t refused_here;
+	struct assembly assembly;
+	struct assembly aside_assembly;
+	struct status status;
+	struct item status_item;
+
+	struct list news_node;
+	uint64_t serial;	/* cleared under the shared lock; never used again */
+	int member;		/* 1 + its index in the job, or 0 */
+	int caller_rank;	/* the same, but 0 for a service endpoint */
+	int error;		/* what sends get */
+	int end_error;
+	uint64_t end_note;
+	uint32_t end_position;	/* in the receive ring, past its last entry */
+	unsigned int pins;	/* library calls that are using it */
+	bool connected;
+	bool kept;
+	bool awaited;		/* amrdma_connect() itself reports a failure to open */
+	bool arrival_due;
+	bool room_due;
+	bool rejected;		/* by this side, for the cause in error */
+	bool leaving;		/* this side is ending it, and ignores its calls */
+	bool disconnected;
+	bool ended;
+	bool announced;
+	void *user_data;
+};
+
+enum call_place {
+	CALL_IN_HANDLER,
+	CALL_ON_WORKER,
+	CALL_DEFERRED,
+};
+
+struct amrdma_call {
+	struct amrdma_peer *peer;
+	uint32_t number;
+	bool wants_answer;
+	bool answered;
+	enum call_place place;
+	/* A broadcast is answered to a completion, and has its root as its caller. */
+	struct amrdma_completion *completion;
+	int origin;		/* 1 + the rank, or 0 */
+	/* Once it has left its handler: how to tell whether the peer is still there. */
+	struct shared *shared;
+	uint64_t serial;
+};
+
+struct handler {
+	amrdma_handler_fn fn;
+	void *arg;
+	bool on_worker;
+};
+
+struct door {
+	int fd;
+	bool has_uring;
+	struct io_uring uring;
+};
+
+struct pool {
+	char *data;
+	__le64 *commits;
+	struct slot *slots;
+	uint8_t *free_map;
+	uint32_t count;
+	uint32_t free;
+	struct amrdma_desc *descs;
+	uint32_t desc_mask;
+	uint32_t tail;
+	uint32_t rung_tail;
+	uint32_t unrung_bytes;
+	uint32_t batch_bytes;
+	struct list open;	/* peers with an open slot */
+};
+
+/* Where dispatch has got to; it may stop in the middle of a run. */
+struct cursor {
+	const char *ring;
+	uint32_t mask;
+	uint32_t head;
+	const char *entry;	/* NULL between entries */
+	const char *entry_end;
+	const char *pos;
+	const char *run_end;
+	const char *stop;	/* cleared to end the run's loop after this handler */
+	uint32_t tag;
+	struct amrdma_call call;
+};
+
+/* In MADV_WIPEONFORK memory with its peers: a child of fork() sees no control. */
+struct amrdma_endpoint {
+	struct amrdma_control *control;
+	size_t map_size;
+	struct amrdma_options options;
+	struct door door;
+	struct pool pool;
+	struct cursor cursor;
+
+	const struct amrdma_event *events;
+	uint32_t event_mask;
+	uint32_t event_next;
+
+	struct handler *handlers;
+	unsigned int handler_count;
+	struct assembly spare;
+	bool in_handler;
+	bool had_news;
+	int unreported;
+
+	struct shared *shared;
+	bool mail_due;
+	bool pass_due;
+	unsigned int reservations;	/* in place */
+	struct request *free_requests;
+	uint64_t live_requests;	/* not cancelled */
+	uint64_t last_serial;
+	struct workers *workers;
+	size_t work_bytes;
+	unsigned int tasks;
+	struct service *service;
+	struct member *member;
+
+	struct list blocked;	/* peers with a queue, or that want room */
+	struct list news;	/* peers that need amr_peers_tend() */
+	unsigned int failing;	/* peers that have failed and are not yet announced */
+	unsigned int peer_end;
+	struct amrdma_peer peers[];
+};
+
+#endif

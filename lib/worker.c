@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The threads that run worker handlers. A finished task goes back to the
+ * endpoint's thread as mail, so that all counting is done there, with no lock.
+ */
+#include <signal.h>
+
+#include "internal.h"
+
+struct task {
+	struct mail mail;
+	struct amrdma_call call;
+	struct handler handler;
+	size_t size;
+	uint64_t data[];
+};
+
+struct workers {
+	pthread_mutex_t lock;	/* the rest, but for threads and count */
+	pthread_cond_t wanted;
+	struct list tasks;
+	unsigned int waiting_tasks;
+	unsigned int idle;
+	bool stopping;
+	unsigned int count;
+	pthread_t threads[];
+};
+
+/* Starts a thread that takes none of the program's signals. */
+int amr_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
+{
+	sigset_t all, old;
+	int err;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	err = pthread_create(thread, NULL, run, arg);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return err ? -ENOMEM : 0;
+}
+
+static struct task *next_task(struct workers *workers)
+{
+	struct task *task = NULL;
+
+	pthread_mutex_lock(&workers->lock);
+	workers->idle++;
+	while (list_empty(&workers->tasks) && !workers->stopping)
+		pthread_cond_wait(&workers->wanted, &workers->lock);
+	workers->idle--;
+	if (!list_empty(&workers->tasks)) {
+		task = list_owner(workers->tasks.next, struct task, mail.node);
+		list_remove(&task->mail.node);
+		workers->waiting_tasks--;
+	}
+	pthread_mutex_unlock(&workers->lock);
+	return task;
+}
+
+static void *work(void *workers)
+{
+	struct task *task;
+
+	while ((task = next_task(workers))) {
+		task->handler.fn(&task->call, task->data, task->size, task->handler.arg);
+		amr_answer(&task->call, 0, NULL, 0);
+		amr_post(task->call.shared, &task->mail);
+	}
+	return NULL;
+}
+
+static int add_thread(struct workers *workers)
+{
+	int err = amr_thread_start(&workers->threads[workers->count], work, workers);
+
+	workers->count += !err;
+	return err;
+}
+
+/* Starts with one thread, so that a task can always be run. */
+int amr_workers_start(struct amrdma_endpoint *ep)
+{
+	struct workers *workers;
+
+	workers = calloc(1, sizeof(*workers) + ep->options.workers * sizeof(pthread_t));
+	if (!workers)
+		return -ENOMEM;
+	pthread_mutex_init(&workers->lock, NULL);
+	pthread_cond_init(&workers->wanted, NULL);
+	list_init(&workers->tasks);
+	if (add_thread(workers)) {
+		free(workers);
+		return -ENOMEM;
+	}
+	ep->workers = workers;
+	return 0;
+}
+
+/* While too much waits for workers, the endpoint takes nothing in, and its senders wait. */
+static void set_backlog(struct amrdma_endpoint *ep, size_t bytes)
+{
+	bool full = bytes >= ep->options.queue_size && ep->tasks > ep->options.workers;
+
+	ep->work_bytes = bytes;
+	if (full)
+		ep->cursor.stop = NULL;
+	if (full != ep->control->recv_paused)
+		store_release(&ep->control->recv_paused, full);
+}
+
+static void finished(struct amrdma_endpoint *ep, struct mail *mail)
+{
+	struct task *task = list_owner(mail, struct task, mail);
+	struct amrdma_peer *peer = task->call.peer;
+
+	ep->tasks--;
+	set_backlog(ep, ep->work_bytes - sizeof(*task) - task->size);
+	if (!--peer->working && peer->status_due)
+		amr_status_send(peer);
+	if (!peer->working && (peer->leaving || peer->ended)) {
+		amr_peer_has_news(peer);
+		ep->pass_due = true;
+	}
+	amr_peer_unpin(peer);
+	amr_work_end(task->call.shared, 1);
+	amr_shared_put(task->call.shared);
+	free(task);
+	ep->had_news = true;
+}
+
+int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
+		      const struct handler *handler, const void *data, size_t size)
+{
+	struct task *task = malloc(sizeof(*task) + size);
+	struct workers *workers = ep->workers;
+	bool short_of_threads;
+
+	if (!task)
+		return -ENOMEM;
+	task->mail.run = finished;
+	task->handler = *handler;
+	task->size = size;
+	memcpy(task->data, data, size);
+	amr_call_detach(&task->call, call, CALL_ON_WORKER);
+	call->peer->working++;
+	call->peer->pins++;
+	ep->tasks++;
+	set_backlog(ep, ep->work_bytes + sizeof(*task) + size);
+
+	list_init(&task->mail.node);
+	pthread_mutex_lock(&workers->lock);
+	list_append(&workers->tasks, &task->mail.node);
+	short_of_threads = ++workers->waiting_tasks > workers->idle;
+	pthread_cond_signal(&workers->wanted);
+	pthread_mutex_unlock(&workers->lock);
+	if (short_of_threads && workers->count < ep->options.workers)
+		add_thread(workers);
+	return 0;
+}
+
+/* Waits for every task: their callers have been told that they ran, or will be. */
+void amr_workers_stop(struct amrdma_endpoint *ep)
+{
+	struct workers *workers = ep->workers;
+
+	if (!workers)
+		return;
+	pthread_mutex_lock(&workers->lock);
+	workers->stopping = true;
+	pthread_cond_broadcast(&workers->wanted);
+	pthread_mutex_unlock(&workers->lock);
+	for (unsigned int i = 0; i < workers->count; i++)
+		pthread_join(workers->threads[i], NULL);
+	pthread_cond_destroy(&workers->wanted);
+	pthread_mutex_destroy(&workers->lock);
+	free(workers);
+	ep->workers = NULL;
+}
