@@ -48,6 +48,9 @@ FLOW_TEST(ping_and_bench)
 	ASSERT_SAYS(shell_output, "\"verified\": true}");
 	ASSERT_GT(json_number("mib_per_s"), 0);
 
+	ASSERT_EQ(0, shell(HERE, "amrdma bench results %s -n 50000 -s 11 --json", address));
+	ASSERT_SAYS(shell_output, "\"verified\": true}");
+
 	process_signal(&server, SIGTERM);
 	ASSERT_EQ(0, process_wait(&server));
 }
@@ -118,7 +121,7 @@ ONCE_TEST(mistakes_are_explained)
 		{ "ping localhost:1 -s 17M", 2, "0 to 16777216, not '17M'" },
 		{ "ping localhost:1 -c -1", 2, "not '-1'" },
 		{ "ping localhost:1 -c", 2, "-c needs a value" },
-		{ "bench fast localhost:1", 2, "rate, lat or bw" },
+		{ "bench fast localhost:1", 2, "rate, lat, bw or results" },
 		{ "serve --prot 1", 2, "unknown option --prot" },
 		{ "bench --help", 0, "Example" },
 	};
@@ -132,8 +135,8 @@ ONCE_TEST(mistakes_are_explained)
 /* The README's program. */
 ONCE_TEST(the_sum_example)
 {
-	ASSERT_EQ(0, shell(HERE, "cd \"$(dirname \"$(command -v amrdma)\")/../examples\" && %s",
-			   "{ ./sum & ./sum localhost:7000 && wait $!; }"));
+	ASSERT_EQ(0, shell(HERE, "cd '%s' && { ./sum & ./sum localhost:7000 && wait $!; }",
+			   built("examples")));
 	ASSERT_STREQ("sum = 500000500000\n", shell_output);
 }
 

@@ -4,11 +4,6 @@
 
 #include "../lib/test.h"
 
-static int64_t death_limit_ms(void)
-{
-	return slow_kernel() ? 5000 : 1000;
-}
-
 FLOW_TEST(an_idle_peer_dies)
 {
 	struct tally *tally = &self->me.tally;

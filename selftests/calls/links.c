@@ -7,7 +7,7 @@
 /* The default of timeout_ms, and what a busy machine may add to it. */
 #define NODE_TIMEOUT_MS	10000
 #define MARGIN_MS	10000
-#define PROCESSES_MAX	32
+#define CROWD		32
 #define FIRST_PORT	20000
 #define CALLS_EACH	100
 
@@ -40,7 +40,7 @@ static void start_afresh(const char *parameters)
 
 static void talk_to_all(int port, int processes)
 {
-	struct amrdma_peer *peers[2 * PROCESSES_MAX];
+	struct amrdma_peer *peers[2 * CROWD];
 	struct party me;
 
 	party_open(&me, OPTIONS(.port = port));
@@ -73,7 +73,7 @@ ROLE(crowd);
 
 ONCE_TEST(thirty_two_processes_a_node_share_one_link)
 {
-	int processes = slow_kernel() ? 8 : PROCESSES_MAX;
+	int processes = slow_kernel() ? 8 : CROWD;
 	struct process crowds[2];
 
 	NEED_NODES(2);

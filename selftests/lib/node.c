@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -120,12 +121,29 @@ int shell(int node, const char *format, ...)
 	return process_wait(&process);
 }
 
+/* Safe between single quotes. */
+static char *own_path(void)
+{
+	static char path[PATH_MAX];
+
+	memset(path, 0, sizeof(path));
+	CHECK(readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 && !strchr(path, '\''));
+	return path;
+}
+
+const char *built(const char *name)
+{
+	static char path[2 * PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/../../%s", dirname(own_path()), name);
+	return path;
+}
+
 void process_start(struct process *process, int node, const char *role)
 {
-	char self[PATH_MAX] = "", command[2 * PATH_MAX];
+	char command[2 * PATH_MAX];
 
-	CHECK(readlink("/proc/self/exe", self, sizeof(self) - 1) > 0 && !strchr(self, '\''));
-	snprintf(command, sizeof(command), "AMRDMA_ROLE=%s exec '%s'", role, self);
+	snprintf(command, sizeof(command), "AMRDMA_ROLE=%s exec '%s'", role, own_path());
 	spawn(process, node, command);
 }
 
@@ -155,12 +173,18 @@ int64_t process_hear(struct process *process)
 	return value;
 }
 
-/* Returns once the signal has been sent. The role must have nothing unheard. */
-void process_signal(struct process *process, int signal)
+/* The supervisor tells the signal's number, once it has sent it. */
+void process_send_signal(struct process *process, int signal)
 {
 	struct message message = { .signal = signal };
 
 	write_all(process->to, &message, sizeof(message));
+}
+
+/* Returns once the signal has been sent. The role must have nothing unheard. */
+void process_signal(struct process *process, int signal)
+{
+	process_send_signal(process, signal);
 	CHECK(process_hear(process) == signal);
 }
 

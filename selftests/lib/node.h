@@ -17,6 +17,9 @@ const char *node_name(int node);
 const char *node_address(int node, int port);
 bool nodes_are_disposable(void);
 
+/* The path of something in the build folder, valid until the next call. */
+const char *built(const char *name);
+
 /* Runs a command, and keeps what it printed on both streams in shell_output. */
 int shell(int node, const char *format, ...) __attribute__((format(printf, 2, 3)));
 extern char shell_output[16384];
@@ -43,6 +46,7 @@ void process_send(struct process *process, const void *data, size_t size);
 void process_receive(struct process *process, void *data, size_t size);
 void process_tell(struct process *process, int64_t value);
 int64_t process_hear(struct process *process);
+void process_send_signal(struct process *process, int signal);
 void process_signal(struct process *process, int signal);
 int process_wait(struct process *process);
 

@@ -25,7 +25,7 @@ static struct peer_state *state_of(struct amrdma_peer *peer)
 	return state;
 }
 
-static uint64_t mix(uint64_t x)
+uint64_t mix(uint64_t x)
 {
 	x = (x ^ x >> 31) * UINT64_C(0x9e3779b97f4a7c15);
 	return x ^ x >> 29;
@@ -46,7 +46,7 @@ void fill_numbered(void *data, size_t size, uint64_t number)
 		words[i] = word + i;
 }
 
-static bool is_numbered(const void *data, size_t size, uint64_t number)
+bool is_numbered(const void *data, size_t size, uint64_t number)
 {
 	uint64_t word = first_word(number, size);
 	const uint64_t *words = data;

@@ -39,6 +39,7 @@ struct tally {
 	int64_t rooms;
 	int64_t refusals;	/* -ENOBUFS, in a flood */
 	int64_t flooded;
+	int64_t extra;		/* for the handlers of server_prepare() */
 };
 
 struct party {
@@ -63,12 +64,14 @@ void party_await(struct party *party, const int64_t *count, int64_t value);
 
 uint64_t next_number(struct amrdma_peer *peer);
 void fill_numbered(void *data, size_t size, uint64_t number);
+bool is_numbered(const void *data, size_t size, uint64_t number);
 /* For a call that fill_numbered() built by hand. */
 void count_numbered(struct amrdma_peer *peer);
 int try_numbered(struct amrdma_peer *peer, size_t size, const struct amrdma_call_options *options);
 void send_numbered(struct amrdma_peer *peer, uint64_t count, size_t size);
 /* Sends without waiting until there is no room for @quiet_ms. Returns how many went. */
 int64_t fill_window(struct party *party, struct amrdma_peer *peer, size_t size, int quiet_ms);
+uint64_t mix(uint64_t x);
 size_t mixed_size(uint64_t number);
 
 #endif

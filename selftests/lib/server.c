@@ -19,6 +19,10 @@ struct settings {
 	char key[AMRDMA_KEY_MAX + 1];
 };
 
+__attribute__((weak)) void server_prepare(struct party *party)
+{
+}
+
 static bool satisfied(const struct party *party, const struct request *request)
 {
 	return *(const int64_t *)((const char *)&party->tally + request->offset) >= request->value;
@@ -36,6 +40,7 @@ static void serve(void)
 	role_receive(&settings, sizeof(settings));
 	settings.options.key = settings.key[0] ? settings.key : NULL;
 	party_open(&party, &settings.options);
+	server_prepare(&party);
 	CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, event.data.fd, &event));
 	event.data.fd = amrdma_fd(party.ep);
 	CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, event.data.fd, &event));

@@ -13,6 +13,9 @@ struct server {
 	struct tally tally;	/* as last asked for */
 };
 
+/* A test program may define this, to give its servers more handlers. */
+void server_prepare(struct party *party);
+
 void server_start(struct server *server, int node, const struct amrdma_options *options);
 const struct tally *server_tally(struct server *server);
 /* Returns once @count, in server->tally, reaches @value. Makes no library call. */

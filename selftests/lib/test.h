@@ -7,6 +7,7 @@
 #include <kselftest_harness.h>
 #include <signal.h>
 
+#include "ranks.h"
 #include "server.h"
 
 #define TIMEOUT_S	300

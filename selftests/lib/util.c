@@ -51,6 +51,12 @@ bool slow_kernel(void)
 	return kernel && !strcmp(kernel, "debug");
 }
 
+/* How soon a death must be reported. */
+int64_t death_limit_ms(void)
+{
+	return slow_kernel() ? 5000 : 1000;
+}
+
 /* The debug kernel gets a twentieth of the work. */
 uint64_t scaled(uint64_t count)
 {
