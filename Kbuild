@@ -3,7 +3,8 @@ obj-m := amrdma.o
 amrdma-y := $(addprefix kernel/, \
 	main.o device.o command.o endpoint.o submit.o copy.o \
 	flow.o message.o sendq.o port.o rings.o recvring.o \
-	route.o dial.o listen.o node.o link.o frame.o conn.o verbs.o)
+	inbox.o operation.o transfer.o serve.o region.o watch.o \
+	route.o dial.o listen.o node.o link.o frame.o piece.o conn.o verbs.o rdma.o)
 
 ccflags-y := -I$(src)/include/uapi
 
@@ -13,3 +14,4 @@ ccflags-y += $(call amrdma-has,io_uring/cmd.h,io_uring_cmd,AMRDMA_HAVE_URING_CMD
 ccflags-y += $(call amrdma-has,io_uring.h,io_uring_sqe_cmd,AMRDMA_HAVE_URING_SQE)
 ccflags-y += $(call amrdma-has,hrtimer.h,void hrtimer_setup\b,AMRDMA_HAVE_HRTIMER_SETUP)
 ccflags-y += $(call amrdma-has,mm.h,void vm_flags_set\b,AMRDMA_HAVE_VM_FLAGS_SET)
+ccflags-y += $(call amrdma-has,eventfd.h,u64 eventfd_signal\b,AMRDMA_HAVE_EVENTFD_COUNT)

@@ -9,6 +9,9 @@
 #include "wire.h"
 
 struct amrdma_link;
+struct amrdma_region;
+struct amrdma_transfer;
+struct page;
 
 enum amrdma_urgency {
 	AMRDMA_IDLE,
@@ -24,9 +27,23 @@ struct amrdma_client {
 	u64 id;
 	struct rb_node node;
 	bool opening;		/* counted in link->opening */
+	/* Waiting for a piece, under link->lock. */
+	struct list_head starved;
+	bool has_turn;
 	/* On the route's list while it dials, then under link->queue_lock. */
 	struct list_head queue;
 	enum amrdma_urgency urgency;
+};
+
+/* Pinned memory that one PIECE moves, at either end. */
+struct amrdma_piece {
+	struct page **pages;
+	u32 offset;		/* in the first page */
+	u32 length;
+	bool written;
+	/* The flow layer's, for amrdma_piece_done(). */
+	struct amrdma_region *region;
+	struct amrdma_transfer *transfer;
 };
 
 /* The unfilled rest of a frame. */
@@ -50,6 +67,12 @@ void amrdma_client_kick(struct amrdma_client *client);
 void amrdma_client_kick_later(struct amrdma_client *client);
 void amrdma_client_destroy(struct amrdma_client *client);
 
+/* For amrdma_client_fill(). The second may sleep. */
+u32 amrdma_client_piece_room(struct amrdma_client *client);
+int amrdma_client_ask(struct amrdma_client *client, struct amrdma_frame *frame,
+		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
+		      const struct amrdma_wire_piece *request);
+
 /*
  * The flow layer implements the rest. The link calls them under its lock, and
  * its last call on any client is amrdma_client_detached().
@@ -66,6 +89,11 @@ enum amrdma_reason amrdma_client_accept(struct amrdma_link *link, u64 id,
 enum amrdma_verdict amrdma_client_fill(struct amrdma_client *client, struct amrdma_frame *frame);
 enum amrdma_verdict amrdma_client_receive(struct amrdma_client *client,
 					  const struct amrdma_wire_msg *msg);
+enum amrdma_status amrdma_client_serve(struct amrdma_client *client,
+				       const struct amrdma_wire_msg *msg,
+				       struct amrdma_piece *piece);
 void amrdma_client_detached(struct amrdma_client *client, int error);
+/* Ends a piece that was asked for or served, perhaps after its client was detached. */
+void amrdma_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status status);
 
 #endif

@@ -6,6 +6,8 @@
 #include "command.h"
 #include "copy.h"
 #include "endpoint.h"
+#include "region.h"
+#include "watch.h"
 
 union argument {
 	u64 value;
@@ -14,6 +16,12 @@ union argument {
 	struct amrdma_cmd_disconnect disconnect;
 	struct amrdma_cmd_query query;
 	struct amrdma_cmd_send send;
+	struct amrdma_cmd_register reg;
+	struct amrdma_cmd_deregister dereg;
+	struct amrdma_cmd_watch watch;
+	struct amrdma_cmd_resolve resolve;
+	struct amrdma_cmd_transfer transfer;
+	struct amrdma_cmd_cancel cancel;
 };
 
 struct command {
@@ -111,6 +119,90 @@ static int run_send(struct amrdma_endpoint *ep, union argument *arg)
 	return err;
 }
 
+static int run_register(struct amrdma_endpoint *ep, union argument *arg)
+{
+	struct amrdma_region *region = amrdma_region_pin(&arg->reg);
+	int err;
+
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	err = lock(ep, true);
+	if (!err) {
+		err = amrdma_region_publish(region, &ep->regions);
+		arg->reg.out_region = region->handle;
+		mutex_unlock(&ep->lock);
+	}
+	if (err)
+		amrdma_region_put_and_wait(region);
+	return err;
+}
+
+static int run_deregister(struct amrdma_endpoint *ep, union argument *arg)
+{
+	int err = arg->dereg.flags ? -EOPNOTSUPP : lock(ep, true);
+	struct amrdma_region *region;
+
+	if (err)
+		return err;
+	region = amrdma_region_revoke(arg->dereg.region, &ep->regions);
+	mutex_unlock(&ep->lock);
+	return region ? amrdma_region_put_and_wait(region) : -ESTALE;
+}
+
+static int run_watch(struct amrdma_endpoint *ep, union argument *arg)
+{
+	struct amrdma_region *region = amrdma_region_get(arg->watch.region, ep->mm, NULL);
+	int err = 0;
+
+	if (!region)
+		return -ESTALE;
+	if (amrdma_region_check_word(region, arg->watch.offset))
+		err = -EINVAL;
+	else if (arg->watch.fd == -1)
+		amrdma_watches_remove(&region->watches, arg->watch.offset);
+	else
+		err = amrdma_watches_add(&region->watches, arg->watch.offset, arg->watch.fd);
+	amrdma_region_put(region);
+	return err;
+}
+
+static int run_resolve(struct amrdma_endpoint *ep, union argument *arg)
+{
+	struct amrdma_cmd_resolve *cmd = &arg->resolve;
+	struct amrdma_region *region;
+	enum amrdma_status status;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	region = amrdma_region_get(cmd->region, ep->mm, ep->port->key);
+	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, cmd->offset, cmd->length);
+	cmd->out_addr = status ? 0 : region->addr + cmd->offset;
+	amrdma_region_put(region);
+	return status;
+}
+
+static int run_transfer(struct amrdma_endpoint *ep, union argument *arg)
+{
+	struct amrdma_transfer *transfer = amrdma_transfer_create(&arg->transfer);
+	int err;
+
+	if (IS_ERR(transfer))
+		return PTR_ERR(transfer);
+	err = lock(ep, false);
+	if (!err) {
+		err = amrdma_endpoint_transfer(ep, transfer);
+		mutex_unlock(&ep->lock);
+	}
+	if (err)
+		amrdma_transfer_free(transfer);
+	return err;
+}
+
+static int run_cancel(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_endpoint_cancel(ep, &arg->cancel);
+}
+
 #define INDEX(number)	((number) - AMRDMA_CMD_VERSION)
 
 static const struct command commands[] = {
@@ -140,7 +232,7 @@ static const struct command commands[] = {
 	[INDEX(AMRDMA_CMD_QUERY)] = {
 		.run = run_query,
 		.size = sizeof(struct amrdma_cmd_query),
-		.min_size = offsetofend(struct amrdma_cmd_query, out_addr),
+		.min_size = offsetofend(struct amrdma_cmd_query, out_error),
 		.has_output = true,
 	},
 	[INDEX(AMRDMA_CMD_CLOSE)] = { .run = run_close },
@@ -150,6 +242,42 @@ static const struct command commands[] = {
 		.size = sizeof(struct amrdma_cmd_send),
 		.min_size = offsetofend(struct amrdma_cmd_send, spans),
 		.locks_itself = true,
+	},
+	[INDEX(AMRDMA_CMD_REGISTER)] = {
+		.run = run_register,
+		.size = sizeof(struct amrdma_cmd_register),
+		.min_size = offsetofend(struct amrdma_cmd_register, out_region),
+		.has_output = true,
+		.locks_itself = true,
+	},
+	[INDEX(AMRDMA_CMD_DEREGISTER)] = {
+		.run = run_deregister,
+		.size = sizeof(struct amrdma_cmd_deregister),
+		.min_size = offsetofend(struct amrdma_cmd_deregister, region),
+		.locks_itself = true,
+	},
+	[INDEX(AMRDMA_CMD_WATCH)] = {
+		.run = run_watch,
+		.size = sizeof(struct amrdma_cmd_watch),
+		.min_size = offsetofend(struct amrdma_cmd_watch, offset),
+		.before_setup = true,
+	},
+	[INDEX(AMRDMA_CMD_RESOLVE)] = {
+		.run = run_resolve,
+		.size = sizeof(struct amrdma_cmd_resolve),
+		.min_size = offsetofend(struct amrdma_cmd_resolve, out_addr),
+		.has_output = true,
+	},
+	[INDEX(AMRDMA_CMD_TRANSFER)] = {
+		.run = run_transfer,
+		.size = sizeof(struct amrdma_cmd_transfer),
+		.min_size = offsetofend(struct amrdma_cmd_transfer, span),
+		.locks_itself = true,
+	},
+	[INDEX(AMRDMA_CMD_CANCEL)] = {
+		.run = run_cancel,
+		.size = sizeof(struct amrdma_cmd_cancel),
+		.min_size = offsetofend(struct amrdma_cmd_cancel, id),
 	},
 };
 
@@ -186,13 +314,12 @@ int amrdma_command(struct amrdma_endpoint *ep, u32 number, u64 value)
 			return size;
 	}
 
-	if (command->locks_itself)
-		return command->run(ep, &arg);
-	ret = lock(ep, command->before_setup);
+	ret = command->locks_itself ? 0 : lock(ep, command->before_setup);
 	if (ret)
 		return ret;
 	ret = command->run(ep, &arg);
-	mutex_unlock(&ep->lock);
+	if (!command->locks_itself)
+		mutex_unlock(&ep->lock);
 
 	if (ret >= 0 && command->has_output &&
 	    copy_to_user(user, &arg, min_t(u32, size, command->size)))

@@ -3,6 +3,7 @@
 #ifndef AMRDMA_COMPAT_H
 #define AMRDMA_COMPAT_H
 
+#include <linux/eventfd.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #ifdef AMRDMA_HAVE_URING_CMD_H
@@ -17,6 +18,15 @@ static inline const void *amrdma_uring_payload(const struct io_uring_cmd *cmd)
 	return cmd->sqe->cmd;
 #else
 	return cmd->cmd;
+#endif
+}
+
+static inline void amrdma_eventfd_signal(struct eventfd_ctx *eventfd)
+{
+#ifdef AMRDMA_HAVE_EVENTFD_COUNT
+	eventfd_signal(eventfd, 1);
+#else
+	eventfd_signal(eventfd);
 #endif
 }
 

@@ -7,6 +7,7 @@
 
 /* 7 would retry for ever on rxe. */
 #define RETRY_COUNT	6
+#define READS_MAX	128
 
 /* Returns -EHOSTDOWN if the peer is not amrdma, -EPROTO if it is another version. */
 int amrdma_hello_read(struct amrdma_wire_hello *hello, const void *data, size_t size)
@@ -136,9 +137,14 @@ void amrdma_conn_free(struct amrdma_conn *conn)
 	kfree(conn);
 }
 
-static struct rdma_conn_param conn_param(const struct amrdma_wire_hello *hello)
+static struct rdma_conn_param conn_param(struct amrdma_conn *conn,
+					 const struct amrdma_wire_hello *hello)
 {
+	const struct ib_device_attr *limits = &conn->id->device->attrs;
+
 	return (struct rdma_conn_param) {
+		.responder_resources = min_t(u32, limits->max_qp_rd_atom, READS_MAX),
+		.initiator_depth = min_t(u32, limits->max_qp_init_rd_atom, READS_MAX),
 		.private_data = hello,
 		.private_data_len = sizeof(*hello),
 		.retry_count = RETRY_COUNT,
@@ -148,15 +154,18 @@ static struct rdma_conn_param conn_param(const struct amrdma_wire_hello *hello)
 
 int amrdma_conn_connect(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello)
 {
-	struct rdma_conn_param param = conn_param(hello);
+	struct rdma_conn_param param = conn_param(conn, hello);
 
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_connect(conn->id, &param);
 }
 
-int amrdma_conn_accept(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello)
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello,
+		       const struct rdma_conn_param *request)
 {
-	struct rdma_conn_param param = conn_param(hello);
+	struct rdma_conn_param param = conn_param(conn, hello);
 
+	param.responder_resources = min(param.responder_resources, request->responder_resources);
+	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_accept(conn->id, &param);
 }
 

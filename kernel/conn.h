@@ -30,7 +30,8 @@ struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
 				      void (*notify)(struct amrdma_qp *qp), void *owner);
 void amrdma_conn_free(struct amrdma_conn *conn);
 int amrdma_conn_connect(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello);
-int amrdma_conn_accept(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello);
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello,
+		       const struct rdma_conn_param *request);
 int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage);
 int amrdma_hello_read(struct amrdma_wire_hello *hello, const void *data, size_t size);
 

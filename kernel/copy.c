@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Copying the spans of a SEND command into slots of the kernel's own. */
+/* Copying the spans of a command into slots of the kernel's own. */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -19,19 +19,16 @@ static struct amrdma_slot *add_slot(struct list_head *copies, u64 commit)
 	return slot;
 }
 
-static int add_span(struct list_head *copies, const struct amrdma_span __user *user)
+static int add_span(struct list_head *copies, const struct amrdma_span *span)
 {
-	struct amrdma_span span;
 	struct amrdma_slot *slot;
 
-	if (copy_from_user(&span, user, sizeof(span)))
-		return -EFAULT;
-	if (!amrdma_commit_valid(span.commit))
+	if (!amrdma_commit_valid(span->commit))
 		return -EINVAL;
-	slot = add_slot(copies, span.commit);
+	slot = add_slot(copies, span->commit);
 	if (!slot)
 		return -ENOMEM;
-	if (copy_from_user(slot + 1, u64_to_user_ptr(span.data), AMRDMA_RUN_END(span.commit)))
+	if (copy_from_user(slot + 1, u64_to_user_ptr(span->data), AMRDMA_RUN_END(span->commit)))
 		return -EFAULT;
 	return 0;
 }
@@ -50,10 +47,19 @@ int amrdma_copies_make(struct list_head *copies, const struct amrdma_cmd_send *c
 	if (!add_slot(copies, 0))
 		return -ENOMEM;
 	for (i = 0; i < cmd->count && !err; i++) {
-		err = fatal_signal_pending(current) ? -EINTR : add_span(copies, &spans[i]);
+		struct amrdma_span span;
+
+		if (copy_from_user(&span, &spans[i], sizeof(span)))
+			return -EFAULT;
+		err = fatal_signal_pending(current) ? -EINTR : add_span(copies, &span);
 		cond_resched();
 	}
 	return err;
+}
+
+int amrdma_copies_make_one(struct list_head *copies, const struct amrdma_span *span)
+{
+	return add_slot(copies, 0) ? add_span(copies, span) : -ENOMEM;
 }
 
 void amrdma_copies_free(struct list_head *copies)

@@ -6,6 +6,7 @@
 #include <linux/list.h>
 
 int amrdma_copies_make(struct list_head *copies, const struct amrdma_cmd_send *cmd);
+int amrdma_copies_make_one(struct list_head *copies, const struct amrdma_span *span);
 void amrdma_copies_free(struct list_head *copies);
 
 #endif

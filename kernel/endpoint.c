@@ -2,34 +2,41 @@
 /* The life of an endpoint, and the commands that manage its flows. */
 #include <linux/poll.h>
 #include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "endpoint.h"
+#include "region.h"
 
 /* Leaves the flows to linger until what was committed has gone. */
-void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
+static void end_flows(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
 	struct amrdma_port *port = ep->port;
 	struct amrdma_flow *flow;
 	unsigned long index;
 
-	lockdep_assert_held(&ep->lock);
-	if (ep->ended)
-		return;
-	WRITE_ONCE(ep->ended, true);
-	if (!port)
-		return;
-
 	amrdma_port_close(port);
 	amrdma_submit_stop(&ep->submit);
 	xa_for_each(&port->flows, index, flow) {
 		amrdma_flow_disconnect(flow, reason, 0);
+		amrdma_transfers_cancel(flow);
 		/* This may be inside the mmu_notifiers' SRCU section, which others wait for. */
 		amrdma_client_kick_later(&flow->client);
 		amrdma_flow_forget(flow);
 		cond_resched();
 	}
 	wake_up_interruptible_poll(&port->rings.wait, EPOLLHUP);
+}
+
+void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
+{
+	lockdep_assert_held(&ep->lock);
+	if (ep->ended)
+		return;
+	WRITE_ONCE(ep->ended, true);
+	if (ep->port)
+		end_flows(ep, reason);
+	amrdma_regions_revoke_all(&ep->regions);
 }
 
 /* A forked child or a dying io_uring can keep the file open long after its owner. */
@@ -54,6 +61,7 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 	if (!ep)
 		return ERR_PTR(-ENOMEM);
 	mutex_init(&ep->lock);
+	INIT_LIST_HEAD(&ep->regions);
 	/* The notifier's reference keeps another mm from taking this address. */
 	ep->mm = current->mm;
 	ep->notifier.ops = &notifier_ops;
@@ -138,10 +146,11 @@ int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
 int amrdma_endpoint_forget(struct amrdma_endpoint *ep, u64 index)
 {
 	struct amrdma_flow *flow = find_flow(ep, index);
+	u32 error;
 
 	if (!flow)
 		return -ENOENT;
-	if (!amrdma_flow_ended(flow))
+	if (!amrdma_flow_ended(flow, &error))
 		return -EBUSY;
 	/* No descriptor of this flow may be left for the index's next owner. */
 	amrdma_submit_doorbell(&ep->submit, false);
@@ -156,6 +165,7 @@ int amrdma_endpoint_query(struct amrdma_endpoint *ep, struct amrdma_cmd_query *c
 	if (!flow)
 		return -ENOENT;
 	cmd->out_addr = flow->addr;
+	cmd->out_ended = amrdma_flow_ended(flow, &cmd->out_error);
 	return 0;
 }
 
@@ -169,4 +179,37 @@ int amrdma_endpoint_send(struct amrdma_endpoint *ep, u32 index, struct list_head
 	err = amrdma_flow_insert(flow, copies);
 	amrdma_client_kick(&flow->client);
 	return err;
+}
+
+/* Takes over @transfer on success. */
+int amrdma_endpoint_transfer(struct amrdma_endpoint *ep, struct amrdma_transfer *transfer)
+{
+	struct amrdma_flow *flow = find_flow(ep, transfer->cmd.flow);
+	bool long_one = transfer->cmd.length > SZ_256K;
+	int err;
+
+	if (!flow)
+		return -ENOENT;
+	amrdma_submit_doorbell(&ep->submit, false);
+	err = amrdma_transfer_start(flow, transfer);
+	amrdma_rings_wake(&ep->port->rings);
+	/* A local link would keep the caller for the whole copy. */
+	if (long_one)
+		amrdma_client_kick_later(&flow->client);
+	else
+		amrdma_client_kick(&flow->client);
+	return err;
+}
+
+int amrdma_endpoint_cancel(struct amrdma_endpoint *ep, const struct amrdma_cmd_cancel *cmd)
+{
+	struct amrdma_flow *flow = find_flow(ep, cmd->flow);
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	if (!flow)
+		return -ENOENT;
+	amrdma_transfer_cancel(flow, cmd->id);
+	amrdma_client_kick(&flow->client);
+	return 0;
 }

@@ -14,6 +14,7 @@ struct amrdma_endpoint {
 	/* Set once, under the lock, and held until the file is released. */
 	struct amrdma_port *port;
 	bool ended;
+	struct list_head regions;
 	struct amrdma_submit submit;
 };
 
@@ -28,6 +29,8 @@ int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
 int amrdma_endpoint_forget(struct amrdma_endpoint *ep, u64 index);
 int amrdma_endpoint_query(struct amrdma_endpoint *ep, struct amrdma_cmd_query *cmd);
 int amrdma_endpoint_send(struct amrdma_endpoint *ep, u32 index, struct list_head *copies);
+int amrdma_endpoint_transfer(struct amrdma_endpoint *ep, struct amrdma_transfer *transfer);
+int amrdma_endpoint_cancel(struct amrdma_endpoint *ep, const struct amrdma_cmd_cancel *cmd);
 void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason);
 
 /* The port, for callers that do not take the lock. NULL before SETUP. */

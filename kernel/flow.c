@@ -4,8 +4,11 @@
 #include <linux/slab.h>
 
 #include "flow.h"
+#include "inbox.h"
 #include "main.h"
 #include "route.h"
+
+#define RETRY_MS	50
 
 static void flow_free(struct kref *ref)
 {
@@ -17,9 +20,18 @@ static void flow_free(struct kref *ref)
 }
 
 /* May sleep. */
-static void flow_put(struct amrdma_flow *flow)
+void amrdma_flow_put(struct amrdma_flow *flow)
 {
 	kref_put(&flow->ref, flow_free);
+}
+
+/* Gives up on all that the flow has yet to send. */
+void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
+{
+	lockdep_assert_held(&flow->lock);
+	amrdma_sendq_abort(&flow->sendq, error);
+	amrdma_transfers_abort(flow, error, fetches_too);
+	amrdma_rings_wake(&flow->port->rings);
 }
 
 static void linger_work(struct work_struct *work)
@@ -27,15 +39,32 @@ static void linger_work(struct work_struct *work)
 	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, linger_work.work);
 
 	spin_lock(&flow->lock);
-	if (flow->sendq.slot_count && flow->closing == AMRDMA_REASON_CLOSED)
+	if (!amrdma_flow_drained(flow) && flow->closing == AMRDMA_REASON_CLOSED)
 		flow->closing = AMRDMA_REASON_CUT;
-	amrdma_sendq_abort(&flow->sendq, -ETIMEDOUT);
+	amrdma_flow_abort(flow, -ETIMEDOUT, true);
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	spin_unlock(&flow->lock);
 
-	amrdma_rings_wake(&flow->port->rings);
 	amrdma_client_kick(&flow->client);
-	flow_put(flow);
+	amrdma_flow_put(flow);
+}
+
+static void retry_work(struct work_struct *work)
+{
+	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, retry_work.work);
+
+	amrdma_flow_resume(flow);
+	amrdma_client_kick(&flow->client);
+	amrdma_flow_put(flow);
+}
+
+/* For a flow that has paused for want of kernel memory. */
+void amrdma_flow_resume_later(struct amrdma_flow *flow)
+{
+	lockdep_assert_held(&flow->lock);
+	/* The work takes the lock before it drops this reference. */
+	if (queue_delayed_work(amrdma_wq, &flow->retry_work, msecs_to_jiffies(RETRY_MS)))
+		kref_get(&flow->ref);
 }
 
 /* Returns the flow with the port's reference and the link's. */
@@ -55,9 +84,12 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 	INIT_LIST_HEAD(&flow->watch);
 	INIT_LIST_HEAD(&flow->touched);
 	INIT_LIST_HEAD(&flow->waiter.node);
+	INIT_LIST_HEAD(&flow->results);
 	INIT_DELAYED_WORK(&flow->linger_work, linger_work);
+	INIT_DELAYED_WORK(&flow->retry_work, retry_work);
 	spin_lock_init(&flow->lock);
 	amrdma_sendq_init(&flow->sendq, &port->rings);
+	amrdma_transfers_init(&flow->transfers);
 
 	err = amrdma_port_add_flow(port, flow, &flow->index, gfp);
 	if (err) {
@@ -146,7 +178,9 @@ void amrdma_client_detached(struct amrdma_client *client, int error)
 		error = -EHOSTUNREACH;
 	error = error ?: flow->peer_error;
 	flow->state = AMRDMA_FLOW_ENDED;
-	amrdma_sendq_abort(&flow->sendq, error ?: -EPIPE);
+	flow->end_error = error;
+	amrdma_flow_abort(flow, error ?: -EPIPE, true);
+	amrdma_inbox_drop_results(flow);
 	amrdma_recvring_leave(&rings->recv, &flow->waiter);
 	event.error = -error;
 	event.value = flow->peer_note;
@@ -155,8 +189,10 @@ void amrdma_client_detached(struct amrdma_client *client, int error)
 	amrdma_rings_wake(rings);
 
 	if (cancel_delayed_work(&flow->linger_work))
-		flow_put(flow);
-	flow_put(flow);
+		amrdma_flow_put(flow);
+	if (cancel_delayed_work(&flow->retry_work))
+		amrdma_flow_put(flow);
+	amrdma_flow_put(flow);
 }
 
 static void schedule_data(struct amrdma_flow *flow)
@@ -192,7 +228,11 @@ int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies)
 	int err;
 
 	spin_lock(&flow->lock);
-	err = flow->closing ? -EPIPE : amrdma_sendq_insert(&flow->sendq, copies);
+	err = flow->closing ? -EPIPE : flow->sendq.error;
+	if (!err)
+		err = amrdma_sendq_charge(&flow->sendq, copies);
+	if (!err)
+		amrdma_sendq_insert(&flow->sendq, copies);
 	schedule_data(flow);
 	spin_unlock(&flow->lock);
 	return err;
@@ -242,12 +282,13 @@ void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason,
 	amrdma_rings_wake(&flow->port->rings);
 }
 
-bool amrdma_flow_ended(struct amrdma_flow *flow)
+bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
 {
 	bool ended;
 
 	spin_lock(&flow->lock);
 	ended = flow->state == AMRDMA_FLOW_ENDED;
+	*error = -flow->end_error;
 	spin_unlock(&flow->lock);
 	return ended;
 }
@@ -257,5 +298,5 @@ void amrdma_flow_forget(struct amrdma_flow *flow)
 {
 	list_del(&flow->watch);
 	xa_erase(&flow->port->flows, flow->index);
-	flow_put(flow);
+	amrdma_flow_put(flow);
 }

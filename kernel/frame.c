@@ -79,6 +79,10 @@ static int receive_message(struct amrdma_link *link, const struct amrdma_wire_ms
 
 	if (msg->type == AMRDMA_MSG_OPEN)
 		return client ? -EPROTO : receive_open(link, id, msg);
+	if (msg->type == AMRDMA_MSG_PIECE)
+		return amrdma_pieces_receive(link, client, msg);
+	if (msg->type == AMRDMA_MSG_DONE)
+		return amrdma_pieces_receive_done(link, msg);
 	/* It crossed this side's CLOSE. */
 	if (!client)
 		return 0;
@@ -162,6 +166,7 @@ void amrdma_frames_receive(struct amrdma_link *link)
 		if (ret >= 0)
 			ret = receive_frame(link, frame, ret) ?: amrdma_qp_repost(qp);
 	}
+	amrdma_pieces_advance(link);
 	if (ret && ret != -EAGAIN)
 		fail(link, ret);
 	else if (ret && ended < 0)
@@ -220,6 +225,7 @@ static size_t fill(struct amrdma_link *link, void *start)
 	struct amrdma_client *client;
 	struct amrdma_wire_msg *msg;
 
+	amrdma_pieces_fill(link, &frame);
 	list_for_each_entry_safe(refusal, next, &link->refusals, node) {
 		msg = amrdma_frame_add(&frame, AMRDMA_MSG_CLOSE, refusal->id, 0);
 		if (!msg)
@@ -229,10 +235,13 @@ static size_t fill(struct amrdma_link *link, void *start)
 	}
 
 	amrdma_frames_hurry(link);
-	while ((client = next_ready(link))) {
+	while ((client = next_ready(link)) || amrdma_pieces_pass_turn(link)) {
 		void *before = frame.pos;
-		enum amrdma_verdict verdict = amrdma_client_fill(client, &frame);
+		enum amrdma_verdict verdict;
 
+		if (!client)
+			continue;
+		verdict = amrdma_client_fill(client, &frame);
 		if (verdict == AMRDMA_FINISHED) {
 			amrdma_link_detach(link, client, 0);
 		} else if (verdict == AMRDMA_FRAME_FULL) {
@@ -246,7 +255,8 @@ static size_t fill(struct amrdma_link *link, void *start)
 static bool has_messages(struct amrdma_link *link)
 {
 	/* Whoever makes a client ready after this look kicks the link. */
-	return !list_empty(&link->ready) || !list_empty(&link->refusals);
+	return !list_empty(&link->ready) || !list_empty(&link->refusals) ||
+	       link->pieces.reported != link->pieces.moved;
 }
 
 /* Returns 1 if a frame went, 0 if none can or need go, or an error. */
@@ -281,9 +291,13 @@ static int send_frame(struct amrdma_link *link)
 
 static int loop_frame(struct amrdma_link *link)
 {
+	int err;
+
 	if (!has_messages(link))
 		return 0;
-	return receive_messages(link, link->local_frame, fill(link, link->local_frame)) ?: 1;
+	err = receive_messages(link, link->local_frame, fill(link, link->local_frame));
+	amrdma_pieces_advance(link);
+	return err ?: 1;
 }
 
 /* Leaves whatever is beyond @budget frames to the link's work. */

@@ -68,14 +68,16 @@ void amrdma_link_probe(struct amrdma_link *link)
 static void keepalive_work(struct work_struct *work)
 {
 	struct amrdma_link *link = container_of(work, struct amrdma_link, keepalive_work.work);
-	unsigned int looks;
+	unsigned int looks, stalled;
 
 	/* Counting looks, not time, forgives a stall on this side. */
 	mutex_lock(&link->lock);
 	looks = ++link->looks_since_heard;
+	/* A node that talks but never ends a piece would keep pages pinned for ever. */
+	stalled = amrdma_pieces_look(&link->pieces);
 	mutex_unlock(&link->lock);
 
-	if (looks >= KEEPALIVE_LOOKS)
+	if (looks >= KEEPALIVE_LOOKS || stalled > KEEPALIVE_LOOKS)
 		amrdma_link_kill(link);
 	else if (looks > 1)
 		amrdma_link_probe(link);
@@ -106,6 +108,9 @@ static void teardown_work(struct work_struct *work)
 
 	if (link->conn)
 		amrdma_conn_free(link->conn);
+	mutex_lock(&link->lock);
+	amrdma_pieces_fail(link);
+	mutex_unlock(&link->lock);
 	amrdma_node_remove(link);
 	amrdma_link_put(link);
 }
@@ -147,6 +152,7 @@ static struct amrdma_link *link_alloc(void)
 	mutex_init(&link->lock);
 	spin_lock_init(&link->queue_lock);
 	INIT_LIST_HEAD(&link->refusals);
+	INIT_LIST_HEAD(&link->pieces.starved);
 	INIT_LIST_HEAD(&link->ready);
 	INIT_LIST_HEAD(&link->lazy);
 	INIT_LIST_HEAD(&link->parked);
@@ -249,6 +255,7 @@ void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link,
 	lockdep_assert_held(&link->lock);
 	client->id = id;
 	INIT_LIST_HEAD(&client->queue);
+	INIT_LIST_HEAD(&client->starved);
 	rb_add(&client->node, &link->clients, id_less);
 	kref_get(&link->ref);
 	/* Pairs with client_link(), whose callers do not hold link->lock. */
@@ -309,6 +316,7 @@ void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, 
 {
 	lockdep_assert_held(&link->lock);
 	rb_erase(&client->node, &link->clients);
+	list_del(&client->starved);
 	spin_lock_irq(&link->queue_lock);
 	list_del_init(&client->queue);
 	WRITE_ONCE(client->urgency, AMRDMA_DETACHED);

@@ -8,6 +8,7 @@
 
 #include "client.h"
 #include "conn.h"
+#include "piece.h"
 
 enum amrdma_link_state {
 	AMRDMA_LINK_NEW,	/* only its maker touches its connection */
@@ -54,6 +55,7 @@ struct amrdma_link {
 	bool may_send;
 	bool frame_due;
 	bool ping_due;
+	struct amrdma_pieces pieces;
 
 	spinlock_t queue_lock;	/* this group, and the queueing of any work below */
 	enum amrdma_link_state state;

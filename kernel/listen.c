@@ -30,7 +30,8 @@ static struct amrdma_link *find_rival(struct amrdma_link *link)
 	return amrdma_node_find(&link->pair);
 }
 
-static enum amrdma_hello_status accept(struct amrdma_link *link, struct amrdma_wire_hello *hello)
+static enum amrdma_hello_status accept(struct amrdma_link *link, struct amrdma_wire_hello *hello,
+				       const struct rdma_conn_param *request)
 {
 	struct amrdma_link *rival;
 
@@ -43,7 +44,7 @@ static enum amrdma_hello_status accept(struct amrdma_link *link, struct amrdma_w
 		return AMRDMA_HELLO_DUPLICATE;
 	}
 	amrdma_node_hello(hello, link->conn->id->device, AMRDMA_HELLO_OK);
-	if (amrdma_conn_accept(link->conn, hello))
+	if (amrdma_conn_accept(link->conn, hello, request))
 		return AMRDMA_HELLO_BUSY;
 	amrdma_link_start(link, false);
 	return AMRDMA_HELLO_OK;
@@ -72,7 +73,7 @@ static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	}
 
 	kref_get(&link->ref);
-	status = accept(link, &hello);
+	status = accept(link, &hello, &event->param.conn);
 	if (status != AMRDMA_HELLO_OK) {
 		reject(id, &hello, status);
 		amrdma_link_kill(link);

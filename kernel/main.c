@@ -8,6 +8,7 @@
 #include "listen.h"
 #include "main.h"
 #include "node.h"
+#include "region.h"
 #include "route.h"
 
 bool amrdma_local_bypass = true;
@@ -47,15 +48,19 @@ static void stop_links(void)
 
 static int __init amrdma_init(void)
 {
-	int err = -ENOMEM;
+	int err;
 
 	if (!amrdma_cm_port) {
 		pr_err("cm_port must be from 1 to 65535\n");
 		return -EINVAL;
 	}
+	err = amrdma_regions_init();
+	if (err)
+		return err;
+	err = -ENOMEM;
 	amrdma_wq = alloc_workqueue("amrdma", WQ_UNBOUND | WQ_HIGHPRI, 0);
 	if (!amrdma_wq)
-		return err;
+		goto err_regions;
 	amrdma_teardown_wq = alloc_workqueue("amrdma_teardown", WQ_UNBOUND, 0);
 	if (!amrdma_teardown_wq)
 		goto err_wq;
@@ -80,6 +85,8 @@ err_links:
 	destroy_workqueue(amrdma_teardown_wq);
 err_wq:
 	destroy_workqueue(amrdma_wq);
+err_regions:
+	amrdma_regions_exit();
 	return err;
 }
 
@@ -92,6 +99,7 @@ static void __exit amrdma_exit(void)
 	/* In this order: a linger timer's work may let go of the last port. */
 	destroy_workqueue(amrdma_wq);
 	destroy_workqueue(amrdma_teardown_wq);
+	amrdma_regions_exit();
 }
 
 module_init(amrdma_init);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The messages of a flow: which to send next, and what each one received means. */
 #include "flow.h"
+#include "inbox.h"
 
 static bool add_open(struct amrdma_flow *flow, struct amrdma_frame *frame)
 {
@@ -20,7 +21,7 @@ static bool add_open(struct amrdma_flow *flow, struct amrdma_frame *frame)
 	return true;
 }
 
-static bool add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame)
+static bool add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, u8 flags)
 {
 	struct amrdma_wire_msg *msg = amrdma_frame_add(frame, AMRDMA_MSG_ACK, flow->client.id, 0);
 
@@ -29,9 +30,10 @@ static bool add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame)
 	msg->arg = cpu_to_le32(amrdma_recvring_window(&flow->port->rings.recv));
 	msg->value = cpu_to_le64(flow->received);
 	if (flow->recv_state == AMRDMA_RECV_PAUSED)
-		msg->flags = AMRDMA_ACK_PAUSE;
+		flags |= AMRDMA_ACK_PAUSE;
 	else if (flow->resume_due)
-		msg->flags = AMRDMA_ACK_RESUME;
+		flags |= AMRDMA_ACK_RESUME;
+	msg->flags = flags;
 	flow->ack_due = false;
 	flow->resume_due = false;
 	return true;
@@ -40,7 +42,7 @@ static bool add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame)
 /* STOP frees the peer's sender at once, however long this side takes to drain. */
 static enum amrdma_verdict add_ending(struct amrdma_flow *flow, struct amrdma_frame *frame)
 {
-	bool drained = !flow->sendq.slot_count;
+	bool drained = amrdma_flow_drained(flow);
 	struct amrdma_wire_msg *msg;
 
 	if (!drained && flow->stop_sent)
@@ -62,10 +64,15 @@ static enum amrdma_verdict fill(struct amrdma_flow *flow, struct amrdma_frame *f
 		return AMRDMA_FRAME_FULL;
 	if (flow->state == AMRDMA_FLOW_OPENING)
 		return AMRDMA_GO_ON;
-	if (flow->ack_due && !add_ack(flow, frame))
+	if (!amrdma_inbox_fill(flow, frame) || (flow->ack_due && !add_ack(flow, frame, 0)) ||
+	    !amrdma_transfers_fill(flow, frame) ||
+	    !amrdma_sendq_fill(&flow->sendq, frame, flow->client.id, flow->closing))
 		return AMRDMA_FRAME_FULL;
-	if (!amrdma_sendq_fill(&flow->sendq, frame, flow->client.id, flow->closing))
-		return AMRDMA_FRAME_FULL;
+	if (amrdma_transfers_want_ack(flow)) {
+		if (!add_ack(flow, frame, AMRDMA_ACK_ASK))
+			return AMRDMA_FRAME_FULL;
+		flow->transfers.ack_asked = flow->sendq.limit;
+	}
 	return flow->closing ? add_ending(flow, frame) : AMRDMA_GO_ON;
 }
 
@@ -73,39 +80,19 @@ enum amrdma_verdict amrdma_client_fill(struct amrdma_client *client, struct amrd
 {
 	struct amrdma_flow *flow = container_of(client, struct amrdma_flow, client);
 	enum amrdma_verdict verdict;
+	bool asks;
+
+	/* Pieces first, or a steady stream of calls would leave them no room. */
+	spin_lock(&flow->lock);
+	asks = flow->state == AMRDMA_FLOW_OPEN && !amrdma_transfers_idle(&flow->transfers);
+	spin_unlock(&flow->lock);
+	if (asks && !amrdma_transfers_ask(flow, frame))
+		return AMRDMA_FRAME_FULL;
 
 	spin_lock(&flow->lock);
 	verdict = fill(flow, frame);
 	spin_unlock(&flow->lock);
 	return verdict;
-}
-
-static enum amrdma_verdict receive_data(struct amrdma_flow *flow, const struct amrdma_wire_msg *msg)
-{
-	bool in_sequence = le64_to_cpu(msg->value) == flow->received;
-	bool urgent = msg->flags & AMRDMA_DATA_ACK_NOW;
-	u32 advance = le32_to_cpu(msg->arg);
-	u32 size = le16_to_cpu(msg->size);
-
-	if (flow->state != AMRDMA_FLOW_OPEN || !advance || advance > size ||
-	    size > AMRDMA_SPAN_MAX || (size != advance && size != advance + AMRDMA_RUN_HEADER))
-		return AMRDMA_VIOLATION;
-	if (flow->closing || flow->recv_state == AMRDMA_RECV_PAUSED)
-		return AMRDMA_GO_ON;
-	if (!in_sequence)
-		return flow->recv_state == AMRDMA_RECV_RESUMING ? AMRDMA_GO_ON : AMRDMA_VIOLATION;
-
-	if (amrdma_recvring_put(&flow->port->rings.recv, &flow->waiter, flow->index,
-				msg->body, size)) {
-		flow->recv_state = AMRDMA_RECV_RUNNING;
-		flow->received += advance;
-	} else {
-		flow->recv_state = AMRDMA_RECV_PAUSED;
-		urgent = true;
-	}
-	flow->ack_due = true;
-	amrdma_client_schedule(&flow->client, urgent ? AMRDMA_READY : AMRDMA_LAZY);
-	return AMRDMA_GO_ON;
 }
 
 static enum amrdma_verdict receive_ack(struct amrdma_flow *flow, const struct amrdma_wire_msg *msg)
@@ -118,7 +105,9 @@ static enum amrdma_verdict receive_ack(struct amrdma_flow *flow, const struct am
 		flow->state = AMRDMA_FLOW_OPEN;
 		amrdma_rings_post(&flow->port->rings, &event);
 	}
-	if (flow->closing || amrdma_sendq_ready(&flow->sendq))
+	flow->ack_due |= !!(msg->flags & AMRDMA_ACK_ASK);
+	if (flow->closing || msg->flags & AMRDMA_ACK_ASK || amrdma_sendq_ready(&flow->sendq) ||
+	    flow->sendq.limit != U64_MAX || !amrdma_transfers_idle(&flow->transfers))
 		amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	return AMRDMA_GO_ON;
 }
@@ -147,12 +136,15 @@ static enum amrdma_verdict receive(struct amrdma_flow *flow, const struct amrdma
 	if (flow->state == AMRDMA_FLOW_NEW)
 		return AMRDMA_VIOLATION;
 	switch (msg->type) {
-	case AMRDMA_MSG_DATA:
-		return receive_data(flow, msg);
+	case AMRDMA_MSG_RESULT:
+		return amrdma_sendq_result(&flow->sendq, msg) ? AMRDMA_GO_ON : AMRDMA_VIOLATION;
+	case AMRDMA_MSG_RELEASE:
+		amrdma_offer_release(flow, le64_to_cpu(msg->value));
+		return AMRDMA_GO_ON;
 	case AMRDMA_MSG_ACK:
 		return receive_ack(flow, msg);
 	case AMRDMA_MSG_STOP:
-		amrdma_sendq_abort(&flow->sendq, reason_to_error(msg));
+		amrdma_flow_abort(flow, reason_to_error(msg), false);
 		if (flow->closing)
 			amrdma_client_schedule(&flow->client, AMRDMA_READY);
 		return AMRDMA_GO_ON;
@@ -171,6 +163,8 @@ enum amrdma_verdict amrdma_client_receive(struct amrdma_client *client,
 	struct amrdma_flow *flow = container_of(client, struct amrdma_flow, client);
 	enum amrdma_verdict verdict;
 
+	if (msg->type == AMRDMA_MSG_DATA)
+		return amrdma_inbox_receive(flow, msg);
 	spin_lock(&flow->lock);
 	verdict = receive(flow, msg);
 	spin_unlock(&flow->lock);

@@ -3,6 +3,7 @@
 #include <crypto/algapi.h>
 #include <linux/capability.h>
 #include <linux/memcontrol.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "main.h"
@@ -47,6 +48,8 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup)
 	mutex_init(&port->lock);
 	xa_init_flags(&port->flows, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	port->max_flows = setup->max_flows;
+	port->mm = current->mm;
+	mmgrab(port->mm);
 	port->memcg = get_mem_cgroup_from_mm(current->mm);
 	memcpy(port->key, setup->key, sizeof(port->key));
 
@@ -88,6 +91,7 @@ static void free_work(struct work_struct *work)
 	amrdma_rings_destroy(&port->rings);
 	xa_destroy(&port->flows);
 	mem_cgroup_put(port->memcg);
+	mmdrop(port->mm);
 	mutex_destroy(&port->lock);
 	kfree_sensitive(port);
 }

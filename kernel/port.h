@@ -14,6 +14,7 @@ struct amrdma_port {
 	u32 number;
 	u32 max_flows;
 	u8 key[AMRDMA_KEY_SIZE];
+	struct mm_struct *mm;
 	struct mem_cgroup *memcg;
 	struct amrdma_rings rings;
 

@@ -6,8 +6,6 @@
  * entries. The process reads need_room after consuming those, and rings the
  * doorbell, which grants room. A flow that ends instead wakes it by an event.
  */
-#include <linux/string.h>
-
 #include "recvring.h"
 
 void amrdma_recvring_init(struct amrdma_recvring *ring, struct amrdma_control *control,
@@ -63,9 +61,9 @@ static bool claim(struct amrdma_recvring *ring, struct amrdma_waiter *waiter, u3
 	return true;
 }
 
-/* Copies an entry in, or queues @waiter and returns false. */
+/* Has @write fill an entry of @size bytes, or queues @waiter and returns false. */
 bool amrdma_recvring_put(struct amrdma_recvring *ring, struct amrdma_waiter *waiter, u32 flow,
-			 const void *data, u32 size)
+			 u32 size, void (*write)(void *to, void *arg), void *arg)
 {
 	struct amrdma_recv_entry *entry;
 	bool fits;
@@ -76,7 +74,7 @@ bool amrdma_recvring_put(struct amrdma_recvring *ring, struct amrdma_waiter *wai
 		entry = ring->data + (ring->tail & (ring->size - 1));
 		entry->flow = flow;
 		entry->size = size;
-		memcpy(entry + 1, data, size);
+		write(entry + 1, arg);
 		WRITE_ONCE(ring->tail, ring->tail + sizeof(*entry) + size);
 		/* Pairs with the process's acquire of recv_tail. */
 		smp_store_release(&ring->control->recv_tail, ring->tail);

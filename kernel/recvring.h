@@ -34,7 +34,7 @@ struct amrdma_waiter {
 void amrdma_recvring_init(struct amrdma_recvring *ring, struct amrdma_control *control,
 			  void *data, u32 size);
 bool amrdma_recvring_put(struct amrdma_recvring *ring, struct amrdma_waiter *waiter, u32 flow,
-			 const void *data, u32 size);
+			 u32 size, void (*write)(void *to, void *arg), void *arg);
 u32 amrdma_recvring_window(struct amrdma_recvring *ring);
 struct amrdma_waiter *amrdma_recvring_grant(struct amrdma_recvring *ring);
 void amrdma_recvring_expire(struct amrdma_recvring *ring);

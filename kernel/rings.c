@@ -42,11 +42,12 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	 * Neither ring can overflow for a process that follows the rules. A
 	 * slot has at most one event outstanding, and a flow two. A slot has an
 	 * OPEN and a SEAL, and perhaps the SEAL of a use that its flow's end cut short.
-	 * One more event is for WAKE.
+	 * Each transfer has one event, and one more is for WAKE.
 	 */
 	rings->slot_count = setup->pool_size / AMRDMA_SLOT_SIZE;
 	rings->desc_count = 4 * rings->slot_count;
-	rings->event_count = roundup_pow_of_two(rings->slot_count + 2 * setup->max_flows + 1);
+	rings->event_count = roundup_pow_of_two(rings->slot_count + 2 * setup->max_flows +
+						AMRDMA_TRANSFERS_MAX + 1);
 
 	place(rings, sizeof(*rings->control));
 	setup->out_desc_offset = place(rings, rings->desc_count * sizeof(*rings->descs));

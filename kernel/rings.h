@@ -11,7 +11,7 @@ struct vm_area_struct;
 /* The kernel's own record of a slot. While busy, it belongs to one send queue. */
 struct amrdma_slot {
 	struct list_head node;
-	const void *data;
+	void *data;
 	u64 base;		/* add an unsent offset in the slot to get that in the flow */
 	u64 first;		/* no byte of it comes earlier in the flow */
 	u64 commit;		/* the last valid commit word seen */
@@ -36,6 +36,7 @@ struct amrdma_rings {
 	unsigned long *busy;
 	atomic_t busy_count;
 	atomic_t copied;	/* added to only under the endpoint's lock */
+	atomic_t transfers;	/* likewise */
 
 	struct amrdma_event *events;
 	u32 event_count;

@@ -31,6 +31,7 @@ bool amrdma_commit_valid(u64 commit)
 void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings)
 {
 	q->rings = rings;
+	q->limit = U64_MAX;
 	INIT_LIST_HEAD(&q->unacked);
 	INIT_LIST_HEAD(&q->unsent);
 }
@@ -114,23 +115,40 @@ bool amrdma_sendq_seal(struct amrdma_sendq *q)
 	return valid;
 }
 
-/*
- * Takes over allocated slots, and queues them after all that is known of the
- * open slot. The first is blank. It stands in for that part of the open slot,
- * whose own record moves behind the others and goes on from there.
- */
-int amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
+static u32 copies_charge(struct list_head *copies)
 {
-	struct amrdma_slot *open = q->open, *slot;
+	struct amrdma_slot *slot;
 	u32 charge = 0;
 
-	if (q->error)
-		return q->error;
 	list_for_each_entry(slot, copies, node)
 		charge += copy_charge(slot);
+	return charge;
+}
+
+/* Hold the endpoint's lock too. */
+int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies)
+{
+	u32 charge = copies_charge(copies);
+
 	if (atomic_read(&q->rings->copied) + charge > AMRDMA_COPIED_MAX)
 		return -ENOBUFS;
 	atomic_add(charge, &q->rings->copied);
+	return 0;
+}
+
+void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies)
+{
+	atomic_sub(copies_charge(copies), &q->rings->copied);
+}
+
+/*
+ * Takes over charged slots, and queues them after all that is known of the open
+ * slot. The first is blank. It stands in for that part of the open slot, whose
+ * own record moves behind the others and goes on from there.
+ */
+void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
+{
+	struct amrdma_slot *open = q->open, *slot;
 
 	if (open) {
 		slot = list_first_entry(copies, struct amrdma_slot, node);
@@ -147,14 +165,19 @@ int amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
 	if (open)
 		open->base = q->tail - slot_size(open);
 	settle(q);
-	return 0;
+}
+
+/* Has the target skip an unsent slot, whose place in the flow is already fixed. */
+void amrdma_slot_blank(struct amrdma_slot *slot)
+{
+	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, slot_size(slot));
 }
 
 bool amrdma_sendq_ready(const struct amrdma_sendq *q)
 {
 	struct amrdma_slot *slot;
 
-	if (q->error || q->paused || q->sent == q->tail)
+	if (q->error || q->paused || q->sent >= min(q->tail, q->limit))
 		return false;
 	/* One message may always be in flight: its answer brings a new window. */
 	slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
@@ -261,6 +284,30 @@ bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
 		q->sent = acked;
 		list_splice_init(&q->unacked, &q->unsent);
 	}
+	settle(q);
+	return true;
+}
+
+/* Writes results over their operations, and acknowledges all up to their end. */
+bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
+{
+	u64 offset = le64_to_cpu(msg->value);
+	u32 size = le16_to_cpu(msg->size);
+	struct amrdma_slot *slot;
+
+	if (q->error)
+		return true;
+	if (offset < q->acked || offset >= q->sent || size > q->sent - offset || offset % 8)
+		return false;
+	q->acked = offset;
+	settle(q);
+	/* So a node can change nothing but what was sent to it. */
+	slot = list_first_entry(list_empty(&q->unacked) ? &q->unsent : &q->unacked,
+				struct amrdma_slot, node);
+	if (offset < slot->base || offset + size > slot_end(slot))
+		return false;
+	memcpy(slot->data + (offset - slot->base), msg->body, size);
+	q->acked += size;
 	settle(q);
 	return true;
 }

@@ -18,6 +18,7 @@ struct amrdma_sendq {
 	u64 sent;
 	u64 ever_sent;
 	u64 tail;
+	u64 limit;			/* where an ordered transfer holds the rest back */
 	u32 slot_count;
 	u32 window;
 	bool paused;
@@ -30,10 +31,14 @@ void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings);
 void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot);
 bool amrdma_sendq_refresh(struct amrdma_sendq *q);
 bool amrdma_sendq_seal(struct amrdma_sendq *q);
-int amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies);
+int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies);
+void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies);
+void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies);
+void amrdma_slot_blank(struct amrdma_slot *slot);
 bool amrdma_sendq_ready(const struct amrdma_sendq *q);
 bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
 bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
+bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
 void amrdma_sendq_abort(struct amrdma_sendq *q, int error);
 
 #endif

@@ -5,8 +5,6 @@
 #include "verbs.h"
 #include "wire.h"
 
-enum { WR_SEND, WR_RECV };
-
 static_assert(!(AMRDMA_SENDS & (AMRDMA_SENDS - 1)));
 static_assert(!(AMRDMA_RECEIVES & (AMRDMA_RECEIVES - 1)));
 
@@ -77,7 +75,7 @@ static int post_receive(struct amrdma_qp *qp, const struct amrdma_dma_buffer *bu
 		.length = AMRDMA_FRAME_SIZE,
 		.lkey = qp->pd->local_dma_lkey,
 	};
-	struct ib_recv_wr wr = { .wr_id = WR_RECV, .sg_list = &sge, .num_sge = 1 };
+	struct ib_recv_wr wr = { .wr_cqe = &qp->recv_cqe, .sg_list = &sge, .num_sge = 1 };
 
 	return ib_post_recv(qp->id->qp, &wr, NULL);
 }
@@ -88,7 +86,6 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	static atomic_t next_vector;
 	struct ib_device *device = id->device;
 	struct ib_cq_init_attr cq_attr = {
-		.cqe = AMRDMA_SENDS + AMRDMA_RECEIVES,
 		.comp_vector = (u32)atomic_inc_return(&next_vector) % device->num_comp_vectors,
 	};
 	struct ib_qp_init_attr attr = {
@@ -97,7 +94,6 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 		.cap = {
 			.max_send_wr = AMRDMA_SENDS,
 			.max_recv_wr = AMRDMA_RECEIVES,
-			.max_send_sge = 1,
 			.max_recv_sge = 1,
 		},
 		/* siw may still read the buffer of an unsignalled send. */
@@ -108,6 +104,8 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	struct ib_cq *cq;
 	int i, err;
 
+	attr.cap.max_send_wr += amrdma_rdma_size_qp(id, &attr);
+	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
 	qp->id = id;
 	pd = ib_alloc_pd(device, 0);
 	if (IS_ERR(pd))
@@ -126,6 +124,8 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	if (!err)
 		err = map_buffers(device, qp->recv, AMRDMA_RECEIVES, DMA_FROM_DEVICE);
 	if (!err)
+		err = amrdma_rdma_init(qp);
+	if (!err)
 		err = rdma_create_qp(id, pd, &attr);
 	for (i = 0; !err && i < AMRDMA_RECEIVES; i++)
 		err = post_receive(qp, &qp->recv[i]);
@@ -140,8 +140,11 @@ void amrdma_qp_destroy(struct amrdma_qp *qp)
 {
 	if (!qp->pd)
 		return;
-	if (qp->id->qp)
+	if (qp->id->qp) {
+		amrdma_rdma_stop(qp);
 		rdma_destroy_qp(qp->id);
+	}
+	amrdma_rdma_destroy(qp);
 	if (qp->cq)
 		ib_destroy_cq(qp->cq);
 	unmap_buffers(qp->id->device, qp->send, AMRDMA_SENDS, DMA_TO_DEVICE);
@@ -165,7 +168,7 @@ int amrdma_qp_send(struct amrdma_qp *qp, u32 size)
 		.lkey = qp->pd->local_dma_lkey,
 	};
 	struct ib_send_wr wr = {
-		.wr_id = WR_SEND,
+		.wr_cqe = &qp->send_cqe,
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IB_WR_SEND,
@@ -205,11 +208,15 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 		err = next_completion(qp, &wc);
 		if (err)
 			return err;
-		if (wc->wr_id == WR_RECV)
+		if (wc->wr_cqe == &qp->recv_cqe)
 			break;
-		buffer = &qp->send[qp->sends_done++ % AMRDMA_SENDS];
-		ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
-					   DMA_TO_DEVICE);
+		if (wc->wr_cqe == &qp->send_cqe) {
+			buffer = &qp->send[qp->sends_done++ % AMRDMA_SENDS];
+			ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
+						   DMA_TO_DEVICE);
+		} else if (wc->wr_cqe) {
+			container_of(wc->wr_cqe, struct amrdma_mapping, cqe)->busy = false;
+		}
 	}
 	buffer = &qp->recv[qp->receives_done % AMRDMA_RECEIVES];
 	ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,

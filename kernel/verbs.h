@@ -4,6 +4,8 @@
 
 #include <rdma/rdma_cm.h>
 
+#include "rdma.h"
+
 #define AMRDMA_RECEIVES	32
 #define AMRDMA_SENDS	16
 
@@ -31,6 +33,13 @@ struct amrdma_qp {
 	struct ib_wc wc[16];
 	struct amrdma_dma_buffer send[AMRDMA_SENDS];
 	struct amrdma_dma_buffer recv[AMRDMA_RECEIVES];
+	/* Only their addresses count: they tell completions apart. */
+	struct ib_cqe send_cqe;
+	struct ib_cqe recv_cqe;
+
+	u32 lend_pages;
+	struct amrdma_mapping lent[AMRDMA_PIECES];
+	struct amrdma_mapping moving[AMRDMA_PIECES];
 };
 
 int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);

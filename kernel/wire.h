@@ -13,6 +13,9 @@
 #define AMRDMA_RECEIVES_MIN	4
 /* OPENs that a node may have unanswered, and so refusals that it may have to hold. */
 #define AMRDMA_OPENING_MAX	512
+/* PIECEs that a node may have unanswered, and the most that each may move. */
+#define AMRDMA_PIECES		4
+#define AMRDMA_PIECE_MAX	(1U << 20)
 
 enum amrdma_hello_status {
 	AMRDMA_HELLO_OK,
@@ -50,10 +53,15 @@ enum amrdma_msg_type {
 	AMRDMA_MSG_DATA,	/* arg: bytes of the flow; value: their offset */
 	AMRDMA_MSG_STOP,	/* arg: reason */
 	AMRDMA_MSG_CLOSE,	/* arg: reason; value: note */
+	AMRDMA_MSG_RESULT,	/* value: the offset of the operations that the body replaces */
+	AMRDMA_MSG_PIECE,	/* flags: the transfer's op; arg: length; value: RDMA address */
+	AMRDMA_MSG_DONE,	/* arg: the status of the oldest PIECE unanswered; no flow */
+	AMRDMA_MSG_RELEASE,	/* value: the number of an offer */
 };
 
 #define AMRDMA_ACK_PAUSE	BIT(0)
 #define AMRDMA_ACK_RESUME	BIT(1)
+#define AMRDMA_ACK_ASK		BIT(2)
 #define AMRDMA_DATA_ACK_NOW	BIT(0)
 
 enum amrdma_reason {
@@ -83,11 +91,22 @@ struct amrdma_wire_open {
 	u8 key[AMRDMA_KEY_SIZE];
 };
 
+/* Asks the target to move part of a transfer, between its region and the memory lent. */
+struct amrdma_wire_piece {
+	__le64 region;
+	__le64 offset;
+	__le64 extent;		/* from the offset to the transfer's end, all of it checked */
+	struct amrdma_signal signal;	/* checked always, and raised if the length is 0 */
+	__le32 rkey;
+	__le32 reserved;
+};
+
 /* InfiniBand carries no more than 56 bytes in a request. */
 static_assert(sizeof(struct amrdma_wire_hello) == 48);
 static_assert(sizeof(struct amrdma_wire_frame) == 16);
 static_assert(sizeof(struct amrdma_wire_msg) == 24);
 static_assert(sizeof(struct amrdma_wire_open) == 40);
+static_assert(sizeof(struct amrdma_wire_piece) == 56);
 static_assert(sizeof(struct amrdma_wire_frame) +
 	      2 * (sizeof(struct amrdma_wire_msg) + AMRDMA_SPAN_MAX) <= AMRDMA_FRAME_SIZE);
 

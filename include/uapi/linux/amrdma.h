@@ -23,9 +23,8 @@
 
 /*
  * A slot holds runs. Each starts with a little-endian 64-bit header: where the
- * run ends and starts in the slot, both multiples of 8, and a tag that the
- * kernel does not read. The header of a slot's last run is the slot's commit
- * word, and need not be in the slot.
+ * run ends and starts in the slot, both multiples of 8, and a tag. The header of
+ * a slot's last run is the slot's commit word, and need not be in the slot.
  */
 #define AMRDMA_RUN_HEADER	8U
 #define AMRDMA_RUN(tag, start, end) \
@@ -33,6 +32,84 @@
 #define AMRDMA_RUN_END(header)		((__u32)(header) & 0xffff)
 #define AMRDMA_RUN_START(header)	((__u32)(header) >> 16)
 #define AMRDMA_RUN_TAG(header)		((__u32)((header) >> 32))
+
+/*
+ * A run whose tag has neither of these bits holds operations, which the target's
+ * kernel carries out. Each takes @size bytes, padded to a multiple of 8.
+ */
+#define AMRDMA_TAG_OPAQUE		0xc000U
+#define AMRDMA_TAG(opcode, size)	((__u32)(opcode) << 16 | (size))
+#define AMRDMA_TAG_OPCODE(tag)		((tag) >> 16)
+#define AMRDMA_TAG_SIZE(tag)		((tag) & 0x3fff)
+/* The target skips a run with this tag. */
+#define AMRDMA_TAG_SKIP			0
+
+/**
+ * enum amrdma_opcode - what an operation does, and what follows its header
+ * @AMRDMA_OP_PUT: the bytes to write
+ * @AMRDMA_OP_GET: room, which the bytes that were read replace
+ * @AMRDMA_OP_ADD: a 64-bit addend
+ * @AMRDMA_OP_FETCH_ADD: the same, which the word's old value replaces
+ * @AMRDMA_OP_SWAP: the new value, which the old one replaces
+ * @AMRDMA_OP_COMPARE_SWAP: the same, and then the value expected
+ * @AMRDMA_OP_SIGNAL: an addend; also signals the eventfds that watch the word
+ * @AMRDMA_OP_PUT_SIGNAL: a &struct amrdma_signal, and then the bytes to write
+ */
+enum amrdma_opcode {
+	AMRDMA_OP_PUT = 1,
+	AMRDMA_OP_GET,
+	AMRDMA_OP_ADD,
+	AMRDMA_OP_FETCH_ADD,
+	AMRDMA_OP_SWAP,
+	AMRDMA_OP_COMPARE_SWAP,
+	AMRDMA_OP_SIGNAL,
+	AMRDMA_OP_PUT_SIGNAL,
+};
+
+/**
+ * enum amrdma_status - why a target refused an operation or a transfer
+ * @AMRDMA_STATUS_OK: it did not
+ * @AMRDMA_STATUS_STALE: its endpoint has no such region
+ * @AMRDMA_STATUS_RANGE: the bytes are not all in the region
+ * @AMRDMA_STATUS_DENIED: the region does not give that right
+ * @AMRDMA_STATUS_INVALID: a word is not aligned, or the opcode or size is wrong
+ * @AMRDMA_STATUS_CLOSED: it is ending the flow
+ * @AMRDMA_STATUS_NO_MEMORY: its kernel is short of memory
+ */
+enum amrdma_status {
+	AMRDMA_STATUS_OK,
+	AMRDMA_STATUS_STALE,
+	AMRDMA_STATUS_RANGE,
+	AMRDMA_STATUS_DENIED,
+	AMRDMA_STATUS_INVALID,
+	AMRDMA_STATUS_CLOSED,
+	AMRDMA_STATUS_NO_MEMORY,
+};
+
+/**
+ * struct amrdma_operation - starts each operation
+ * @region: the handle of one of the target's regions; set to 0 on failure
+ * @offset: where in the region; set to an &enum amrdma_status on failure
+ *
+ * Results and failures are written over the operation, in the sender's slot,
+ * before the slot comes back.
+ */
+struct amrdma_operation {
+	__le64 region;
+	__le64 offset;
+};
+
+/**
+ * struct amrdma_signal - the word to raise once a put has been done
+ * @region: the handle of its region, or in a transfer, 0 for none
+ * @offset: where it is in the region
+ * @count: what to add
+ */
+struct amrdma_signal {
+	__le64 region;
+	__le64 offset;
+	__le64 count;
+};
 
 /**
  * struct amrdma_control - the indices and flags at the start of the mapping
@@ -122,6 +199,9 @@ struct amrdma_recv_entry {
  *	%AMRDMA_CMD_DISCONNECT, and %EPIPE if the peer closed in order, having sent
  *	all that this side would take; the value is then the peer's note
  * @AMRDMA_EVENT_WOKEN: from %AMRDMA_CMD_WAKE
+ * @AMRDMA_EVENT_TRANSFER: a transfer has ended, and its memory is no longer used.
+ *	This may come after its flow's end. If the error is %EREMOTE, the value
+ *	is the target's &enum amrdma_status
  */
 enum amrdma_event_type {
 	AMRDMA_EVENT_SLOT = 1,
@@ -129,9 +209,10 @@ enum amrdma_event_type {
 	AMRDMA_EVENT_ARRIVED,
 	AMRDMA_EVENT_ENDED,
 	AMRDMA_EVENT_WOKEN,
+	AMRDMA_EVENT_TRANSFER,
 };
 
-/* No byte of this slot left the node. */
+/* No byte of this slot left the node, or of this transfer moved. */
 #define AMRDMA_EVENT_UNSENT	(1U << 0)
 
 /**
@@ -139,7 +220,7 @@ enum amrdma_event_type {
  * @type: an &enum amrdma_event_type; skip those that you do not know
  * @flags: %AMRDMA_EVENT_UNSENT
  * @error: a positive errno, or 0
- * @index: the index of the slot or of the flow
+ * @index: the index of the slot or of the flow, or the ID of the transfer
  * @value: depends on @type
  */
 struct amrdma_event {
@@ -280,11 +361,15 @@ struct amrdma_cmd_disconnect {
  * @size: sizeof(struct amrdma_cmd_query)
  * @flow: the flow's index
  * @out_addr: the endpoint at its other end
+ * @out_ended: 1 if it has ended
+ * @out_error: then, the error of its %AMRDMA_EVENT_ENDED
  */
 struct amrdma_cmd_query {
 	__u32 size;
 	__u32 flow;
 	struct amrdma_addr out_addr;
+	__u32 out_ended;
+	__u32 out_error;
 };
 
 #define AMRDMA_CMD_QUERY	AMRDMA_CMD(0x46)
@@ -330,5 +415,169 @@ struct amrdma_cmd_send {
 #define AMRDMA_CMD_SEND		AMRDMA_CMD(0x49)
 #define AMRDMA_SPANS_MAX	2048
 #define AMRDMA_COPIED_MAX	(64U << 20)
+
+/* What peers may do to a region. Signals are atomics. */
+#define AMRDMA_REGION_READ	(1U << 0)
+#define AMRDMA_REGION_WRITE	(1U << 1)
+#define AMRDMA_REGION_ATOMIC	(1U << 2)
+/* The memory need not be writable, and this process's transfers only read it. */
+#define AMRDMA_REGION_CONSTANT	(1U << 3)
+#define AMRDMA_REGION_MAX	(1ULL << 39)
+
+/**
+ * struct amrdma_cmd_register - pin memory, and make it a region
+ * @size: sizeof(struct amrdma_cmd_register)
+ * @flags: %AMRDMA_REGION_READ and the rest
+ * @addr: where it starts
+ * @length: from 1 to %AMRDMA_REGION_MAX
+ * @key: peers reach it through those of this process's endpoints that have this
+ *	key; with all zeros, through any of them
+ * @out_region: its handle, which is random and never 0
+ *
+ * This needs no %AMRDMA_CMD_SETUP. The region lasts until it is deregistered or
+ * this file's endpoint ends. Its pages count against RLIMIT_MEMLOCK: EDQUOT.
+ */
+struct amrdma_cmd_register {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 addr;
+	__aligned_u64 length;
+	__u8 key[AMRDMA_KEY_SIZE];
+	__aligned_u64 out_region;
+};
+
+#define AMRDMA_CMD_REGISTER	AMRDMA_CMD(0x4a)
+
+/**
+ * struct amrdma_cmd_deregister - end a region that this file registered
+ * @size: sizeof(struct amrdma_cmd_deregister)
+ * @flags: must be 0
+ * @region: its handle
+ *
+ * Waits for the pieces of transfers that are under way, or for their link to
+ * time out. The memory is not touched after that.
+ */
+struct amrdma_cmd_deregister {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 region;
+};
+
+#define AMRDMA_CMD_DEREGISTER	AMRDMA_CMD(0x4b)
+
+/**
+ * struct amrdma_cmd_watch - have an eventfd signalled whenever a peer signals a word
+ * @size: sizeof(struct amrdma_cmd_watch)
+ * @fd: the eventfd, or -1 to remove all of the word's
+ * @region: the handle of one of this process's regions
+ * @offset: where the word is
+ *
+ * A word takes up to %AMRDMA_WATCHES_MAX eventfds, and gets ENOSPC beyond that.
+ */
+struct amrdma_cmd_watch {
+	__u32 size;
+	__s32 fd;
+	__aligned_u64 region;
+	__aligned_u64 offset;
+};
+
+#define AMRDMA_CMD_WATCH	AMRDMA_CMD(0x4c)
+#define AMRDMA_WATCHES_MAX	32
+
+/**
+ * struct amrdma_cmd_resolve - find the memory that a put through this endpoint would write
+ * @size: sizeof(struct amrdma_cmd_resolve)
+ * @flags: must be 0
+ * @region: the handle that a peer gave
+ * @offset: its offset
+ * @length: its length
+ * @out_addr: the address in this process
+ *
+ * Returns the &enum amrdma_status that such a put would get.
+ */
+struct amrdma_cmd_resolve {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 region;
+	__aligned_u64 offset;
+	__aligned_u64 length;
+	__aligned_u64 out_addr;
+};
+
+#define AMRDMA_CMD_RESOLVE	AMRDMA_CMD(0x4d)
+
+/**
+ * enum amrdma_transfer_op - which way a transfer goes
+ * @AMRDMA_TRANSFER_PUT: to the peer's region. The span follows, if that succeeds
+ * @AMRDMA_TRANSFER_GET: from the peer's region
+ * @AMRDMA_TRANSFER_OFFER: sends the span, and then lets the peer fetch the local
+ *	memory under the number in remote_region. Ends when that fetch does
+ * @AMRDMA_TRANSFER_FETCH: from the peer's offer with the number in remote_region.
+ *	With a length of 0, declines it. Always unordered
+ */
+enum amrdma_transfer_op {
+	AMRDMA_TRANSFER_PUT = 1,
+	AMRDMA_TRANSFER_GET,
+	AMRDMA_TRANSFER_OFFER,
+	AMRDMA_TRANSFER_FETCH,
+};
+
+/* The transfer has no place in the flow: it waits for nothing, and nothing for it. */
+#define AMRDMA_TRANSFER_UNORDERED	(1U << 0)
+#define AMRDMA_TRANSFERS_MAX		1024
+
+/**
+ * struct amrdma_cmd_transfer - move data between two regions by RDMA
+ * @size: sizeof(struct amrdma_cmd_transfer)
+ * @flags: %AMRDMA_TRANSFER_UNORDERED
+ * @flow: the flow's index
+ * @op: an &enum amrdma_transfer_op
+ * @id: comes back in %AMRDMA_EVENT_TRANSFER
+ * @__reserved: must be 0
+ * @local_region: the handle of one of this process's regions; it needs no rights
+ * @local_offset: where in it
+ * @remote_region: the handle of one of the peer's
+ * @remote_offset: where in it
+ * @length: how many bytes
+ * @signal: for a put, a word of the peer's to raise after it
+ * @span: for a put or an offer, runs to send; or all zeros
+ *
+ * Consumes the send ring and, but for a fetch, seals the flow's open slot. An
+ * ordered transfer starts once all before it is accepted, and holds back all
+ * after it. An endpoint may have %AMRDMA_TRANSFERS_MAX; then comes ENOBUFS.
+ */
+struct amrdma_cmd_transfer {
+	__u32 size;
+	__u32 flags;
+	__u32 flow;
+	__u32 op;
+	__u32 id;
+	__u32 __reserved;
+	__aligned_u64 local_region;
+	__aligned_u64 local_offset;
+	__aligned_u64 remote_region;
+	__aligned_u64 remote_offset;
+	__aligned_u64 length;
+	struct amrdma_signal signal;
+	struct amrdma_span span;
+};
+
+#define AMRDMA_CMD_TRANSFER	AMRDMA_CMD(0x4e)
+
+/**
+ * struct amrdma_cmd_cancel - end a transfer with ECANCELED, once its pieces have
+ * @size: sizeof(struct amrdma_cmd_cancel)
+ * @flags: must be 0
+ * @flow: the flow's index
+ * @id: the transfer's ID. One that has already ended is no error
+ */
+struct amrdma_cmd_cancel {
+	__u32 size;
+	__u32 flags;
+	__u32 flow;
+	__u32 id;
+};
+
+#define AMRDMA_CMD_CANCEL	AMRDMA_CMD(0x4f)
 
 #endif /* _UAPI_LINUX_AMRDMA_H */

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The pieces of transfers on a link. The side that asks lends its memory for one
+ * piece; the other checks the request, moves the data and answers with DONE. So
+ * no user's mistake reaches the QP, and no rkey outlives its piece.
+ */
+#include <linux/highmem.h>
+
+#include "link.h"
+
+/* Gives free entries to the clients that have waited longest. */
+static void feed_starved(struct amrdma_pieces *pieces)
+{
+	u32 room = AMRDMA_PIECES - (pieces->asked_count - pieces->retired);
+	struct amrdma_client *client;
+
+	for (; room && !list_empty(&pieces->starved); room--) {
+		client = list_first_entry(&pieces->starved, struct amrdma_client, starved);
+		list_del_init(&client->starved);
+		amrdma_client_schedule(client, AMRDMA_READY);
+		client->has_turn = true;
+	}
+}
+
+/*
+ * Returns how far past the start of its first page a piece may reach. With 0, the
+ * client is scheduled again when its turn has come.
+ */
+u32 amrdma_client_piece_room(struct amrdma_client *client)
+{
+	struct amrdma_link *link = client->link;
+	struct amrdma_pieces *pieces = &link->pieces;
+	bool its_turn = client->has_turn || list_empty(&pieces->starved);
+
+	lockdep_assert_held(&link->lock);
+	client->has_turn = false;
+	if (its_turn && pieces->asked_count - pieces->retired < AMRDMA_PIECES)
+		return (link->conn ? link->conn->qp.lend_pages : AMRDMA_PIECE_PAGES) * PAGE_SIZE;
+	if (list_empty(&client->starved))
+		list_add_tail(&client->starved, &pieces->starved);
+	return 0;
+}
+
+/* Needs room for a piece, and in @frame. After success, amrdma_piece_done() will follow. */
+int amrdma_client_ask(struct amrdma_client *client, struct amrdma_frame *frame,
+		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
+		      const struct amrdma_wire_piece *request)
+{
+	struct amrdma_link *link = client->link;
+	u32 index = link->pieces.asked_count % AMRDMA_PIECES;
+	struct amrdma_wire_piece *body;
+	struct amrdma_wire_msg *msg;
+	u64 addr = 0;
+	u32 rkey = 0;
+
+	if (link->conn && piece->length) {
+		int err = amrdma_rdma_lend(&link->conn->qp, index, piece, &addr, &rkey);
+
+		if (err)
+			return err;
+	}
+	link->pieces.asked[index].piece = *piece;
+	link->pieces.asked_count++;
+
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_PIECE, client->id, sizeof(*body));
+	msg->flags = op;
+	msg->arg = cpu_to_le32(piece->length);
+	msg->value = cpu_to_le64(addr);
+	body = (void *)msg->body;
+	*body = *request;
+	body->rkey = cpu_to_le32(rkey);
+	return 0;
+}
+
+static void copy_piece(const struct amrdma_piece *to, const struct amrdma_piece *from)
+{
+	u32 done, part;
+
+	for (done = 0; done < to->length; done += part) {
+		u32 to_pos = to->offset + done, from_pos = from->offset + done;
+		struct page *page = to->pages[to_pos >> PAGE_SHIFT];
+		void *dst = kmap_local_page(page);
+		void *src = kmap_local_page(from->pages[from_pos >> PAGE_SHIFT]);
+
+		part = PAGE_SIZE - max(offset_in_page(to_pos), offset_in_page(from_pos));
+		part = min(part, to->length - done);
+		/* The two regions may share pages. */
+		memmove(dst + offset_in_page(to_pos), src + offset_in_page(from_pos), part);
+		flush_dcache_page(page);
+		kunmap_local(src);
+		kunmap_local(dst);
+	}
+	cond_resched();
+}
+
+static enum amrdma_status move(struct amrdma_link *link, u32 index,
+			       const struct amrdma_wire_msg *msg)
+{
+	const struct amrdma_piece *piece = &link->pieces.served[index].piece;
+	const struct amrdma_wire_piece *request = (const void *)msg->body;
+	/* A local link serves its own requests, so its two rings are in step. */
+	const struct amrdma_piece *own = &link->pieces.asked[index].piece;
+
+	if (!link->conn)
+		copy_piece(piece->written ? piece : own, piece->written ? own : piece);
+	else if (amrdma_rdma_move(&link->conn->qp, index, piece, le64_to_cpu(msg->value),
+				  le32_to_cpu(request->rkey)))
+		return AMRDMA_STATUS_NO_MEMORY;
+	return AMRDMA_STATUS_OK;
+}
+
+/* @client is NULL if the flow has gone. */
+int amrdma_pieces_receive(struct amrdma_link *link, struct amrdma_client *client,
+			  const struct amrdma_wire_msg *msg)
+{
+	const struct amrdma_wire_piece *request = (const void *)msg->body;
+	struct amrdma_pieces *pieces = &link->pieces;
+	u32 index = pieces->served_count % AMRDMA_PIECES;
+	struct amrdma_piece_entry *entry = &pieces->served[index];
+	u32 length = le32_to_cpu(msg->arg);
+
+	if (le16_to_cpu(msg->size) < sizeof(*request) || length > AMRDMA_PIECE_MAX ||
+	    length > le64_to_cpu(request->extent) ||
+	    pieces->served_count - pieces->reported == AMRDMA_PIECES)
+		return -EPROTO;
+	pieces->served_count++;
+	entry->piece = (struct amrdma_piece) { .length = length };
+	entry->status = AMRDMA_STATUS_CLOSED;
+	if (client)
+		entry->status = amrdma_client_serve(client, msg, &entry->piece);
+	if (!entry->status && length)
+		entry->status = move(link, index, msg);
+	return 0;
+}
+
+int amrdma_pieces_receive_done(struct amrdma_link *link, const struct amrdma_wire_msg *msg)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+	u32 index = pieces->answered % AMRDMA_PIECES;
+
+	if (pieces->answered == pieces->asked_count || le32_to_cpu(msg->arg) > U8_MAX)
+		return -EPROTO;
+	pieces->answered++;
+	pieces->asked[index].status = le32_to_cpu(msg->arg);
+	if (link->conn)
+		amrdma_rdma_recall(&link->conn->qp, index);
+	return 0;
+}
+
+/* Ends the pieces whose memory the device has finished with. */
+void amrdma_pieces_advance(struct amrdma_link *link)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+	struct amrdma_piece_entry *entry;
+
+	lockdep_assert_held(&link->lock);
+	for (; pieces->moved != pieces->served_count; pieces->moved++) {
+		if (link->conn && !amrdma_rdma_moved(&link->conn->qp, pieces->moved % AMRDMA_PIECES))
+			break;
+		entry = &pieces->served[pieces->moved % AMRDMA_PIECES];
+		amrdma_piece_done(&entry->piece, 0, entry->status);
+		pieces->served_looks = 0;
+	}
+	for (; pieces->retired != pieces->answered; pieces->retired++) {
+		if (link->conn &&
+		    !amrdma_rdma_recalled(&link->conn->qp, pieces->retired % AMRDMA_PIECES))
+			break;
+		entry = &pieces->asked[pieces->retired % AMRDMA_PIECES];
+		amrdma_piece_done(&entry->piece, 0, entry->status);
+		pieces->asked_looks = 0;
+	}
+	feed_starved(pieces);
+}
+
+void amrdma_pieces_fill(struct amrdma_link *link, struct amrdma_frame *frame)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+	struct amrdma_wire_msg *msg;
+
+	for (; pieces->reported != pieces->moved; pieces->reported++) {
+		msg = amrdma_frame_add(frame, AMRDMA_MSG_DONE, 0, 0);
+		if (!msg)
+			break;
+		msg->arg = cpu_to_le32(pieces->served[pieces->reported % AMRDMA_PIECES].status);
+	}
+}
+
+/* Call when no client is ready. Returns whether a turn that was not taken has gone to another client. */
+bool amrdma_pieces_pass_turn(struct amrdma_link *link)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+
+	if (list_empty(&pieces->starved) || pieces->asked_count - pieces->retired == AMRDMA_PIECES)
+		return false;
+	feed_starved(pieces);
+	return true;
+}
+
+/* Returns for how many calls of this function the oldest piece, either way, has not ended. */
+unsigned int amrdma_pieces_look(struct amrdma_pieces *pieces)
+{
+	pieces->asked_looks += pieces->retired != pieces->asked_count;
+	pieces->served_looks += pieces->moved != pieces->served_count;
+	return max(pieces->asked_looks, pieces->served_looks);
+}
+
+/* Call once the QP is gone. */
+void amrdma_pieces_fail(struct amrdma_link *link)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+
+	lockdep_assert_held(&link->lock);
+	for (; pieces->moved != pieces->served_count; pieces->moved++)
+		amrdma_piece_done(&pieces->served[pieces->moved % AMRDMA_PIECES].piece, -ENOLINK,
+				  AMRDMA_STATUS_OK);
+	for (; pieces->retired != pieces->asked_count; pieces->retired++)
+		amrdma_piece_done(&pieces->asked[pieces->retired % AMRDMA_PIECES].piece, -ENOLINK,
+				  AMRDMA_STATUS_OK);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_PIECE_H
+#define AMRDMA_PIECE_H
+
+#include "client.h"
+
+struct amrdma_piece_entry {
+	struct amrdma_piece piece;
+	enum amrdma_status status;
+};
+
+/*
+ * A link's pieces, under its lock. Each side answers them in the order asked, so
+ * both are rings, and an entry's mapping is the QP's with the same index.
+ */
+struct amrdma_pieces {
+	struct amrdma_piece_entry asked[AMRDMA_PIECES];
+	u32 asked_count;
+	u32 answered;
+	u32 retired;
+
+	struct amrdma_piece_entry served[AMRDMA_PIECES];
+	u32 served_count;
+	u32 moved;
+	u32 reported;
+
+	struct list_head starved;
+	unsigned int asked_looks;
+	unsigned int served_looks;
+};
+
+int amrdma_pieces_receive(struct amrdma_link *link, struct amrdma_client *client,
+			  const struct amrdma_wire_msg *msg);
+int amrdma_pieces_receive_done(struct amrdma_link *link, const struct amrdma_wire_msg *msg);
+void amrdma_pieces_advance(struct amrdma_link *link);
+void amrdma_pieces_fill(struct amrdma_link *link, struct amrdma_frame *frame);
+bool amrdma_pieces_pass_turn(struct amrdma_link *link);
+unsigned int amrdma_pieces_look(struct amrdma_pieces *pieces);
+void amrdma_pieces_fail(struct amrdma_link *link);
+
+#endif
