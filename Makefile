@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-TESTS ?= calls jobs
+TESTS ?= calls jobs memory channel
 KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
@@ -15,7 +15,7 @@ SONAME := libamrdma.so.0
 LIB := build/lib/libamrdma.so
 
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
-LIB_OBJECTS := $(call objects,lib/*.c lib/job/*.c)
+LIB_OBJECTS := $(call objects,lib/*.c lib/*/*.c)
 LIB_LIBS := -luring -pthread
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
@@ -23,7 +23,7 @@ EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/exam
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out selftests/lib/%,$(wildcard selftests/*/*.c)))
 
-.PHONY: default all module selftests demo test test-debug bench lint clean FORCE
+.PHONY: default all module selftests cuda-selftest demo test test-debug bench lint clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
@@ -57,6 +57,10 @@ build/examples/%: build/obj/tools/examples/%.o $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB)
 
+build/bench/%: build/obj/tools/bench/%.o $(LIB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB) -pthread
+
 build/guest/on: build/obj/tools/guest/on.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
@@ -89,6 +93,22 @@ build/selftests/without-pmix/$(SONAME): lib/job/pmix.c $(LIB)
 	$(COMPILE) -fPIC -c -o $(@D)/pmix.o $<
 	$(LINK_SHARED) -o $@ $(@D)/pmix.o $(filter-out %/pmix.o,$(LIB_OBJECTS)) $(LIB_LIBS)
 
+build/tsan/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -O1 -fsanitize=thread -Wno-tsan -isystem $(KSELFTEST) -Wno-missing-prototypes -c -o $@ $<
+
+build/tsan/channel-local: $(patsubst %.c,build/tsan/%.o,selftests/channel/local.c \
+		$(wildcard selftests/lib/*.c lib/*.c lib/*/*.c))
+	$(CC) -fsanitize=thread -o $@ $^ $(LIB_LIBS)
+
+NVCC ?= $(shell command -v nvcc)
+cuda-selftest: $(if $(NVCC),build/selftests/channel/cuda)
+
+build/selftests/channel/cuda: selftests/channel/cuda.cu $(wildcard lib/include/amrdma/*) $(LIB)
+	@mkdir -p $(@D)
+	$(NVCC) -arch=sm_75 -Werror all-warnings -Ilib/include -o $@ $< -Lbuild/lib -lamrdma \
+		-Xlinker -rpath,'$$ORIGIN/../../lib'
+
 selftests: all $(SELFTESTS) build/selftests/without-pmix/$(SONAME)
 
 demo:
@@ -109,4 +129,4 @@ lint:
 clean:
 	rm -rf build
 
--include $(shell find build/obj -name '*.d' 2>/dev/null)
+-include $(shell find build/obj build/tsan -name '*.d' 2>/dev/null)

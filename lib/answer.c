@@ -2,14 +2,15 @@
 /* The target's side of results: answering a call, now or later. */
 #include <unistd.h>
 
+#include "memory/memory.h"
 #include "pack.h"
 
 /* On the endpoint's own thread, answers are batched like calls. */
-int amr_answer_in_flow(struct amrdma_peer *peer, uint32_t number, int error, const void *data,
+int amr_answer_in_flow(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
 		       size_t size)
 {
 	if (unlikely(error || number != peer->next_answer)) {
-		const struct answer_to to = { htole32(number), htole32(error) };
+		const struct answer_to to = { htole64(number), htole32(error), 0 };
 		int err = amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_ANSWER_TO), &to,
 					  sizeof(to));
 
@@ -22,28 +23,45 @@ int amr_answer_in_flow(struct amrdma_peer *peer, uint32_t number, int error, con
 	return amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_ANSWER), data, size);
 }
 
-/* Does nothing if the call has had its answer. */
-int amr_answer(struct amrdma_call *call, int error, const void *data, size_t size)
+static int send_answer(struct amrdma_call *call, int error, const void *data, size_t size)
 {
-	if (call->answered)
-		return -EALREADY;
-	call->answered = true;
-	if (call->completion)
-		amr_completion_release(call->completion, error);
-	if (!call->wants_answer)
-		return 0;
 	if (call->place != CALL_IN_HANDLER) {
 		if (amr_current != call->shared)
 			return amr_answer_aside(call, error, data, size);
 		if (call->peer->serial != call->serial)
 			return -EPIPE;
 	}
-	if (unlikely(!call->peer->ep))
-		return -EBADF;
 	return amr_answer_in_flow(call->peer, call->number, error, data, size);
 }
 
-static int reply(struct amrdma_call *call, int error, const void *data, size_t size)
+/* Does nothing if the call has had its answer. */
+static int answer_once(struct amrdma_call *call, const struct answer *answer)
+{
+	int err;
+
+	if (call->answered)
+		return -EALREADY;
+	call->answered = true;
+	if (call->completion)
+		amr_completion_release(call->completion, answer->error);
+	if (!call->wants_answer)
+		return 0;
+	if (unlikely(call->place == CALL_IN_HANDLER && !call->peer->ep))
+		return -EBADF;
+	if (!call->result.region || answer->error || !answer->size)
+		return send_answer(call, answer->error, answer->data, answer->size);
+	err = amr_deliver(call, answer);
+	if (err)
+		send_answer(call, err, NULL, 0);
+	return err;
+}
+
+int amr_answer(struct amrdma_call *call, int error, const void *data, size_t size)
+{
+	return answer_once(call, &(struct answer) { .error = error, .data = data, .size = size });
+}
+
+static int reply(struct amrdma_call *call, const struct answer *answer)
 {
 	int err;
 
@@ -54,7 +72,7 @@ static int reply(struct amrdma_call *call, int error, const void *data, size_t s
 		return 0;
 	if (call->place == CALL_DEFERRED && call->shared->pid != getpid())
 		return -EBADF;
-	err = amr_answer(call, error, data, size);
+	err = answer_once(call, answer);
 	if (call->place == CALL_DEFERRED) {
 		amr_work_end(call->shared, 1);
 		amr_shared_put(call->shared);
@@ -66,9 +84,26 @@ static int reply(struct amrdma_call *call, int error, const void *data, size_t s
 static __attribute__((noinline)) int reply_slowly(struct amrdma_call *call, const void *data,
 						  size_t size)
 {
-	int error = size > AMRDMA_PAYLOAD_MAX ? -EMSGSIZE : !data && size ? -EINVAL : 0;
+	struct answer answer = { .data = data, .size = size };
 
-	return reply(call, error, data, size) ?: error;
+	answer.error = size > AMRDMA_PAYLOAD_MAX ? -EMSGSIZE : !data && size ? -EINVAL : 0;
+	return reply(call, &answer) ?: answer.error;
+}
+
+int amrdma_reply_buffer(struct amrdma_call *call, const struct amrdma_buffer *buffer, size_t offset,
+			size_t size)
+{
+	struct answer answer = { .size = size, .buffer = buffer, .offset = offset };
+	struct extent extent;
+	int err;
+
+	answer.error = amr_extent_of(buffer, offset, size, &extent);
+	answer.data = extent.data;
+	if (call && !call->result.region && size > AMRDMA_PAYLOAD_MAX)
+		answer.error = answer.error ?: -EMSGSIZE;
+	err = reply(call, &answer) ?: answer.error;
+	amr_extent_drop(&extent);
+	return err;
 }
 
 int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
@@ -76,7 +111,7 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
 	struct amrdma_peer *peer;
 
 	if (unlikely(!call || call->place != CALL_IN_HANDLER || !call->wants_answer ||
-		     call->answered || !data || size > RECORD_MAX))
+		     call->answered || call->bulk || !data || size > RECORD_MAX))
 		return reply_slowly(call, data, size);
 	peer = call->peer;
 	if (unlikely(call->number != peer->next_answer || !record_fits(peer, size)))
@@ -92,7 +127,9 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
 
 int amrdma_reply_error(struct amrdma_call *call, int error)
 {
-	return reply(call, error < 0 ? error : -EINVAL, NULL, 0) ?: error < 0 ? 0 : -EINVAL;
+	const struct answer answer = { .error = error < 0 ? error : -EINVAL };
+
+	return reply(call, &answer) ?: error < 0 ? 0 : -EINVAL;
 }
 
 static int origin(const struct amrdma_call *call)
@@ -106,6 +143,8 @@ void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call
 {
 	*to = *from;
 	to->place = place;
+	if (place == CALL_DEFERRED)
+		to->bulk = NULL;
 	to->origin = origin(from);
 	if (from->place == CALL_IN_HANDLER) {
 		to->shared = from->peer->ep->shared;
@@ -126,7 +165,7 @@ int amrdma_defer(struct amrdma_call *call, struct amrdma_call **later)
 		return -EBADF;
 	*later = malloc(sizeof(**later));
 	if (!*later) {
-		reply(call, -ENOMEM, NULL, 0);
+		amrdma_reply_error(call, -ENOMEM);
 		return -ENOMEM;
 	}
 	amr_call_detach(*later, call, CALL_DEFERRED);

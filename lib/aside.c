@@ -57,7 +57,7 @@ static int send_spans(const struct amrdma_call *call, struct amrdma_span *spans,
 	struct amrdma_cmd_send cmd = { .size = sizeof(cmd),
 				       .count = count,
 				       .spans = (uintptr_t)spans };
-	const struct answer_to to = { htole32(call->number), htole32(error) };
+	const struct answer_to to = { htole64(call->number), htole32(error), 0 };
 	char *place;
 
 	memcpy(add_run(spans, buffer, CONTROL_ASIDE, sizeof(to)), &to, sizeof(to));

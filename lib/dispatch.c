@@ -27,7 +27,7 @@ static int take_call(struct amrdma_endpoint *ep, struct amrdma_peer *peer, uint3
 static int take_answer(struct amrdma_peer *peer, const void *data, size_t size)
 {
 	struct requests *requests = &peer->requests;
-	uint32_t number = requests->aside_follows ? requests->aside_number :
+	uint64_t number = requests->aside_follows ? requests->aside_number :
 						    requests->next_answer++;
 
 	requests->aside_follows = false;
@@ -38,12 +38,12 @@ static int take_answer_to(struct amrdma_peer *peer, const void *data, size_t siz
 {
 	struct requests *requests = &peer->requests;
 	const struct answer_to *to = data;
-	uint32_t number;
+	uint64_t number;
 	int error;
 
 	if (size < sizeof(*to) || requests->aside_follows)
 		return -EPROTO;
-	number = le32toh(to->number);
+	number = le64toh(to->number);
 	error = (int)le32toh(to->error);
 	if (aside) {
 		requests->aside_number = number;
@@ -67,7 +67,7 @@ static int take_fragment(struct amrdma_endpoint *ep, struct amrdma_peer *peer, c
 		return ret;
 	if (assembly->type == record_type(KIND_CONTROL, CONTROL_ANSWER))
 		ret = take_answer(peer, assembly->data, assembly->size);
-	else if (tag_kind(assembly->type) == KIND_CALL || tag_kind(assembly->type) == KIND_REQUEST)
+	else if (tag_is_call(assembly->type))
 		ret = take_call(ep, peer, assembly->type, assembly->data, assembly->size);
 	else
 		ret = -EPROTO;
@@ -86,6 +86,8 @@ static int take_control(struct amrdma_endpoint *ep, struct amrdma_peer *peer, ui
 		return take_answer_to(peer, data, size, id == CONTROL_ASIDE);
 	case CONTROL_FRAGMENT:
 		return take_fragment(ep, peer, data, size);
+	case CONTROL_BULK:
+		return amr_bulk_arrive(ep, peer, data, size);
 	case CONTROL_SYNC:
 		amr_status_send(peer);
 		return 0;

@@ -27,6 +27,8 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	options->close_timeout_ms = options->close_timeout_ms ?: 5000;
 	options->max_results = options->max_results ?: 16384;
 	options->workers = options->workers ?: 4;
+	options->max_bulk_size = options->max_bulk_size ?: 1 << 30;
+	options->max_bulk_total = options->max_bulk_total ?: 256 << 20;
 	return 0;
 }
 
@@ -45,10 +47,13 @@ static void destroy(struct amrdma_endpoint *ep)
 		free(peer->requests.buckets);
 	}
 	amr_requests_destroy(ep);
-	if (ep->shared)
+	free(ep->transfers.by_id);
+	if (ep->shared) {
+		amr_memory_close(ep->shared->memory);
 		amr_shared_put(ep->shared);
+	}
 	free(ep->spare.data);
-	free(ep->handlers);
+	free(ep->handlers.table);
 	amr_pool_destroy(&ep->pool);
 	if (ep->control)
 		munmap(ep->control, ep->map_size);
@@ -89,7 +94,9 @@ static int set_up(struct amrdma_endpoint *ep)
 	ep->cursor.mask = setup.recv_size - 1;
 	list_init(&ep->blocked);
 	list_init(&ep->news);
-	ep->shared = amr_shared_create(ep);
+	list_init(&ep->pulls.waiting);
+	list_init(&ep->pulls.fetched);
+	ep->shared = amr_shared_create(ep, setup.key);
 	return ep->shared ? amr_pool_init(&ep->pool, map, &setup) : -ENOMEM;
 }
 
@@ -126,7 +133,7 @@ static bool drained(const void *arg)
 	const struct amrdma_endpoint *ep = arg;
 
 	return ep->pool.free == ep->pool.count && list_empty(&ep->blocked) && !ep->failing &&
-	       !ep->tasks && !ep->mail_due;
+	       !ep->tasks && !ep->mail_due && !ep->transfers.others && !ep->ended.first;
 }
 
 /* Returns the first failure of calls that the user has not heard of. */
@@ -141,10 +148,13 @@ static int disconnect_all(struct amrdma_endpoint *ep)
 			continue;
 		err = err ?: peer->unreported;
 		if (!peer->announced &&
-		    peer->calls + peer->queued_calls + peer->dropped > peer->accepted)
+		    (peer->calls + peer->queued_calls + peer->dropped > peer->accepted ||
+		     amr_operations_unmoved(peer)))
 			err = err ?: peer->error ?: -ETIMEDOUT;
+		peer->leaving = true;
 		amr_reservation_end(peer);
 		amr_peer_disconnect_now(peer);
+		amr_semaphores_end(peer, -ECANCELED);
 	}
 	return err;
 }
@@ -186,12 +196,18 @@ int amr_close(struct amrdma_endpoint *ep)
 	amr_workers_stop(ep);
 
 	err = disconnect_all(ep);
+	amr_transfers_stop(ep);
 	amr_command(&ep->door, AMRDMA_CMD_CLOSE, 0);
 	cancel_requests(ep);
 	if (ep->control)
+		amr_pulls_destroy(ep);
+	if (ep->control)
 		amr_shared_close(ep);
+	if (ep->control)
+		amr_operations_destroy(ep);
 	if (!ep->control)
 		return -EBADF;
+	amr_pulls_destroy(ep);
 	destroy(ep);
 	return err;
 }

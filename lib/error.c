@@ -7,7 +7,19 @@ static const char *const messages[] = {
 	[ENOENT] =
 		"the amrdma module is not loaded; run 'modprobe amrdma' or 'insmod amrdma.ko' as root",
 	[EACCES] =
-		"no permission to open /dev/amrdma; have root give it to a group of yours with chgrp",
+		"no permission: to open /dev/amrdma, have root give it to a group of yours with chgrp; to use a region, register it with that right",
+	[ESTALE] =
+		"no such region: it was freed, or the locator is made up, or is for another process or key; get a new locator",
+	[ERANGE] =
+		"out of range: the offset and size reach beyond the locator, region or buffer, or a count is too large; check them",
+	[EDQUOT] =
+		"pinning this would pass RLIMIT_MEMLOCK, here or for a pull at the target; free some regions, or raise the memlock limit with 'ulimit -l'",
+	[EFAULT] =
+		"this memory is not mapped, not writable, or cannot be pinned; use ordinary memory, or amrdma_region_alloc()",
+	[EFBIG] =
+		"the target takes no pull so large; split it, or raise max_bulk_size there",
+	[ENODATA] =
+		"this call pulled no data, so it has no buffer",
 	[EXDEV] =
 		"amrdma serves only the host's network namespace; use host networking",
 	[EPERM] =
@@ -37,7 +49,7 @@ static const char *const messages[] = {
 	[ENOSYS] =
 		"the peer has no handler for this ID, so the call did not run; register it there before polling",
 	[EMSGSIZE] =
-		"the payload is over the limit of 16 MiB; split it into several calls",
+		"the payload is over the limit of 16 MiB, or a record over its channel's batch, or arguments over 256 bytes; split it, or send it as a bulk call's data",
 	[EAGAIN] =
 		"no room to send now; poll or wait, then try again",
 	[ENOBUFS] =
@@ -45,7 +57,7 @@ static const char *const messages[] = {
 	[EDEADLK] =
 		"a handler or callback may not poll, wait, sync, close or wait to connect; do it after returning",
 	[EBUSY] =
-		"still in use: end the reservation, or let the completion or quiesce finish, first",
+		"still in use: end the reservation, or let the completion, quiesce or other references finish, first",
 	[EEXIST] =
 		"this ID already has a handler; register NULL for it first",
 	[EPIPE] =

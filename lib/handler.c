@@ -2,11 +2,31 @@
 /* The table of handlers, and running one where it was registered to run. */
 #include "internal.h"
 
-const struct handler *amr_find_handler(const struct amrdma_endpoint *ep, uint32_t id)
+int amr_handlers_set(struct handlers *handlers, unsigned int id, struct handler handler)
 {
-	if (id < ep->handler_count)
-		return ep->handlers[id].fn ? &ep->handlers[id] : NULL;
-	return id > AMRDMA_ID_MAX && ep->member ? amr_member_handler(id) : NULL;
+	if (handler.fn && amr_handlers_find(handlers, id))
+		return -EEXIST;
+	if (id >= handlers->count) {
+		unsigned int count = (id | 63) + 1;
+		struct handler *table = realloc(handlers->table, count * sizeof(*table));
+
+		if (!table)
+			return -ENOMEM;
+		memset(table + handlers->count, 0, (count - handlers->count) * sizeof(*table));
+		*handlers = (struct handlers) { table, count };
+	}
+	handlers->table[id] = handler;
+	return 0;
+}
+
+const struct handler *amr_find_handler(struct amrdma_endpoint *ep, uint32_t id)
+{
+	if (unlikely(id > AMRDMA_ID_MAX))
+		return ep->member ? amr_member_handler(id) : NULL;
+	if (likely(!ep->any.fn))
+		return amr_handlers_find(&ep->handlers, id);
+	ep->any_id = id;
+	return &ep->any;
 }
 
 /* Returns 0, or why the call was refused. If it wants an answer, that says so too. */
@@ -37,38 +57,24 @@ static int set_handler(struct amrdma_endpoint *ep, unsigned int id, struct handl
 		return err;
 	if (id > AMRDMA_ID_MAX)
 		return -EINVAL;
-	if (handler.fn && amr_find_handler(ep, id))
-		return -EEXIST;
 	if (handler.on_worker && !ep->workers) {
 		err = amr_workers_start(ep);
 		if (err)
 			return err;
 	}
-	if (id >= ep->handler_count) {
-		unsigned int count = (id | 63) + 1;
-		struct handler *handlers = realloc(ep->handlers, count * sizeof(*handlers));
-
-		if (!handlers)
-			return -ENOMEM;
-		memset(handlers + ep->handler_count, 0,
-		       (count - ep->handler_count) * sizeof(*handlers));
-		ep->handlers = handlers;
-		ep->handler_count = count;
-	}
-	ep->handlers[id] = handler;
 	/* The run in progress may be this ID's. */
 	ep->cursor.stop = NULL;
-	return 0;
+	return amr_handlers_set(&ep->handlers, id, handler);
 }
 
 int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 		    void *arg)
 {
-	return set_handler(ep, id, (struct handler) { handler, arg, false });
+	return set_handler(ep, id, (struct handler) { handler, arg, false, NULL });
 }
 
 int amrdma_register_worker(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 			   void *arg)
 {
-	return set_handler(ep, id, (struct handler) { handler, arg, handler != NULL });
+	return set_handler(ep, id, (struct handler) { handler, arg, handler != NULL, NULL });
 }

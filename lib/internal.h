@@ -5,6 +5,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,9 @@
 #define NO_DEADLINE	INT64_MAX
 /* Beside the public flags of a call: the library's own record, which is never refused. */
 #define CALL_FORCED	(1U << 31)
+/* Without room, it is queued as if it came from a handler. */
+#define CALL_QUEUES	(1U << 30)
+#define CALL_BULK	(1U << 29)
 
 static inline int amr_check_endpoint(const struct amrdma_endpoint *ep)
 {
@@ -36,6 +40,11 @@ static inline int amr_check_peer(const struct amrdma_peer *peer)
 static inline uint32_t amr_flow(const struct amrdma_peer *peer)
 {
 	return peer - peer->ep->peers;
+}
+
+static inline const struct handler *amr_handlers_find(const struct handlers *handlers, uint32_t id)
+{
+	return id < handlers->count && handlers->table[id].fn ? &handlers->table[id] : NULL;
 }
 
 /* options.c */
@@ -59,7 +68,9 @@ bool amr_slot_next(struct amrdma_peer *peer, size_t wanted);
 void amr_slot_returned(struct amrdma_endpoint *ep, const struct amrdma_event *event);
 void amr_slot_free(struct amrdma_peer *peer, struct slot *slot);
 int amr_doorbell(struct amrdma_endpoint *ep, uint32_t flags);
+void amr_seal(struct amrdma_peer *peer);
 int amr_flush(struct amrdma_peer *peer);
+void amr_flush_soon(struct amrdma_peer *peer);
 int amr_flush_all(struct amrdma_endpoint *ep);
 
 /* pack.c */
@@ -91,23 +102,25 @@ int amr_send_forced(struct amrdma_peer *peer, uint32_t type, const void *data, s
 /* request.c */
 bool amr_wants_request(const struct amrdma_call_options *options);
 bool amr_requests_full(const struct amrdma_peer *peer);
+bool amr_bulk_calls_full(const struct amrdma_peer *peer);
 int amr_request_make(struct amrdma_peer *peer, struct item *item,
 		     const struct amrdma_call_options *options);
 void amr_request_packed(struct amrdma_peer *peer, struct request *request);
 void amr_request_withdraw(struct amrdma_peer *peer, struct request *request);
 void amr_request_cancel(struct amrdma_endpoint *ep, struct request *request);
-bool amr_request_answered(struct amrdma_peer *peer, uint32_t number, int error, const void *data,
+bool amr_request_answered(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
 			  size_t size);
 uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
 				uint32_t count);
 void amr_requests_accepted(struct amrdma_peer *peer);
+int amr_outcome(const struct amrdma_peer *peer, int cause, bool not_run);
 void amr_requests_fail(struct amrdma_peer *peer, struct amrdma_error *error, uint64_t known,
 		       uint64_t maybe);
 void amr_requests_destroy(struct amrdma_endpoint *ep);
 
 /* answer.c */
 int amr_answer(struct amrdma_call *call, int error, const void *data, size_t size);
-int amr_answer_in_flow(struct amrdma_peer *peer, uint32_t number, int error, const void *data,
+int amr_answer_in_flow(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
 		       size_t size);
 void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call_place place);
 
@@ -115,7 +128,8 @@ void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call
 int amr_answer_aside(const struct amrdma_call *call, int error, const void *data, size_t size);
 
 /* handler.c */
-const struct handler *amr_find_handler(const struct amrdma_endpoint *ep, uint32_t id);
+int amr_handlers_set(struct handlers *handlers, unsigned int id, struct handler handler);
+const struct handler *amr_find_handler(struct amrdma_endpoint *ep, uint32_t id);
 int amr_run_call(struct amrdma_endpoint *ep, struct amrdma_call *call, uint32_t id,
 		 const void *data, size_t size);
 
@@ -142,6 +156,34 @@ int amr_member_error(const struct amrdma_endpoint *ep);
 
 /* failure.c */
 const char *amr_failure_text(void);
+
+/* memory/ */
+struct memory *amr_memory_create(const uint8_t *key);
+void amr_memory_close(struct memory *memory);
+void amr_memory_put(struct memory *memory);
+void amr_operations_append(struct operations *list, struct operation *op);
+struct operation *amr_operations_pop(struct operations *list);
+bool amr_operation_pack(struct amrdma_peer *peer, struct item *item);
+void amr_operation_dropped(struct operation *op, int cause);
+bool amr_operation_not_run(const struct operation *op);
+void amr_operation_forget_request(struct operation *op);
+void amr_operation_answered(struct operation *op, int error);
+void amr_operations_tend(struct amrdma_endpoint *ep);
+bool amr_operations_ended(const struct amrdma_peer *peer, uint64_t serial);
+bool amr_operations_unmoved(const struct amrdma_peer *peer);
+int amr_operations_cancel(struct amrdma_peer *peer, const struct amrdma_completion *completion);
+void amr_operations_destroy(struct amrdma_endpoint *ep);
+void amr_small_returned(struct slot *slot, const struct amrdma_event *event);
+bool amr_transfer_available(const struct amrdma_peer *peer);
+void amr_transfer_ended(struct amrdma_endpoint *ep, const struct amrdma_event *event);
+void amr_transfers_stop(struct amrdma_endpoint *ep);
+int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const void *data,
+		    size_t size);
+void amr_bulk_end(struct amrdma_endpoint *ep, struct bulk *bulk);
+unsigned int amr_pulls_run(struct amrdma_endpoint *ep, unsigned int budget);
+void amr_pulls_destroy(struct amrdma_endpoint *ep);
+int amr_deliver(const struct amrdma_call *call, const struct answer *answer);
+void amr_semaphores_end(struct amrdma_peer *peer, int error);
 
 /* reserve.c */
 void amr_reservation_end(struct amrdma_peer *peer);
@@ -170,6 +212,8 @@ void amr_peer_disconnect_now(struct amrdma_peer *peer);
 void amr_peer_has_news(struct amrdma_peer *peer);
 void amr_peer_release(struct amrdma_peer *peer);
 void amr_peer_unpin(struct amrdma_peer *peer);
+void amr_peer_work_begin(struct amrdma_peer *peer);
+void amr_peer_work_end(struct amrdma_peer *peer);
 void amr_peers_tend(struct amrdma_endpoint *ep);
 void amr_report(const struct amrdma_error *error);
 
@@ -178,7 +222,11 @@ int64_t amr_deadline(int timeout_ms);
 bool amr_expired(int64_t deadline);
 int amr_ms_until(int64_t deadline);
 int amr_check_may_dispatch(const struct amrdma_endpoint *ep);
+bool amr_has_work(const struct amrdma_endpoint *ep);
 void amr_reap(struct amrdma_endpoint *ep);
+bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline);
+int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
+	     struct pollfd *other, int64_t deadline);
 int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	      int64_t deadline);
 

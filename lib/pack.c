@@ -36,7 +36,7 @@ static void pack_fragment(struct amrdma_peer *peer, struct item *item)
 /* Counts an item that is wholly committed, and sees to it that it leaves. */
 void amr_packed(struct amrdma_peer *peer, const struct item *item)
 {
-	if (tag_kind(item->type) != KIND_CONTROL)
+	if (tag_is_call(item->type))
 		peer->calls++;
 	if (item->request)
 		amr_request_packed(peer, item->request);
@@ -52,6 +52,8 @@ bool amr_pack(struct amrdma_peer *peer, struct item *item)
 	uint32_t need = record_need(item->size);
 	bool whole = !item->packed && item->size <= RECORD_MAX;
 
+	if (item->operation)
+		return amr_operation_pack(peer, item);
 	if (whole && slot_room(peer) < need && !amr_slot_next(peer, need))
 		return false;
 	if (whole && slot_room(peer) >= need)

@@ -17,6 +17,8 @@ struct amrdma_peer *amr_peer_create(struct amrdma_endpoint *ep, uint32_t flow)
 	list_init(&peer->queue);
 	list_init(&peer->blocked_node);
 	list_init(&peer->news_node);
+	list_init(&peer->operations);
+	list_init(&peer->semaphores);
 	list_init(&peer->status_item.node);
 	if (flow >= ep->peer_end)
 		ep->peer_end = flow + 1;
@@ -118,7 +120,8 @@ void amr_peer_release(struct amrdma_peer *peer)
 {
 	struct amrdma_endpoint *ep = peer->ep;
 
-	if (!peer->announced || peer->kept || peer->pins || peer->held || peer->reservation.data)
+	if (!peer->announced || peer->kept || peer->pins || peer->held || peer->reservation.data ||
+	    peer->working || !list_empty(&peer->operations))
 		return;
 	ep->unreported = ep->unreported ?: peer->unreported;
 	list_remove(&peer->news_node);
@@ -134,6 +137,24 @@ void amr_peer_unpin(struct amrdma_peer *peer)
 {
 	peer->pins--;
 	amr_peer_release(peer);
+}
+
+/* One of its calls goes on after dispatch has left it. */
+void amr_peer_work_begin(struct amrdma_peer *peer)
+{
+	peer->working++;
+}
+
+void amr_peer_work_end(struct amrdma_peer *peer)
+{
+	if (--peer->working)
+		return;
+	if (peer->status_due)
+		amr_status_send(peer);
+	if (peer->leaving || peer->ended) {
+		amr_peer_has_news(peer);
+		peer->ep->pass_due = true;
+	}
 }
 
 void amr_report(const struct amrdma_error *error)
@@ -176,6 +197,8 @@ static void count_losses(struct amrdma_peer *peer, struct amrdma_error *error)
 	}
 	error->unknown = maybe - known;
 	error->not_run = peer->calls + peer->dropped - maybe;
+	error->unknown += peer->operations_unknown;
+	error->not_run += peer->operations_not_run;
 	amr_requests_fail(peer, error, known, maybe);
 }
 
@@ -192,6 +215,7 @@ static void announce_end(struct amrdma_peer *peer)
 		return;
 	if (peer->member)
 		amr_member_peer_ended(peer);
+	amr_semaphores_end(peer, peer->error);
 	error.error = peer->error;
 	count_losses(peer, &error);
 	if (!peer->ep)

@@ -65,7 +65,7 @@ static void close_slot(struct amrdma_peer *peer)
 	list_remove(&peer->open_node);
 }
 
-static void seal(struct amrdma_peer *peer)
+void amr_seal(struct amrdma_peer *peer)
 {
 	if (!peer->slot)
 		return;
@@ -79,7 +79,7 @@ static uint32_t end_batch(struct amrdma_peer *peer)
 {
 	if (peer->reservation.in_place)
 		return AMRDMA_DOORBELL_OPEN_SLOTS;
-	seal(peer);
+	amr_seal(peer);
 	peer->streaming = false;
 	return 0;
 }
@@ -92,6 +92,16 @@ static int ring_if_due(struct amrdma_endpoint *ep, uint32_t flags)
 int amr_flush(struct amrdma_peer *peer)
 {
 	return ring_if_due(peer->ep, end_batch(peer));
+}
+
+/* A slot comes back only once it is sealed, so have the next pass do that. */
+void amr_flush_soon(struct amrdma_peer *peer)
+{
+	if (peer->flush_due)
+		return;
+	peer->flush_due = true;
+	amr_peer_has_news(peer);
+	amr_wake(peer->ep->shared);
 }
 
 int amr_flush_all(struct amrdma_endpoint *ep)
@@ -179,7 +189,7 @@ bool amr_slot_next(struct amrdma_peer *peer, size_t wanted)
 
 	if (peer->slot)
 		peer->streaming = true;
-	seal(peer);
+	amr_seal(peer);
 	if (!amr_slot_available(peer)) {
 		/* Open slots may be what fills the pool. */
 		if (pool->free < pool->count / 8)
@@ -227,6 +237,8 @@ void amr_slot_returned(struct amrdma_endpoint *ep, const struct amrdma_event *ev
 		peer->accepted = slot->calls;
 	if (peer->requests.accepting)
 		amr_requests_accepted(peer);
+	if (slot->operations.first)
+		amr_small_returned(slot, event);
 
 	if (was_open && peer->reservation.in_place)
 		peer->reservation.returned_slot = slot;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Polling and waiting. */
 #include <limits.h>
-#include <poll.h>
 #include <time.h>
 
 #include "internal.h"
@@ -45,12 +44,14 @@ void amr_reap(struct amrdma_endpoint *ep)
 			amr_slot_returned(ep, event);
 		else if (event->type == AMRDMA_EVENT_WOKEN)
 			amr_woken(ep);
+		else if (event->type == AMRDMA_EVENT_TRANSFER)
+			amr_transfer_ended(ep, event);
 		else
 			amr_peer_event(ep, event);
 	}
 }
 
-static bool has_work(const struct amrdma_endpoint *ep)
+bool amr_has_work(const struct amrdma_endpoint *ep)
 {
 	const struct amrdma_control *control = ep->control;
 
@@ -67,10 +68,18 @@ static uint32_t take_news(struct amrdma_endpoint *ep)
 	next = ep->event_next;
 	ep->pass_due = false;
 	amr_queue_pump_all(ep);
-	amr_peers_tend(ep);
+	if (ep->ended.first)
+		amr_operations_tend(ep);
+	if (ep->control)
+		amr_peers_tend(ep);
 	if (ep->mail_due)
 		amr_mail_run(ep);
 	return next;
+}
+
+static bool has_pulls(const struct amrdma_endpoint *ep)
+{
+	return !list_empty(&ep->pulls.fetched);
 }
 
 /* One pass over what has arrived. Returns how many handlers ran, or -EBADF in a child. */
@@ -82,7 +91,7 @@ static int progress(struct amrdma_endpoint *ep, unsigned int budget)
 	unsigned int ran = 0;
 	uint32_t event_head;
 
-	if (!has_work(ep) && list_empty(&ep->news))
+	if (!amr_has_work(ep) && list_empty(&ep->news))
 		return 0;
 	ep->in_handler = true;
 	outer = amr_current;
@@ -90,8 +99,11 @@ static int progress(struct amrdma_endpoint *ep, unsigned int budget)
 	if (ep->member)
 		amr_member_pass_begins(ep);
 	event_head = take_news(ep);
-	if (ep->control && tail != ep->cursor.head) {
-		ran = amr_dispatch(ep, tail, budget);
+	if (ep->control && (tail != ep->cursor.head || has_pulls(ep))) {
+		/* An ordered pull has been fetched before the calls behind it can arrive. */
+		ran = has_pulls(ep) ? amr_pulls_run(ep, budget) : 0;
+		if (ep->control)
+			ran += amr_dispatch(ep, tail, budget - ran);
 		if (ep->control)
 			event_head = take_news(ep);
 	}
@@ -101,7 +113,7 @@ static int progress(struct amrdma_endpoint *ep, unsigned int budget)
 	if (!ep->control)
 		return -EBADF;
 	ep->in_handler = false;
-	if (ep->mail_due || ep->pass_due)
+	if (ep->mail_due || ep->pass_due || ep->ended.first || has_pulls(ep))
 		amr_wake(ep->shared);
 
 	store_release(&ep->control->event_head, event_head);
@@ -121,41 +133,74 @@ static void relax(void)
 #endif
 }
 
-/* Flushes, spins and sleeps until there is work or the deadline comes. */
-static int idle(struct amrdma_endpoint *ep, int64_t deadline)
+/* Returns whether @done said so in time. */
+bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline)
 {
-	struct pollfd fd = { .fd = ep->door.fd, .events = POLLIN };
-	struct timespec timeout;
-	int64_t time, spin_end;
+	int64_t end = MIN(now() + spin_us * INT64_C(1000), deadline);
 
-	amr_flush_all(ep);
-	time = now();
-	spin_end = time + ep->options.spin_us * INT64_C(1000);
-	while (!has_work(ep) && time < spin_end && time < deadline) {
+	while (!done(arg)) {
 		relax();
-		time = now();
+		if (now() >= end)
+			return false;
 	}
-	if (has_work(ep) || time >= deadline)
-		return 0;
-
-	timeout.tv_sec = (deadline - time) / NS_PER_S;
-	timeout.tv_nsec = (deadline - time) % NS_PER_S;
-	if (ppoll(&fd, 1, deadline == NO_DEADLINE ? NULL : &timeout, NULL) < 0)
-		return -errno;
-	return fd.revents & ~POLLIN ? -EBADF : 0;
+	return true;
 }
 
-/* Runs handlers until @done says so. Signals do not end it. */
+struct idling {
+	const struct amrdma_endpoint *ep;
+	bool (*done)(const void *arg);
+	const void *arg;
+};
+
+static bool idling_over(const void *arg)
+{
+	const struct idling *idling = arg;
+
+	return amr_has_work(idling->ep) || (idling->done && idling->done(idling->arg));
+}
+
+/* Flushes, spins and sleeps until there is work, @other is readable, or the deadline comes. */
+static int idle(struct amrdma_endpoint *ep, const struct idling *idling, struct pollfd *other,
+		int64_t deadline)
+{
+	struct pollfd fds[] = { { ep->door.fd, POLLIN, 0 }, { other ? other->fd : -1, POLLIN, 0 } };
+	struct timespec timeout;
+	int64_t left;
+
+	amr_flush_all(ep);
+	if (amr_spin(idling_over, idling, ep->options.spin_us, deadline))
+		return 0;
+	left = deadline - now();
+	if (left <= 0)
+		return 0;
+
+	timeout = (struct timespec) { left / NS_PER_S, left % NS_PER_S };
+	if (ppoll(fds, other ? 2 : 1, deadline == NO_DEADLINE ? NULL : &timeout, NULL) < 0)
+		return -errno;
+	if (other)
+		other->revents = fds[1].revents;
+	return fds[0].revents & ~POLLIN ? -EBADF : 0;
+}
+
+/* Idles, and makes one pass. @done, if any, ends the spinning. Signals are no error. */
+int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
+	     struct pollfd *other, int64_t deadline)
+{
+	int ret = idle(ep, &(struct idling) { ep, done, arg }, other, deadline);
+
+	if (!ret || ret == -EINTR)
+		ret = progress(ep, INT_MAX);
+	return MIN(ret, 0);
+}
+
+/* Runs handlers until @done says so. */
 int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	      int64_t deadline)
 {
 	while (!done(arg)) {
-		int err = idle(ep, deadline);
+		int err = amr_step(ep, NULL, NULL, NULL, deadline);
 
-		if (err && err != -EINTR)
-			return err;
-		err = progress(ep, INT_MAX);
-		if (err < 0)
+		if (err)
 			return err;
 		if (!done(arg) && amr_expired(deadline))
 			return -ETIMEDOUT;
@@ -192,8 +237,9 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
 	deadline = amr_deadline(timeout_ms);
 	ep->had_news = false;
 	do {
-		ret = idle(ep, amr_job_error(ep) ? 0 : deadline) ?: progress(ep, INT_MAX) ?:
-		      amr_job_error(ep);
+		ret = idle(ep, &(struct idling) { .ep = ep }, NULL,
+			   amr_job_error(ep) ? 0 : deadline) ?:
+		      progress(ep, INT_MAX) ?: amr_job_error(ep);
 		if (ret || ep->had_news)
 			return ret;
 	} while (!amr_expired(deadline));

@@ -31,7 +31,7 @@ void amr_queue_add(struct amrdma_peer *peer, struct item *item)
 	list_init(&item->node);
 	list_append(&peer->queue, &item->node);
 	peer->queued_bytes += item->charge;
-	peer->queued_calls += tag_kind(item->type) != KIND_CONTROL;
+	peer->queued_calls += tag_is_call(item->type);
 	peer->queued_controls += tag_kind(item->type) == KIND_CONTROL;
 	amr_update_limit(peer);
 	block(peer);
@@ -60,7 +60,7 @@ void amr_queue_remove(struct amrdma_peer *peer, struct item *item)
 {
 	list_remove(&item->node);
 	peer->queued_bytes -= item->charge;
-	peer->queued_calls -= tag_kind(item->type) != KIND_CONTROL;
+	peer->queued_calls -= tag_is_call(item->type);
 	peer->queued_controls -= tag_kind(item->type) == KIND_CONTROL;
 	amr_update_limit(peer);
 	if (item->owner == ITEM_HEAP)
@@ -81,8 +81,10 @@ void amr_queue_drop(struct amrdma_peer *peer)
 			item->request->next = peer->requests.dropped;
 			peer->requests.dropped = item->request;
 		}
-		if (item->owner == ITEM_HEAP && tag_kind(item->type) != KIND_CONTROL)
+		if (item->owner == ITEM_HEAP && tag_is_call(item->type))
 			peer->dropped++;
+		if (item->owner == ITEM_HEAP && item->operation)
+			amr_operation_dropped(item->operation, item->error);
 		amr_queue_remove(peer, item);
 	}
 	peer->wants_room = false;
@@ -108,8 +110,10 @@ bool amr_queue_pump(struct amrdma_peer *peer)
 /* Returns whether the peer has nothing more to wait for. */
 static bool unblock(struct amrdma_peer *peer)
 {
-	if (!amr_queue_pump(peer) || (peer->wants_room && !amr_slot_available(peer)))
+	if (!amr_queue_pump(peer) || (peer->wants_room && !amr_slot_available(peer)) ||
+	    (peer->wants_room && peer->wants_transfer && !amr_transfer_available(peer)))
 		return false;
+	peer->wants_transfer = false;
 	peer->room_due |= peer->wants_room;
 	peer->wants_room = false;
 	if (peer->room_due || peer->leaving)

@@ -7,11 +7,12 @@
 #define AMR_RECORD_H
 
 #include <linux/amrdma.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-/* Kind 0 is kept for operations that the target's kernel carries out. */
 enum record_kind {
-	KIND_CALL = 1,
+	KIND_OPERATION,		/* the target's kernel carries it out */
+	KIND_CALL,
 	KIND_REQUEST,		/* a call that wants an answer */
 	KIND_CONTROL,
 };
@@ -24,6 +25,7 @@ enum control_id {
 	CONTROL_ANSWER,
 	CONTROL_ANSWER_TO,
 	CONTROL_ASIDE,
+	CONTROL_BULK,
 };
 
 #define RECORD_MAX	(AMRDMA_SPAN_MAX - AMRDMA_RUN_HEADER)
@@ -31,6 +33,9 @@ enum control_id {
 #define ASSEMBLED_MAX	((16U << 20) + 8)
 /* Requests that may be unanswered on a flow. */
 #define REQUESTS_MAX	65536
+#define BULK_CALLS_MAX	1024
+/* Set in the numbers of bulk calls, which are not counted with other requests. */
+#define BULK_NUMBER	(UINT64_C(1) << 63)
 
 /* A tag without the size. */
 static inline uint32_t record_type(enum record_kind kind, uint32_t id)
@@ -46,6 +51,11 @@ static inline uint32_t tag_size(uint32_t tag)
 static inline enum record_kind tag_kind(uint32_t tag)
 {
 	return tag >> 14 & 3;
+}
+
+static inline bool tag_is_call(uint32_t tag)
+{
+	return tag_kind(tag) == KIND_CALL || tag_kind(tag) == KIND_REQUEST;
 }
 
 static inline uint32_t tag_id(uint32_t tag)
@@ -84,8 +94,22 @@ struct status {
  * As CONTROL_ASIDE, it leaves that count, and a record that is half sent, alone.
  */
 struct answer_to {
-	__le32 number;
+	__le64 number;
 	__le32 error;
+	__le32 reserved;
+};
+
+/* The arguments follow. */
+struct bulk_header {
+	__le64 number;		/* of the request, and of a pull's offer */
+	__le64 size;
+	__le64 region;		/* where a push has put the data; 0 for a pull */
+	__le64 offset;
+	__le64 result_region;	/* unless 0, the answer is the length of what was put there */
+	__le64 result_offset;
+	__le64 result_length;
+	__le32 id;
+	__le32 reserved;
 };
 
 #endif

@@ -15,7 +15,12 @@ bool amr_requests_full(const struct amrdma_peer *peer)
 	return peer->requests.count >= peer->ep->options.max_results;
 }
 
-static struct request **bucket(struct requests *requests, uint32_t number)
+bool amr_bulk_calls_full(const struct amrdma_peer *peer)
+{
+	return amr_requests_full(peer) || peer->requests.bulk_count >= BULK_CALLS_MAX;
+}
+
+static struct request **bucket(struct requests *requests, uint64_t number)
 {
 	return &requests->buckets[number & (requests->bucket_count - 1)];
 }
@@ -59,6 +64,11 @@ static bool may_request(const void *peer)
 	return !amr_requests_full(peer) || amrdma_peer_error(peer);
 }
 
+static bool may_make_bulk_call(const void *peer)
+{
+	return !amr_bulk_calls_full(peer) || amrdma_peer_error(peer);
+}
+
 /* A handler's request is refused, not queued: answers must never wait behind it. */
 static int wait_for_limit(struct amrdma_peer *peer, struct item *item,
 			  const struct amrdma_call_options *options)
@@ -68,7 +78,8 @@ static int wait_for_limit(struct amrdma_peer *peer, struct item *item,
 		return peer->ep->in_handler ? -ENOBUFS : -EAGAIN;
 	}
 	item->deadline = amr_deadline(options->timeout_ms);
-	return amr_await(peer->ep, may_request, peer, item->deadline) ?: amr_ready_to_send(peer);
+	return amr_await(peer->ep, options->flags & CALL_BULK ? may_make_bulk_call : may_request,
+			 peer, item->deadline) ?: amr_ready_to_send(peer);
 }
 
 static inline void count_in(struct amrdma_peer *peer, struct request *request)
@@ -83,10 +94,12 @@ static inline void count_in(struct amrdma_peer *peer, struct request *request)
 int amr_request_make(struct amrdma_peer *peer, struct item *item,
 		     const struct amrdma_call_options *options)
 {
+	bool bulk = options->flags & CALL_BULK;
 	struct request *request;
 	int err = 0;
 
-	if (amr_requests_full(peer) && !(options->flags & CALL_FORCED))
+	if ((bulk ? amr_bulk_calls_full(peer) : amr_requests_full(peer)) &&
+	    !(options->flags & CALL_FORCED))
 		err = wait_for_limit(peer, item, options);
 	if (!err && peer->requests.count >= peer->requests.bucket_count)
 		err = grow_buckets(&peer->requests);
@@ -98,6 +111,7 @@ int amr_request_make(struct amrdma_peer *peer, struct item *item,
 
 	*request = (struct request) {
 		.wants_answer = !(options->flags & AMRDMA_ACCEPTED),
+		.bulk = bulk,
 		.completion = options->completion,
 		.result = options->result,
 		.result_size = options->result_size,
@@ -106,8 +120,9 @@ int amr_request_make(struct amrdma_peer *peer, struct item *item,
 		.arg = options->arg,
 	};
 	count_in(peer, request);
+	peer->requests.bulk_count += bulk;
 	item->request = request;
-	if (request->wants_answer)
+	if (request->wants_answer && !bulk)
 		item->type = record_type(KIND_REQUEST, tag_id(item->type));
 	return 0;
 }
@@ -123,6 +138,10 @@ void amr_request_packed(struct amrdma_peer *peer, struct request *request)
 {
 	struct requests *requests = &peer->requests;
 
+	if (request->bulk) {
+		push(bucket(requests, request->number), request);
+		return;
+	}
 	request->call = peer->calls;
 	if (request->wants_answer) {
 		await_answer(requests, request);
@@ -134,19 +153,14 @@ void amr_request_packed(struct amrdma_peer *peer, struct request *request)
 	else
 		requests->accepting = request;
 	requests->last_accepting = request;
-
-	/* Acceptance is heard of only for a sealed slot, so the next pass seals it. */
-	if (!peer->flush_due) {
-		peer->flush_due = true;
-		amr_peer_has_news(peer);
-		amr_wake(peer->ep->shared);
-	}
+	amr_flush_soon(peer);
 }
 
 static inline void count_out(struct amrdma_peer *peer, struct request *request)
 {
 	push(&peer->ep->free_requests, request);
 	peer->requests.count--;
+	peer->requests.bulk_count -= request->bulk;
 	if (unlikely(peer->requests.wants_room)) {
 		peer->requests.wants_room = false;
 		peer->room_due = true;
@@ -179,7 +193,7 @@ static inline int store(const struct request *request, const void *data, size_t 
 {
 	if (request->result_length)
 		*request->result_length = size;
-	if (!request->result || !size)
+	if (!request->result || !data || !size)
 		return 0;
 	if (size > request->result_size)
 		return -EOVERFLOW;
@@ -195,21 +209,32 @@ static void resolve(struct amrdma_peer *peer, struct request *request, int error
 		    size_t size)
 {
 	struct amrdma_completion *completion = request->completion;
+	struct operation *operation = request->operation;
 
+	if (request->to_locator) {
+		size = size == sizeof(__le64) && !error ? le64toh(*(const __le64 *)data) : 0;
+		data = NULL;
+	}
 	count_out(peer, request);
-	if (request->cancelled)
-		return;
-	peer->ep->live_requests--;
-	peer->ep->had_news = true;
-	error = error ?: store(request, data, size);
-	if (request->on_result)
-		request->on_result(error, error ? NULL : data, error ? 0 : size, request->arg);
-	if (completion)
-		amr_completion_release(completion, error);
+	if (!request->cancelled) {
+		peer->ep->live_requests--;
+		peer->ep->had_news = true;
+		error = error ?: store(request, data, size);
+		/* Before the callback, which may cancel it. */
+		if (operation)
+			amr_operation_forget_request(operation);
+		if (request->on_result)
+			request->on_result(error, error ? NULL : data, error ? 0 : size,
+					   request->arg);
+		if (completion)
+			amr_completion_release(completion, error);
+	}
+	if (operation && peer->ep)
+		amr_operation_answered(operation, error);
 }
 
 /* Returns false if there is no such request. */
-bool amr_request_answered(struct amrdma_peer *peer, uint32_t number, int error, const void *data,
+bool amr_request_answered(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
 			  size_t size)
 {
 	struct request **link;
@@ -244,8 +269,8 @@ uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint
 		struct request *request = *link;
 
 		if (!request || request->number != requests->next_answer || request->cancelled ||
-		    request->on_result || (done && request->completion != completion) ||
-		    store(request, data, size))
+		    request->on_result || request->bulk ||
+		    (done && request->completion != completion) || store(request, data, size))
 			break;
 		completion = request->completion;
 		peer->answered = MAX(peer->answered, request->call);
@@ -270,7 +295,7 @@ void amr_requests_accepted(struct amrdma_peer *peer)
 }
 
 /* The error for a call that certainly did not run, or that may have. */
-static int outcome(const struct amrdma_peer *peer, int cause, bool not_run)
+int amr_outcome(const struct amrdma_peer *peer, int cause, bool not_run)
 {
 	if (cause == -EOWNERDEAD || cause == -ECANCELED)
 		return cause;
@@ -289,11 +314,13 @@ static void fail_list(struct amrdma_peer *peer, struct request **list, struct am
 	while (peer->ep && (request = pop(list))) {
 		bool not_run = !request->call || request->call > maybe;
 
-		if (not_run)
+		if (request->operation)
+			not_run = amr_operation_not_run(request->operation);
+		else if (not_run)
 			error->not_run--;
 		else if (request->call > known)
 			error->unknown--;
-		resolve(peer, request, outcome(peer, error->error, not_run), NULL, 0);
+		resolve(peer, request, amr_outcome(peer, error->error, not_run), NULL, 0);
 	}
 }
 
@@ -342,6 +369,8 @@ int amrdma_cancel(struct amrdma_endpoint *ep, struct amrdma_completion *completi
 		struct amrdma_peer *peer = &ep->peers[i];
 		struct requests *requests = &peer->requests;
 
+		if (peer->ep)
+			count += amr_operations_cancel(peer, completion);
 		if (!requests->count)
 			continue;
 		count += cancel_list(ep, requests->accepting, completion);

@@ -77,21 +77,21 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 /* Packs @item, or else waits, queues it or refuses it. */
 int amr_send(struct amrdma_peer *peer, struct item *item, const struct amrdma_call_options *options)
 {
-	bool in_handler = peer->ep->in_handler;
+	bool queues = peer->ep->in_handler || options->flags & CALL_QUEUES;
 
 	item->flush = options->flags & AMRDMA_UNBATCHED;
 	if (list_empty(&peer->queue) && !peer->reservation.in_place && amr_pack(peer, item))
 		return 0;
 	if (options->flags & CALL_FORCED)
 		return amr_queue_copy(peer, item);
-	if (!in_handler && !(options->flags & AMRDMA_NONBLOCK))
+	if (!queues && !(options->flags & AMRDMA_NONBLOCK))
 		return amr_send_waiting(peer, item,
 					item->deadline ?: amr_deadline(options->timeout_ms));
 	/* A payload larger than the peer's share would never fit, so one begun is accepted. */
-	if (item->packed || (in_handler && amr_queue_admits(peer, item->size)))
+	if (item->packed || (queues && amr_queue_admits(peer, item->size)))
 		return amr_queue_copy(peer, item);
 	amr_queue_want_room(peer);
-	return in_handler ? -ENOBUFS : -EAGAIN;
+	return queues ? -ENOBUFS : -EAGAIN;
 }
 
 /* amr_send(), with a request if the options ask for one. */

@@ -7,12 +7,16 @@
 
 __thread struct shared *amr_current;
 
-struct shared *amr_shared_create(struct amrdma_endpoint *ep)
+struct shared *amr_shared_create(struct amrdma_endpoint *ep, const uint8_t *key)
 {
 	struct shared *shared = calloc(1, sizeof(*shared));
 
-	if (!shared)
+	if (shared)
+		shared->memory = amr_memory_create(key);
+	if (!shared || !shared->memory) {
+		free(shared);
 		return NULL;
+	}
 	shared->refs = 1;
 	shared->pid = getpid();
 	shared->ep = ep;
@@ -31,6 +35,7 @@ void amr_shared_put(struct shared *shared)
 {
 	if (__atomic_sub_fetch(&shared->refs, 1, __ATOMIC_ACQ_REL))
 		return;
+	amr_memory_put(shared->memory);
 	pthread_mutex_destroy(&shared->lock);
 	free(shared);
 }

@@ -18,6 +18,7 @@ struct mail {
 struct shared {
 	unsigned int refs;
 	int pid;
+	struct memory *memory;
 	pthread_mutex_t lock;		/* the rest; nests inside a completion's */
 	struct amrdma_endpoint *ep;	/* NULL once closed */
 	struct list mail;
@@ -30,7 +31,7 @@ struct shared {
 /* That of the endpoint whose handlers this thread is running. */
 extern __thread struct shared *amr_current;
 
-struct shared *amr_shared_create(struct amrdma_endpoint *ep);
+struct shared *amr_shared_create(struct amrdma_endpoint *ep, const uint8_t *key);
 struct shared *amr_shared_get(struct shared *shared);
 void amr_shared_put(struct shared *shared);
 void amr_shared_close(struct amrdma_endpoint *ep);

@@ -9,13 +9,23 @@
 #include "list.h"
 #include "record.h"
 
+struct operation;
+
+struct operations {
+	struct operation *first;
+	struct operation *last;
+};
+
 /* A call whose sender waits for its answer, or for its acceptance. */
 struct request {
 	struct request *next;
 	uint64_t call;		/* peer->calls once it was packed */
-	uint32_t number;
+	uint64_t number;
 	bool wants_answer;
 	bool cancelled;
+	bool to_locator;
+	bool bulk;
+	struct operation *operation;	/* a bulk call's */
 	struct amrdma_completion *completion;
 	void *result;
 	size_t result_size;
@@ -28,9 +38,11 @@ struct requests {
 	struct request **buckets;	/* by number */
 	uint32_t bucket_count;
 	uint32_t count;			/* wherever they are, and cancelled ones too */
-	uint32_t next_number;
-	uint32_t next_answer;
-	uint32_t aside_number;
+	uint32_t bulk_count;
+	uint64_t next_number;
+	uint64_t next_bulk;
+	uint64_t next_answer;
+	uint64_t aside_number;
 	bool aside_follows;
 	bool wants_room;
 	struct request *accepting;	/* oldest first */
@@ -48,6 +60,7 @@ struct item {
 	struct list node;
 	const char *data;	/* what is still to be packed */
 	struct request *request;
+	struct operation *operation;
 	int64_t deadline;	/* for room, once it has had to wait */
 	uint32_t type;
 	uint32_t size;
@@ -62,6 +75,7 @@ struct slot {
 	struct amrdma_peer *peer;
 	uint64_t calls;		/* the peer's count when the slot was sealed */
 	uint32_t span;
+	struct operations operations;
 };
 
 struct reservation {
@@ -119,10 +133,19 @@ struct amrdma_peer {
 	struct requests requests;
 	bool flush_due;
 
+	struct list operations;
+	uint64_t last_operation;
+	uint64_t operations_not_run;
+	uint64_t operations_unknown;
+	uint32_t transfers;
+	bool wants_transfer;
+	struct list semaphores;	/* under the shared lock */
+
 	uint64_t consumed;
-	uint32_t next_request;
-	uint32_t next_answer;
-	unsigned int working;	/* its calls that workers have */
+	uint64_t next_request;
+	uint64_t next_answer;
+	unsigned int working;	/* its calls that workers have, or whose data is moving */
+	unsigned int bulk_arrived;	/* bulk calls that wait for data to move, either way */
 	bool status_due;
 	uint64_t refused_here;
 	struct assembly assembly;
@@ -160,7 +183,7 @@ enum call_place {
 
 struct amrdma_call {
 	struct amrdma_peer *peer;
-	uint32_t number;
+	uint64_t number;
 	bool wants_answer;
 	bool answered;
 	enum call_place place;
@@ -170,12 +193,28 @@ struct amrdma_call {
 	/* Once it has left its handler: how to tell whether the peer is still there. */
 	struct shared *shared;
 	uint64_t serial;
+	struct bulk *bulk;	/* until its handler returns */
+	struct amrdma_locator result;
+};
+
+struct answer {
+	int error;
+	const void *data;
+	size_t size;
+	const struct amrdma_buffer *buffer;	/* if the data is in one */
+	size_t offset;
 };
 
 struct handler {
 	amrdma_handler_fn fn;
 	void *arg;
 	bool on_worker;
+	amrdma_placer_fn placer;
+};
+
+struct handlers {
+	struct handler *table;
+	unsigned int count;
 };
 
 struct door {
@@ -198,6 +237,21 @@ struct pool {
 	uint32_t unrung_bytes;
 	uint32_t batch_bytes;
 	struct list open;	/* peers with an open slot */
+};
+
+struct transfers {
+	struct operation **by_id;
+	uint32_t next_id;
+	uint32_t fetches;
+	uint32_t others;
+	struct operations waiting;	/* fetches */
+};
+
+/* Pulls that peers have made here. */
+struct pulls {
+	struct list waiting;
+	struct list fetched;
+	size_t bytes;
 };
 
 /* Where dispatch has got to; it may stop in the middle of a run. */
@@ -227,8 +281,9 @@ struct amrdma_endpoint {
 	uint32_t event_mask;
 	uint32_t event_next;
 
-	struct handler *handlers;
-	unsigned int handler_count;
+	struct handlers handlers;
+	struct handler any;	/* if set, takes every call, and finds its ID below */
+	uint32_t any_id;
 	struct assembly spare;
 	bool in_handler;
 	bool had_news;
@@ -239,7 +294,11 @@ struct amrdma_endpoint {
 	bool pass_due;
 	unsigned int reservations;	/* in place */
 	struct request *free_requests;
-	uint64_t live_requests;	/* not cancelled */
+	uint64_t live_requests;	/* not cancelled; and operations, and bulk calls that came */
+	struct operation *free_operations;
+	struct operations ended;	/* with a callback due */
+	struct transfers transfers;
+	struct pulls pulls;
 	uint64_t last_serial;
 	struct workers *workers;
 	size_t work_bytes;

@@ -67,6 +67,7 @@ bool amr_status_receive(struct amrdma_peer *peer, const void *data, size_t size)
 struct sync {
 	const struct amrdma_peer *peer;
 	uint64_t calls;
+	uint64_t last_operation;
 };
 
 static bool confirmed(const struct sync *sync)
@@ -79,8 +80,10 @@ static bool settled(const void *arg)
 {
 	const struct sync *sync = arg;
 
-	return sync->peer->announced || sync->peer->leaving ||
-	       (confirmed(sync) && !sync->peer->error);
+	if (!sync->peer->ep || sync->peer->leaving)
+		return true;
+	return amr_operations_ended(sync->peer, sync->last_operation) &&
+	       (sync->peer->announced || (confirmed(sync) && !sync->peer->error));
 }
 
 static int ask_and_wait(struct amrdma_peer *peer, const struct sync *sync, int64_t deadline)
@@ -119,6 +122,7 @@ int amrdma_sync(struct amrdma_peer *peer, int timeout_ms)
 	if (peer->ep->in_handler)
 		return -EDEADLK;
 	sync.calls = peer->calls + peer->queued_calls + peer->dropped;
+	sync.last_operation = peer->last_operation;
 	peer->pins++;
 	err = ask_and_wait(peer, &sync, amr_deadline(timeout_ms));
 	if (peer->ep)

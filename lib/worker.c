@@ -11,8 +11,10 @@ struct task {
 	struct mail mail;
 	struct amrdma_call call;
 	struct handler handler;
+	const void *data;
 	size_t size;
-	uint64_t data[];
+	size_t copied;
+	uint64_t copy[];
 };
 
 struct workers {
@@ -114,14 +116,10 @@ static void finished(struct amrdma_endpoint *ep, struct mail *mail)
 	struct amrdma_peer *peer = task->call.peer;
 
 	ep->tasks--;
-	set_backlog(ep, ep->work_bytes - sizeof(*task) - task->size);
-	if (!--peer->working && peer->status_due)
-		amr_status_send(peer);
-	if (!peer->working && (peer->leaving || peer->ended)) {
-		amr_peer_has_news(peer);
-		ep->pass_due = true;
-	}
-	amr_peer_unpin(peer);
+	set_backlog(ep, ep->work_bytes - sizeof(*task) - task->copied);
+	if (task->call.bulk)
+		amr_bulk_end(ep, task->call.bulk);
+	amr_peer_work_end(peer);
 	amr_work_end(task->call.shared, 1);
 	amr_shared_put(task->call.shared);
 	free(task);
@@ -131,7 +129,9 @@ static void finished(struct amrdma_endpoint *ep, struct mail *mail)
 int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
 		      const struct handler *handler, const void *data, size_t size)
 {
-	struct task *task = malloc(sizeof(*task) + size);
+	/* A bulk call's data stays where it is until the task has finished. */
+	size_t copied = call->bulk ? 0 : size;
+	struct task *task = malloc(sizeof(*task) + copied);
 	struct workers *workers = ep->workers;
 	bool short_of_threads;
 
@@ -140,12 +140,12 @@ int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
 	task->mail.run = finished;
 	task->handler = *handler;
 	task->size = size;
-	memcpy(task->data, data, size);
+	task->copied = copied;
+	task->data = call->bulk ? data : memcpy(task->copy, data, size);
 	amr_call_detach(&task->call, call, CALL_ON_WORKER);
-	call->peer->working++;
-	call->peer->pins++;
+	amr_peer_work_begin(call->peer);
 	ep->tasks++;
-	set_backlog(ep, ep->work_bytes + sizeof(*task) + size);
+	set_backlog(ep, ep->work_bytes + sizeof(*task) + copied);
 
 	list_init(&task->mail.node);
 	pthread_mutex_lock(&workers->lock);

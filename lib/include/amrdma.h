@@ -32,7 +32,8 @@ struct amrdma_completion;
 /**
  * typedef amrdma_handler_fn - a function that peers can call
  * @call: the call; valid until the handler returns
- * @data: its payload, 8-byte aligned; valid until the handler returns
+ * @data: its payload, 8-byte aligned unless a bulk call put it elsewhere; valid
+ *	until the handler returns
  * @size: the payload's length
  * @arg: as given to amrdma_register()
  */
@@ -40,7 +41,7 @@ typedef void (*amrdma_handler_fn)(struct amrdma_call *call, const void *data, si
 				  void *arg);
 
 /**
- * struct amrdma_error - calls that failed, or a peer that did
+ * struct amrdma_error - calls or remote operations that failed, or a peer that did
  * @peer: the peer
  * @error: the cause, a negative errno
  * @id: the handler ID, if the target refused calls (-ENOSYS, -ENOMEM). If one
@@ -88,6 +89,12 @@ enum amrdma_peer_event {
 #define AMRDMA_PER_PROCESS	(1U << 7)
 /* Each process of a job has a service endpoint too. */
 #define AMRDMA_SERVICE		(1U << 8)
+/* A put's completion counts only until its source may be reused. */
+#define AMRDMA_REUSABLE		(1U << 9)
+/* Later calls and operations may overtake this bulk call. */
+#define AMRDMA_UNORDERED	(1U << 10)
+/* A device raises this semaphore or writes this channel, and wakes nobody: so poll. */
+#define AMRDMA_POLLED		(1U << 11)
 
 /**
  * struct amrdma_options - how to open an endpoint
@@ -107,6 +114,9 @@ enum amrdma_peer_event {
  * @close_timeout_ms: how long amrdma_close() waits; 5000
  * @max_results: results that may be outstanding from each peer, up to 65536; 16384
  * @workers: the most threads that run worker handlers; 4
+ * @max_bulk_size: the largest pull that peers may make here; 1 GiB
+ * @max_bulk_total: bytes of pulls that the library holds at one time, though it
+ *	always takes one. The rest wait; 256 MiB
  * @on_error: told of failed calls and failed peers
  * @on_peer: told when a peer arrives or ends
  * @on_room: told when a peer that gave -EAGAIN or -ENOBUFS has room again
@@ -128,6 +138,8 @@ struct amrdma_options {
 	int close_timeout_ms;
 	unsigned int max_results;
 	unsigned int workers;
+	size_t max_bulk_size;
+	size_t max_bulk_total;
 	void (*on_error)(const struct amrdma_error *error, void *arg);
 	void (*on_peer)(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg);
 	void (*on_room)(struct amrdma_peer *peer, void *arg);
@@ -192,7 +204,8 @@ int amrdma_open(const struct amrdma_options *options, struct amrdma_endpoint **e
  *
  * Waits, running handlers, until the target nodes have accepted every call. To
  * learn that the calls also ran, use amrdma_sync() first. Worker handlers are
- * waited for however long they take. Results still outstanding get -ECANCELED.
+ * waited for however long they take. Results and transfers still outstanding get
+ * -ECANCELED.
  *
  * Return: 0; -EDEADLK in a handler, and then the endpoint stays open;
  * -ETIMEDOUT if calls were left, which the module goes on sending unless they
@@ -430,14 +443,16 @@ int amrdma_flush(struct amrdma_peer *peer);
 int amrdma_flush_all(struct amrdma_endpoint *ep);
 
 /**
- * amrdma_sync() - wait until every call made to a peer has run
+ * amrdma_sync() - wait until every call made to a peer has run, and every operation ended
  * @peer: the peer
  * @timeout_ms: how long to wait
  *
- * By then, the calls that those handlers made back have run here too.
+ * By then, the calls that those handlers made back have run here too. If no
+ * call was made since the last sync, the peer's process need not be running.
  *
- * Return: 0; -ENOSYS if a call since the last sync had no handler; -ETIMEDOUT;
- * -EDEADLK in a handler; or the error that ended the peer.
+ * Return: 0; -ENOSYS if a call since the last sync had no handler, or the error of
+ * an operation that had no completion; -ETIMEDOUT; -EDEADLK in a handler; or the
+ * error that ended the peer.
  */
 int amrdma_sync(struct amrdma_peer *peer, int timeout_ms);
 
@@ -471,6 +486,10 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);
 const char *amrdma_strerror(int error);
 
 #include <amrdma/results.h>
+#include <amrdma/memory.h>
+#include <amrdma/bulk.h>
+#include <amrdma/semaphore.h>
+#include <amrdma/channel.h>
 #include <amrdma/job.h>
 
 #ifdef __cplusplus

@@ -48,6 +48,8 @@ FLOW_TEST(ping_and_bench)
 	ASSERT_SAYS(shell_output, "\"verified\": true}");
 	ASSERT_GT(json_number("mib_per_s"), 0);
 
+	ASSERT_EQ(0, shell(HERE, "for m in put get bulk; do amrdma bench $m %s -n 9 -s 70k || exit; done",
+			   address));
 	ASSERT_EQ(0, shell(HERE, "amrdma bench results %s -n 50000 -s 11 --json", address));
 	ASSERT_SAYS(shell_output, "\"verified\": true}");
 
@@ -121,7 +123,7 @@ ONCE_TEST(mistakes_are_explained)
 		{ "ping localhost:1 -s 17M", 2, "0 to 16777216, not '17M'" },
 		{ "ping localhost:1 -c -1", 2, "not '-1'" },
 		{ "ping localhost:1 -c", 2, "-c needs a value" },
-		{ "bench fast localhost:1", 2, "rate, lat, bw or results" },
+		{ "bench fast localhost:1", 2, "no benchmark named 'fast'" },
 		{ "serve --prot 1", 2, "unknown option --prot" },
 		{ "bench --help", 0, "Example" },
 	};

@@ -73,7 +73,7 @@ ROLE(crowd);
 
 ONCE_TEST(thirty_two_processes_a_node_share_one_link)
 {
-	int processes = slow_kernel() ? 8 : CROWD;
+	int processes = short_run() ? 8 : CROWD;
 	struct process crowds[2];
 
 	NEED_NODES(2);
@@ -122,7 +122,7 @@ ONCE_TEST(both_nodes_connect_at_once)
 	NEED_GUESTS();
 	process_start(&other, THERE, "dial_when_told");
 	port = (int)process_hear(&other);
-	for (int round = 0; round < (slow_kernel() ? 6 : 20); round++) {
+	for (int round = 0; round < (short_run() ? 6 : 20); round++) {
 		start_afresh("");
 		party_open(&self->me, NULL);
 		process_tell(&other, amrdma_port(self->me.ep));

@@ -69,7 +69,7 @@ ONCE_TEST(to_oneself_at_every_size)
 	self->peer = party_connect(me, HERE, amrdma_port(me->ep));
 	ASSERT_EQ(0, amrdma_call(self->peer, NUMBERED, NULL, 0));
 	count_numbered(self->peer);
-	for (size_t size = 0; size <= 33000; size += slow_kernel() ? 13 : 1) {
+	for (size_t size = 0; size <= 33000; size += short_run() ? 13 : 1) {
 		send_numbered(self->peer, 1, size);
 		calls++;
 		bytes += (int64_t)size;

@@ -125,7 +125,7 @@ FLOW_TEST(a_thousand_endpoints_send_to_one)
 						     .max_peers = 1);
 	static struct amrdma_peer *peers[1000];
 	static struct party parties[1000];
-	int64_t count = slow_kernel() ? 100 : 1000;
+	int64_t count = short_run() ? 100 : 1000;
 	struct process greedy;
 	struct rlimit files;
 
@@ -163,7 +163,7 @@ FLOW_TEST(full_windows_wake_both_sides_from_epoll)
 	for (size_t ring = SMALLEST; ring <= 4 * MIB; ring *= 4) {
 		const struct amrdma_options *options =
 			OPTIONS(.flags = AMRDMA_NONBLOCK, .pool_size = ring, .recv_size = ring);
-		struct flood flood = { .count = (slow_kernel() ? 2 : 4) * ring / 1000,
+		struct flood flood = { .count = (short_run() ? 2 : 4) * ring / 1000,
 				       .size = 1000 };
 		struct epoll_event event = { .events = EPOLLIN };
 		int epoll = epoll_create1(0);

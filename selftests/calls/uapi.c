@@ -335,7 +335,9 @@ DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
 		{ 0, UINT64_C(4) << 32 | CALL_TAG(0), AMRDMA_RUN(control | 16, 0, 24) },
 		/* An answer, and an error, to requests that were never made. */
 		{ 0, 0, AMRDMA_RUN(3 << 16 | control | 8, 0, 16) },
-		{ 0, (uint64_t)-EIO << 32, AMRDMA_RUN(5 << 16 | control | 8, 0, 16) },
+		{ 0, 0, AMRDMA_RUN(5 << 16 | control | 16, 0, 24) },
+		/* A bulk call with half a header. */
+		{ 0, 0, AMRDMA_RUN(6 << 16 | control | 32, 0, 40) },
 		/* A status that confirms a call that was never made. */
 		{ 0, 1, AMRDMA_RUN(2 << 16 | control | 24, 0, 32) },
 	};
@@ -351,6 +353,8 @@ DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
 
 		words[0] = htole64(cases[i].header);
 		words[1] = htole64(cases[i].body);
+		/* Where an answer has its error. */
+		words[2] = htole64(AMRDMA_RUN_TAG(cases[i].commit) >> 16 == 5 ? (uint32_t)-EIO : 0);
 		send_slot(raw, connect_here(raw, amrdma_port(party->ep)), i, cases[i].commit);
 		party_await(party, &party->tally.failed, i + 1);
 		ASSERT_EQ(-EPROTO, party->tally.error);

@@ -130,7 +130,7 @@ static int broadcast_and_wait(struct rank *me, unsigned int id, const void *data
 
 static void check_broadcasts(struct rank *me, struct amrdma_job *job)
 {
-	int count = slow_kernel() ? 5 : 80, last = me->size - 1;
+	int count = short_run() ? 5 : 80, last = me->size - 1;
 	uint64_t data[20000 / 8];
 
 	/* From everyone at once, and more than may be unfinished. */

@@ -75,7 +75,7 @@ ONCE_TEST(all_to_all_with_the_smallest_rings)
 {
 	struct ranks ranks;
 
-	ranks_start(&ranks, 4, "all_to_all", slow_kernel() ? 3000 : 20000);
+	ranks_start(&ranks, 4, "all_to_all", short_run() ? 3000 : 20000);
 	ASSERT_EQ(0, ranks_wait(&ranks));
 }
 

@@ -97,7 +97,7 @@ static void news(struct amrdma_peer *peer, enum amrdma_peer_event event, void *a
 /* The table has room for a twentieth of them, so a leak of places would show too. */
 ONCE_TEST(ten_thousand_clients_come_and_go)
 {
-	int64_t groups = slow_kernel() ? 4 : 100, total = 0, heap = 0, resident = 0, slab = 0;
+	int64_t groups = short_run() ? 4 : 100, total = 0, heap = 0, resident = 0, slab = 0;
 	struct visitors visitors = {};
 	struct amrdma_endpoint *ep;
 	struct process crowd;

@@ -171,7 +171,7 @@ static void storm_rank(struct amrdma_job *job, int local)
 	struct amrdma_completion *quiet = new_completion();
 	struct rank *me = &ranks[local];
 
-	for (uint64_t seed = 1; seed <= (slow_kernel() ? 5 : 40); seed++) {
+	for (uint64_t seed = 1; seed <= (short_run() ? 5 : 40); seed++) {
 		int64_t visits, expected = 0;
 
 		for (int rank = 0; rank < amrdma_job_size(job); rank++) {

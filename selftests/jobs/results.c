@@ -127,7 +127,7 @@ FLOW_TEST(arrays_up_to_the_limit)
 	static uint64_t out[AMRDMA_PAYLOAD_MAX / 8], back[AMRDMA_PAYLOAD_MAX / 8];
 
 	START(variant->node, NULL, NULL);
-	for (size_t i = 0; i < ARRAY_SIZE(sizes) - slow_kernel(); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(sizes) - short_run(); i++) {
 		fill_numbered(out, sizes[i], i);
 		ASSERT_EQ((int)sizes[i], amrdma_invoke(self->peer, MIRROR, out, sizes[i], back,
 						       sizeof(back), PATIENCE_MS));
@@ -184,7 +184,7 @@ FLOW_TEST(thousands_kept_and_answered_out_of_order)
 {
 	struct amrdma_completion *completion = new_completion();
 	static uint64_t results[6000];
-	int count = slow_kernel() ? 600 : ARRAY_SIZE(results);
+	int count = short_run() ? 600 : ARRAY_SIZE(results);
 
 	START(variant->node, NULL, NULL);
 	for (int from_thread = 0; from_thread <= 1; from_thread++) {

@@ -142,7 +142,7 @@ FLOW_TEST(answers_from_workers_mix_with_those_of_the_endpoint)
 {
 	const size_t sizes[] = { 0, 8, 16296, 16297, 3000, 32577, 700000 };
 	struct amrdma_completion *completion = new_completion();
-	size_t count = ARRAY_SIZE(sizes) * (slow_kernel() ? 2 : 10);
+	size_t count = ARRAY_SIZE(sizes) * (short_run() ? 2 : 10);
 	void *results[ARRAY_SIZE(sizes) * 10];
 
 	START(variant->node, OPTIONS(.recv_size = SMALLEST), OPTIONS(.pool_size = SMALLEST));

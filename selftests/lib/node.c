@@ -143,7 +143,8 @@ void process_start(struct process *process, int node, const char *role)
 {
 	char command[2 * PATH_MAX];
 
-	snprintf(command, sizeof(command), "AMRDMA_ROLE=%s exec '%s'", role, own_path());
+	snprintf(command, sizeof(command), "%sAMRDMA_ROLE=%s exec '%s'",
+		 short_run() ? "AMRDMA_SHORT=1 " : "", role, own_path());
 	spawn(process, node, command);
 }
 

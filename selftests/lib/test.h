@@ -7,6 +7,7 @@
 #include <kselftest_harness.h>
 #include <signal.h>
 
+#include "owner.h"
 #include "ranks.h"
 #include "server.h"
 

@@ -57,10 +57,15 @@ int64_t death_limit_ms(void)
 	return slow_kernel() ? 5000 : 1000;
 }
 
-/* The debug kernel gets a twentieth of the work. */
+bool short_run(void)
+{
+	return slow_kernel() || getenv("AMRDMA_SHORT");
+}
+
+/* A short run gets a twentieth of the work. */
 uint64_t scaled(uint64_t count)
 {
-	return slow_kernel() ? (count + 19) / 20 : count;
+	return short_run() ? (count + 19) / 20 : count;
 }
 
 /* The number after @label at the start of a line, or -1. */

@@ -9,7 +9,9 @@
 #define MIB	(1024 * KIB)
 
 /* Longer than anything that works ever takes. */
+#ifndef PATIENCE_MS
 #define PATIENCE_MS	120000
+#endif
 
 /* For code outside a test's body: ends the process, which fails the test. */
 #define CHECK(condition) check(!!(condition), 0, #condition, __FILE__, __LINE__)
@@ -31,6 +33,7 @@ int64_t now_us(void);
 int64_t now_ms(void);
 void compute_us(int64_t time);
 bool slow_kernel(void);
+bool short_run(void);
 int64_t death_limit_ms(void);
 uint64_t scaled(uint64_t count);
 int64_t read_number(const char *path, const char *label);

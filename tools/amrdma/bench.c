@@ -6,16 +6,20 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cli.h"
+#include "bench.h"
 #include "protocol.h"
 
 static const char usage[] =
-	"Usage: amrdma bench rate|lat|bw|results HOST:PORT [-s BYTES] [-n COUNT] [--json]\n"
-	"Measure calls a second, half a round trip, or payload bytes a second, against\n"
-	"'amrdma serve'. The clock stops when the server has checked the last call.\n"
-	"'results' is the rate of pipelined calls whose payloads come back as results.\n"
+	"Usage: amrdma bench MODE HOST:PORT [-s BYTES] [-n COUNT] [--json]\n"
+	"Measure against 'amrdma serve'. The clock stops when the last call has been checked.\n"
 	"\n"
-	"  -s, --size BYTES     the payload, up to 16M (default 8; for bw, 64K)\n"
+	"  rate, bw   one-way calls, in calls and payload bytes a second\n"
+	"  lat        half a round trip\n"
+	"  results    pipelined calls whose payloads come back as results\n"
+	"  put, get   pipelined transfers to or from one region, which is checked at the end\n"
+	"  bulk       pipelined unordered pulls\n"
+	"\n"
+	"  -s, --size BYTES     the payload, up to 16M (default 8; bw: 64K; put, get, bulk: 1M)\n"
 	"  -n, --count COUNT    calls to make (default: up to 10 million or 256M; for lat, 1000)\n";
 
 #define SIZE_UNSET	UINT64_MAX
@@ -27,17 +31,6 @@ static const char usage[] =
 #define WINDOWS		4
 #define WINDOW_CALLS	4096
 #define WINDOW_BYTES	(1 << 20)
-
-struct figure {
-	const char *key;
-	const char *unit;
-	double value;
-};
-
-struct result {
-	struct figure figures[2];
-	bool verified;
-};
 
 struct answer {
 	struct report report;
@@ -81,7 +74,7 @@ static double stream(const struct client *client, bool *verified)
 	return time;
 }
 
-static void set_rate(const struct client *client, struct result *result, double time)
+void set_rate(const struct client *client, struct result *result, double time)
 {
 	double rate = (double)client->count / time;
 
@@ -197,6 +190,9 @@ static const struct mode {
 	{ "lat", measure_latency, 8, LAT_CALLS },
 	{ "bw", measure_rate, 64 << 10, DEFAULT_CALLS },
 	{ "results", measure_results, 8, DEFAULT_CALLS },
+	{ "put", measure_put, 1 << 20, DEFAULT_CALLS },
+	{ "get", measure_get, 1 << 20, DEFAULT_CALLS },
+	{ "bulk", measure_bulk, 1 << 20, DEFAULT_CALLS },
 };
 
 static const struct mode *find_mode(const char *name)
@@ -205,7 +201,7 @@ static const struct mode *find_mode(const char *name)
 		if (!strcmp(name, modes[i].name))
 			return &modes[i];
 	}
-	die(EXIT_USAGE, "no benchmark named '%s'; choose rate, lat, bw or results", name);
+	die(EXIT_USAGE, "no benchmark named '%s'; try --help", name);
 }
 
 static void print(const struct client *client, const struct mode *mode, const struct result *result)
@@ -231,8 +227,7 @@ int bench_main(int argc, char **argv)
 
 	client_parse(&client, argc, argv, usage, "amrdma bench rate node2:7000 -s 8 --json");
 	if (argc - optind != 2)
-		die(EXIT_USAGE,
-		    "bench takes rate, lat, bw or results, and then HOST:PORT; try --help");
+		die(EXIT_USAGE, "bench takes a mode, such as rate, and then HOST:PORT; try --help");
 	mode = find_mode(argv[optind]);
 	client.address = argv[optind + 1];
 	if (client.size == SIZE_UNSET)

@@ -18,6 +18,10 @@ enum {
 	REPORT,		/* calls REPORTED back with a struct report */
 	REPORTED,
 	MIRROR,		/* answers with the same payload */
+	SINK_BULK,	/* answers with an error unless the data is its argument's pattern */
+	EXPOSE,		/* takes a size, and answers with the locator of a region so large */
+	FILL,		/* takes a number, and fills that region with its pattern */
+	CHECK,		/* takes a number, and answers with an error unless it has that pattern */
 };
 
 /* Little-endian, like all numbers here. */

@@ -20,11 +20,13 @@ static const char usage[] =
 
 /* Bounds the delay when a signal comes just before the wait begins. */
 #define STOP_CHECK_MS	1000
+#define REGION_MAX	(64 << 20)
 
 struct tally {
 	uint64_t size;
 	uint64_t calls;
 	uint64_t wrong;
+	struct amrdma_region *region;
 };
 
 static volatile sig_atomic_t stopping;
@@ -32,6 +34,14 @@ static volatile sig_atomic_t stopping;
 static void stop(int signal)
 {
 	stopping = 1;
+}
+
+static void forget(struct amrdma_peer *peer)
+{
+	struct tally *tally = amrdma_peer_data(peer);
+
+	amrdma_region_free(tally->region);
+	free(tally);
 }
 
 /* A client that does not read its answers is dropped, and so told. */
@@ -44,7 +54,7 @@ static void answer(struct amrdma_call *call, unsigned int id, const void *data, 
 	struct amrdma_peer *peer = amrdma_caller(call);
 
 	if (amrdma_call_with(peer, id, data, size, &options) == -ENOBUFS) {
-		free(amrdma_peer_data(peer));
+		forget(peer);
 		amrdma_disconnect(peer);
 	}
 }
@@ -54,6 +64,11 @@ static struct tally *tally_of(struct amrdma_call *call)
 	return amrdma_peer_data(amrdma_caller(call));
 }
 
+static uint64_t number_in(const void *data, size_t size)
+{
+	return size == sizeof(uint64_t) ? le64toh(*(const uint64_t *)data) : 0;
+}
+
 static void echo(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	answer(call, ECHOED, data, size);
@@ -61,8 +76,9 @@ static void echo(struct amrdma_call *call, const void *data, size_t size, void *
 
 static void start(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	if (size == sizeof(uint64_t))
-		*tally_of(call) = (struct tally) { .size = le64toh(*(const uint64_t *)data) };
+	struct tally *tally = tally_of(call);
+
+	*tally = (struct tally) { .size = number_in(data, size), .region = tally->region };
 }
 
 static void sink(struct amrdma_call *call, const void *data, size_t size, void *arg)
@@ -72,6 +88,15 @@ static void sink(struct amrdma_call *call, const void *data, size_t size, void *
 	if (size != tally->size || !pattern_matches(data, size, tally->calls))
 		tally->wrong++;
 	tally->calls++;
+}
+
+static void sink_bulk(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	size_t args_size;
+	const void *args = amrdma_call_args(call, &args_size);
+
+	if (!pattern_matches(data, size, number_in(args, args_size)))
+		amrdma_reply_error(call, -EILSEQ);
 }
 
 static void report(struct amrdma_call *call, const void *data, size_t size, void *arg)
@@ -87,6 +112,43 @@ static void mirror(struct amrdma_call *call, const void *data, size_t size, void
 	amrdma_reply(call, data, size);
 }
 
+static void expose(struct amrdma_call *call, const void *data, size_t size, void *ep)
+{
+	struct amrdma_region **region = &tally_of(call)->region;
+	uint64_t length = number_in(data, size);
+	struct amrdma_locator locator;
+	int err = -EMSGSIZE;
+
+	amrdma_region_free(*region);
+	*region = NULL;
+	if (length <= REGION_MAX)
+		err = amrdma_region_alloc(ep, length, AMRDMA_READ | AMRDMA_WRITE, region);
+	if (err) {
+		amrdma_reply_error(call, err);
+		return;
+	}
+	/* It may hold what another client sent. */
+	memset(amrdma_region_data(*region), 0, length);
+	locator = amrdma_region_locator(*region);
+	amrdma_reply(call, &locator, sizeof(locator));
+}
+
+static void fill(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct amrdma_region *region = tally_of(call)->region;
+
+	pattern_fill(amrdma_region_data(region), amrdma_region_size(region), number_in(data, size));
+}
+
+static void check(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct amrdma_region *region = tally_of(call)->region;
+
+	if (!pattern_matches(amrdma_region_data(region), amrdma_region_size(region),
+			     number_in(data, size)))
+		amrdma_reply_error(call, -EILSEQ);
+}
+
 static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
 	char name[AMRDMA_NAME_SIZE];
@@ -95,7 +157,7 @@ static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, vo
 		amrdma_peer_set_data(peer, must_alloc(sizeof(struct tally)));
 		return;
 	}
-	free(amrdma_peer_data(peer));
+	forget(peer);
 	if (event == AMRDMA_PEER_FAILED && !amrdma_peer_name(peer, name, sizeof(name)))
 		fprintf(stderr, "amrdma: lost the client at %s\n", name);
 }
@@ -149,7 +211,11 @@ int serve_main(int argc, char **argv)
 	      amrdma_register(ep, START, start, NULL) ?:
 	      amrdma_register(ep, SINK, sink, NULL) ?:
 	      amrdma_register(ep, REPORT, report, NULL) ?:
-	      amrdma_register(ep, MIRROR, mirror, NULL);
+	      amrdma_register(ep, MIRROR, mirror, NULL) ?:
+	      amrdma_register(ep, SINK_BULK, sink_bulk, NULL) ?:
+	      amrdma_register(ep, EXPOSE, expose, ep) ?:
+	      amrdma_register(ep, FILL, fill, NULL) ?:
+	      amrdma_register(ep, CHECK, check, NULL);
 	if (err)
 		die(EXIT_FAILURE, "cannot serve on port %u: %s", options.port,
 		    amrdma_strerror(err));

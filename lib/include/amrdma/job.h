@@ -12,6 +12,7 @@
 #define AMRDMA_REDUCE_MAX	65536U
 
 struct amrdma_job;
+struct amrdma_symmetric;
 
 /**
  * struct amrdma_job_options - how to join a job
@@ -251,8 +252,8 @@ int amrdma_allreduce_start(struct amrdma_endpoint *ep, void *values, size_t coun
  * @timeout_ms: how long to wait
  *
  * Quiet means that every call between the job's endpoints has run, those made by
- * handlers included, and that no result, deferred call, worker handler or
- * declared work is outstanding.
+ * handlers included, and that no result, remote operation, deferred call, worker
+ * handler or declared work is outstanding.
  *
  * Return: as amrdma_barrier(), or -EBUSY while an earlier one goes on.
  */
@@ -269,6 +270,43 @@ int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms);
  * Return: 0; -EBUSY; or -EOWNERDEAD.
  */
 int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *completion);
+
+/**
+ * amrdma_symmetric_alloc() - give every rank a cleared region of the same size
+ * @ep: the endpoint. This is a collective
+ * @size: the length of each
+ * @rights: their rights
+ * @timeout_ms: how long to wait
+ * @symmetric: gets the symmetric region
+ *
+ * Return: as amrdma_barrier(); or any rank's error from amrdma_region_alloc().
+ */
+int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int rights,
+			   int timeout_ms, struct amrdma_symmetric **symmetric);
+
+/**
+ * amrdma_symmetric_free() - free this rank's part, without waiting for the others
+ * @symmetric: the symmetric region, or NULL
+ */
+void amrdma_symmetric_free(struct amrdma_symmetric *symmetric);
+
+/**
+ * amrdma_symmetric_region() - get this rank's part
+ * @symmetric: the symmetric region
+ *
+ * Return: the region, which @symmetric owns.
+ */
+struct amrdma_region *amrdma_symmetric_region(const struct amrdma_symmetric *symmetric);
+
+/**
+ * amrdma_symmetric_at() - get the locator of a rank's part
+ * @symmetric: the symmetric region
+ * @rank: the rank
+ *
+ * Return: its place in an array of all the ranks' locators, or NULL.
+ */
+const struct amrdma_locator *amrdma_symmetric_at(const struct amrdma_symmetric *symmetric,
+						 int rank);
 
 /**
  * amrdma_work_begin() - declare work that quiesce must wait for

@@ -125,7 +125,9 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
  * @completion: gets -ECANCELED for each
  *
  * The calls may still run, but their answers are dropped: neither their memory
- * nor their on_result is used again. Broadcasts and collectives are not affected.
+ * nor their on_result is used again. A transfer may use its memory until the
+ * completion ends, which takes at most about the module's timeout_ms. Broadcasts
+ * along a tree, and collectives, are not affected.
  *
  * Return: how many were cancelled.
  */
