@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT
+/* The consumer's side of a ring: freeing batches, and sleeping between them. */
+#include <sys/eventfd.h>
+
+#include "channel.h"
+
+/* How often to look at a ring whose writers cannot wake anyone. */
+#define POLL_NS	100000
+
+__thread struct amrdma_channel *amr_consuming;
+
+static void free_batch(struct amrdma_channel *channel)
+{
+	struct amrdma_ring *ring = channel->ring;
+
+	memset(amrdma_ring_batch(ring, channel->batch), 0, (channel->word + 1) * sizeof(uint64_t));
+	channel->word = 0;
+	pthread_mutex_lock(&channel->lock);
+	store_release(&ring->freed, ++channel->batch);
+	if (channel->sleepers)
+		pthread_cond_broadcast(&channel->changed);
+	pthread_mutex_unlock(&channel->lock);
+}
+
+static bool is_sealed(const struct amrdma_ring *ring, uint64_t batch)
+{
+	uint64_t state = load_acquire(&ring->state);
+	uint64_t ahead = ((state >> AMRDMA_RING_BATCH_SHIFT) - batch) & AMRDMA_RING_BATCH_MASK;
+
+	/* The consumer is one ahead of the writers from freeing a batch until the next opens. */
+	return ahead ? ahead != AMRDMA_RING_BATCH_MASK : AMRDMA_RING_USED(state) >= ring->batch_words;
+}
+
+/* Whether the batch that the consumer is in is full. */
+bool amr_channel_behind(const struct amrdma_channel *channel)
+{
+	return is_sealed(channel->ring, channel->batch);
+}
+
+/* amr_channel_peek(), past a seal or at a record that is not committed. */
+const uint64_t *amr_channel_turn(struct amrdma_channel *channel)
+{
+	struct amrdma_ring *ring = channel->ring;
+
+	for (;;) {
+		const uint64_t *record = amrdma_ring_batch(ring, channel->batch) + channel->word;
+		uint64_t header = load_acquire(record), place = amrdma_ring_place(ring, record);
+
+		if (header & AMRDMA_RECORD_COMMITTED)
+			return record;
+		if (header & AMRDMA_RECORD_SEAL) {
+			if (load_relaxed(&ring->stalled))
+				store_release(&ring->stalled, 0);
+			free_batch(channel);
+		} else if (load_relaxed(&ring->stalled) != place && amr_channel_behind(channel)) {
+			/* Has this record's writer send the batch, unless it is just committing. */
+			__atomic_store_n(&ring->stalled, place, __ATOMIC_SEQ_CST);
+		} else {
+			return NULL;
+		}
+	}
+}
+
+static bool is_empty(const struct amrdma_channel *channel, uint64_t state)
+{
+	uint64_t ahead = ((state >> AMRDMA_RING_BATCH_SHIFT) - channel->batch) & AMRDMA_RING_BATCH_MASK;
+
+	return ahead ? ahead == AMRDMA_RING_BATCH_MASK : AMRDMA_RING_USED(state) == channel->word;
+}
+
+/* Whether every record that was ever reserved has been taken. */
+bool amr_channel_empty(const struct amrdma_channel *channel)
+{
+	return is_empty(channel, load_acquire(&channel->ring->state));
+}
+
+/* If the ring is empty, has the next writer wake the consumer, and returns true. */
+bool amr_channel_may_sleep(struct amrdma_channel *channel)
+{
+	uint64_t state = load_acquire(&channel->ring->state);
+
+	return !channel->polled && is_empty(channel, state) &&
+	       amrdma_word_change(&channel->ring->state, &state, state | AMRDMA_RING_ASLEEP);
+}
+
+/* Ends this nap, or the next. The flag spares a system call while the bell is still rung. */
+void amr_channel_wake(struct amrdma_channel *channel)
+{
+	if (!__atomic_exchange_n(&channel->rung, true, __ATOMIC_ACQ_REL))
+		eventfd_write(channel->bell, 1);
+}
+
+static bool flushed(struct amrdma_channel *channel)
+{
+	uint64_t flushes = load_acquire(&channel->ring->flushes);
+	bool news = flushes != channel->flushes_seen;
+
+	channel->flushes_seen = flushes;
+	return news;
+}
+
+/*
+ * Sleeps until the bell rings or the endpoint has work; and unless @until_woken, for
+ * one tick at most. A polled ring's tick ends early at a flush, or once @batch is full.
+ */
+void amr_channel_nap(struct amrdma_channel *channel, uint64_t batch, bool until_woken,
+		     int64_t deadline)
+{
+	struct pollfd fds[] = { { channel->bell, POLLIN, 0 },
+				{ channel->ep ? channel->ep->door.fd : -1, POLLIN, 0 } };
+	bool polls = channel->polled && !until_woken;
+	eventfd_t rings;
+
+	if (!until_woken)
+		deadline = MIN(deadline, amr_deadline(0) + channel->deadline_ns);
+	do {
+		int64_t left = MAX(deadline - amr_deadline(0), 0);
+		struct timespec timeout;
+
+		left = polls ? MIN(left, POLL_NS) : left;
+		timeout = (struct timespec) { left / 1000000000, left % 1000000000 };
+		if (ppoll(fds, 2, &timeout, NULL))
+			break;
+	} while (polls && !amr_expired(deadline) && !flushed(channel) &&
+		 !is_sealed(channel->ring, batch));
+
+	if (fds[0].revents) {
+		eventfd_read(channel->bell, &rings);
+		/* Acquires what the writers that found it still set had done. */
+		(void)__atomic_exchange_n(&channel->rung, false, __ATOMIC_ACQ_REL);
+	}
+}

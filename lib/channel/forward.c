@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Turning a channel's records into calls. Whoever holds drain_lock is the ring's
+ * consumer and the endpoint's thread, and never waits. Only the forwarding thread
+ * polls the endpoint; it also sees to the deadline, and to what found no room.
+ */
+#include "../pack.h"
+#include "channel.h"
+
+static struct amrdma_peer *peer_of(struct amrdma_channel *channel, uint64_t header)
+{
+	uint32_t target = AMRDMA_RECORD_TARGET(header);
+
+	if (!target)
+		return channel->peer;
+	return !channel->peer && target <= channel->ep->peer_end ? &channel->ep->peers[target - 1] :
+								   NULL;
+}
+
+static int call(struct amrdma_peer *peer, const uint64_t *record)
+{
+	static const struct amrdma_call_options at_once = {
+		.size = sizeof(at_once),
+		.flags = AMRDMA_NONBLOCK,
+	};
+	uint32_t id = AMRDMA_RECORD_ID(*record), size = AMRDMA_RECORD_SIZE(*record);
+
+	if (likely(peer && size <= RECORD_MAX && record_fits(peer, size)))
+		return amrdma_call(peer, id, record + 1, size);
+	return amrdma_call_with(peer, id, record + 1, size, &at_once);
+}
+
+/* Goes once round the ring at most, and with @full_only, stops at the open batch. */
+static bool drain(struct amrdma_channel *channel, bool full_only)
+{
+	uint64_t first = channel->batch, batch = first;
+	const uint64_t *record;
+	bool moved = false;
+
+	channel->blocked = false;
+	while ((record = amr_channel_peek(channel))) {
+		int err;
+
+		if (channel->batch != batch) {
+			batch = channel->batch;
+			if (batch - first > channel->ring->batch_count ||
+			    (full_only && !amr_channel_behind(channel)))
+				break;
+		}
+		err = call(peer_of(channel, *record), record);
+		channel->blocked = err == -EAGAIN;
+		if (channel->blocked)
+			break;
+		if (err)
+			amr_channel_lose(channel, 1, err);
+		amr_channel_skip(channel, record);
+		moved = true;
+	}
+	amrdma_flush_all(channel->ep);
+	return moved;
+}
+
+/* Hands the forwarding thread what a writer asked for while the lock was taken. */
+static void unlock(struct amrdma_channel *channel)
+{
+	pthread_mutex_unlock(&channel->drain_lock);
+	if (__atomic_exchange_n(&channel->drain_due, false, __ATOMIC_ACQ_REL))
+		amr_channel_wake(channel);
+}
+
+/* For a writer. Only a flush waits for the lock, and it does so for one drain at most. */
+void amr_forward(struct amrdma_channel *channel, bool flush)
+{
+	if (amr_consuming == channel) {
+		amr_channel_wake(channel);
+		return;
+	}
+	if (flush) {
+		pthread_mutex_lock(&channel->drain_lock);
+	} else if (pthread_mutex_trylock(&channel->drain_lock)) {
+		(void)__atomic_exchange_n(&channel->drain_due, true, __ATOMIC_ACQ_REL);
+		/* The holder may have let go before it could see that. */
+		if (pthread_mutex_trylock(&channel->drain_lock))
+			return;
+	}
+	drain(channel, !flush);
+	unlock(channel);
+}
+
+static void *forward(void *arg)
+{
+	struct amrdma_channel *channel = arg;
+	bool moved_before = false;
+
+	amr_consuming = channel;
+	for (;;) {
+		bool closing = load_acquire(&channel->end), until_woken, moved, done;
+		int64_t deadline = closing ? channel->close_deadline : NO_DEADLINE;
+		uint64_t batch;
+
+		pthread_mutex_lock(&channel->drain_lock);
+		amrdma_poll(channel->ep, 0, 0);
+		moved = drain(channel, false);
+		done = closing && (amr_channel_empty(channel) || amr_expired(deadline));
+		/* Room comes with an event. A quiet tick comes before a sleep, to spare wake-ups. */
+		until_woken = channel->blocked ||
+			      (!moved && !moved_before && amr_channel_may_sleep(channel));
+		if (moved && amr_channel_behind(channel) && !channel->blocked)
+			deadline = 0;
+		batch = channel->batch;
+		unlock(channel);
+		if (done)
+			return NULL;
+		moved_before = moved;
+		amr_channel_nap(channel, batch, until_woken, deadline);
+	}
+}
+
+static void on_error(const struct amrdma_error *error, void *channel)
+{
+	amr_channel_lose(channel, error->not_run + error->unknown, error->error);
+}
+
+static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
+{
+	struct amrdma_channel *channel = arg;
+
+	if (peer == channel->peer)
+		amr_channel_fail(channel, amrdma_peer_error(peer));
+}
+
+static int connect_own(struct amrdma_channel *channel, const struct amrdma_channel_options *given)
+{
+	/* Many threads use it in turn, and an io_uring is tied to those that have used it. */
+	const struct amrdma_options options = {
+		.size = sizeof(options),
+		.flags = AMRDMA_IOCTL,
+		.recv_size = AMRDMA_RECV_MIN,
+		.max_peers = 1,
+		.on_error = on_error,
+		.on_peer = on_peer,
+		.arg = channel,
+	};
+	const struct amrdma_connect_options connect = {
+		.size = sizeof(connect),
+		.flags = given->flags & AMRDMA_RETRY,
+		.timeout_ms = given->timeout_ms,
+		.key = given->key,
+	};
+
+	return amrdma_open(&options, &channel->ep) ?:
+	       amrdma_connect(channel->ep, given->address, &connect, &channel->peer);
+}
+
+int amr_forwarder_start(struct amrdma_channel *channel, const struct amrdma_channel_options *options)
+{
+	int err;
+
+	channel->ep = options->endpoint;
+	if (channel->ep)
+		err = amr_check_may_dispatch(channel->ep) ?: channel->ep->service ? -EBUSY : 0;
+	else
+		err = connect_own(channel, options);
+	err = err ?: amr_thread_start(&channel->forwarder, forward, channel);
+	if (err && !options->endpoint)
+		amrdma_close(channel->ep);
+	return err;
+}
+
+int amr_forwarder_stop(struct amrdma_channel *channel, int64_t deadline)
+{
+	int err, closed;
+
+	channel->close_deadline = deadline;
+	store_release(&channel->end, -EPIPE);
+	amr_channel_wake(channel);
+	pthread_join(channel->forwarder, NULL);
+	err = amr_channel_empty(channel) ? 0 : -ETIMEDOUT;
+	if (!channel->peer)
+		return err;
+
+	/* So that the reader does not take what it has got for the whole stream. */
+	if (err)
+		amr_peer_reject(channel->peer, err);
+	channel->ep->options.close_timeout_ms = amr_ms_until(deadline);
+	closed = amrdma_close(channel->ep);
+	return err ?: closed;
+}

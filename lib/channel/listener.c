@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: MIT
+/* A reader for channels elsewhere: an endpoint whose peers' ends are the stream's. */
+#include "reader.h"
+
+struct listener {
+	struct amrdma_reader reader;
+	struct amrdma_endpoint *ep;
+	unsigned int writers;	/* that have yet to end */
+	int failure;
+
+	struct reading *reading;
+	/* A record that did not fit. */
+	char *kept;
+	size_t kept_size;
+	unsigned int kept_id;
+};
+
+static struct listener *listener_of(const struct amrdma_reader *reader)
+{
+	return list_owner(reader, struct listener, reader);
+}
+
+static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
+{
+	struct listener *listener = arg;
+
+	if (event == AMRDMA_PEER_ARRIVED)
+		return;
+	listener->writers -= listener->writers > 0;
+	if (event == AMRDMA_PEER_FAILED)
+		listener->failure = listener->failure ?: amrdma_peer_error(peer);
+}
+
+static bool has_news(const void *arg)
+{
+	const struct listener *listener = arg;
+
+	return amr_has_work(listener->ep) || load_acquire(&listener->reader.stopping);
+}
+
+/* Runs up to @budget handlers, or else sleeps until there may be some. */
+static int take(struct listener *listener, unsigned int budget, int64_t deadline)
+{
+	struct pollfd fd = { .fd = listener->ep->door.fd, .events = POLLIN };
+	int ret = amrdma_poll(listener->ep, budget, AMRDMA_FLUSH);
+
+	if (ret)
+		return ret;
+	if (!listener->writers)
+		return listener->failure ?: -EPIPE;
+	if (!amr_expired(deadline) &&
+	    !amr_spin(has_news, listener, listener->ep->options.spin_us, deadline))
+		poll(&fd, 1, amr_ms_until(deadline));
+	return 0;
+}
+
+static int dispatch(struct amrdma_reader *reader, int64_t deadline)
+{
+	return take(listener_of(reader), 0, deadline);
+}
+
+static void copy_out(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct listener *listener = arg;
+
+	listener->kept_id = listener->ep->any_id;
+	if (size > listener->reading->room) {
+		listener->kept = malloc(size);
+		if (!listener->kept) {
+			amr_peer_reject(call->peer, -ENOMEM);
+			return;
+		}
+		listener->kept_size = size;
+		memcpy(listener->kept, data, size);
+	}
+	amr_reader_copy(&listener->reader, listener->reading, listener->kept_id, data, size);
+}
+
+static int read_part(struct amrdma_reader *reader, struct reading *reading, int64_t deadline)
+{
+	struct listener *listener = listener_of(reader);
+	int ret = amr_check_endpoint(listener->ep);
+
+	if (ret)
+		return ret;
+	if (listener->kept) {
+		if (amr_reader_copy(reader, reading, listener->kept_id, listener->kept,
+				    listener->kept_size)) {
+			free(listener->kept);
+			listener->kept = NULL;
+		}
+		return 1;
+	}
+	listener->reading = reading;
+	listener->ep->any = (struct handler) { .fn = copy_out, .arg = listener };
+	ret = take(listener, 1, deadline);
+	listener->ep->any.fn = NULL;
+	return ret < 0 ? ret : reading->copied >= 0;
+}
+
+static void wake(struct amrdma_reader *reader)
+{
+	amr_wake(listener_of(reader)->ep->shared);
+}
+
+static void thread_runs(struct amrdma_reader *reader, bool runs)
+{
+}
+
+static void close_listener(struct amrdma_reader *reader)
+{
+	struct listener *listener = listener_of(reader);
+
+	amrdma_close(listener->ep);
+	free(listener->kept);
+	free(listener);
+}
+
+static int set_handler(struct amrdma_reader *reader, unsigned int id, amrdma_handler_fn handler,
+		       void *arg)
+{
+	return amrdma_register(listener_of(reader)->ep, id, handler, arg);
+}
+
+static const struct source source = {
+	dispatch, read_part, wake, thread_runs, close_listener, set_handler,
+};
+
+int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int writers,
+			 struct amrdma_reader **reader)
+{
+	struct amrdma_options options;
+	struct listener *listener;
+	int err = amr_copy_options(&options, sizeof(options), user_options, sizeof(options));
+
+	if (err)
+		return err;
+	if (!reader || !writers || options.on_error || options.on_peer || options.on_room)
+		return -EINVAL;
+	listener = calloc(1, sizeof(*listener));
+	if (!listener)
+		return -ENOMEM;
+	listener->reader.source = &source;
+	listener->writers = writers;
+	options.size = sizeof(options);
+	options.on_peer = on_peer;
+	options.arg = listener;
+	err = amrdma_open(&options, &listener->ep);
+	if (err)
+		free(listener);
+	else
+		*reader = &listener->reader;
+	return err;
+}
+
+int amrdma_reader_port(const struct amrdma_reader *reader)
+{
+	return reader && reader->source == &source ? amrdma_port(listener_of(reader)->ep) : -EINVAL;
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/* Writing to a channel from a CPU thread. */
+#include "channel.h"
+
+/* A full batch can go, and it falls to this writer to send it. */
+static __attribute__((noinline)) void send_batch(struct amrdma_channel *channel)
+{
+	if (channel->ep)
+		amr_forward(channel, false);
+	else
+		amr_channel_wake(channel);
+}
+
+static __attribute__((noinline)) void wake_sleeper(struct amrdma_channel *channel)
+{
+	if (__atomic_fetch_and(&channel->ring->state, ~AMRDMA_RING_ASLEEP, __ATOMIC_ACQ_REL) &
+	    AMRDMA_RING_ASLEEP)
+		amr_channel_wake(channel);
+}
+
+static int await_room(struct amrdma_channel *channel, int64_t *deadline)
+{
+	struct amrdma_ring *ring = channel->ring;
+	int err = 0;
+
+	if (ring->when_full == AMRDMA_FULL_FAIL)
+		return -EAGAIN;
+	if (ring->when_full == AMRDMA_FULL_DROP) {
+		amrdma_word_add(&ring->dropped, 1);
+		return AMRDMA_DROPPED;
+	}
+	if (amr_consuming == channel)
+		return -EDEADLK;
+	*deadline = *deadline ?: amr_deadline(ring->timeout_ms);
+	pthread_mutex_lock(&channel->lock);
+	channel->sleepers++;
+	while (!err && !ring->error && !amrdma_ring_open(ring))
+		err = amr_channel_sleep(channel, *deadline) ? 0 : -ETIMEDOUT;
+	channel->sleepers--;
+	pthread_mutex_unlock(&channel->lock);
+	return err;
+}
+
+/* Goes on from a reservation that failed, with its @duties. */
+static __attribute__((noinline)) int reserve_slowly(struct amrdma_channel *channel, size_t size,
+						    unsigned int duties, uint64_t **record)
+{
+	struct amrdma_ring *ring = channel->ring;
+	int64_t deadline = 0;
+
+	for (;;) {
+		/* Open first, so that the others go on while this one sends. */
+		bool open = *record || amrdma_ring_open(ring);
+		int ret;
+
+		if (duties & AMRDMA_RING_WAKE)
+			wake_sleeper(channel);
+		if (*record)
+			return 0;
+		if (duties & AMRDMA_RING_SEALED)
+			send_batch(channel);
+		ret = open || amrdma_ring_open(ring) ? 0 : await_room(channel, &deadline);
+		ret = -(int)load_acquire(&ring->error) ?: ret;
+		if (ret)
+			return ret;
+		duties = 0;
+		*record = amrdma_ring_reserve(ring, size, &duties);
+	}
+}
+
+static inline int reserve(struct amrdma_channel *channel, int target, unsigned int id, size_t size,
+			  uint64_t **record)
+{
+	struct amrdma_ring *ring = channel->ring;
+	unsigned int duties = 0;
+
+	if (unlikely(target < 0 || id > AMRDMA_ID_MAX || channel->polled))
+		return -EINVAL;
+	if (unlikely(size > amrdma_ring_record_max(ring)))
+		return -EMSGSIZE;
+	if (unlikely(load_relaxed(&ring->error)))
+		return -(int)load_relaxed(&ring->error);
+	*record = amrdma_ring_reserve(ring, size, &duties);
+	return likely(*record && !duties) ? 0 : reserve_slowly(channel, size, duties, record);
+}
+
+static inline int target_of(const struct amrdma_channel *channel, const struct amrdma_peer *peer)
+{
+	bool names_peers = channel->ep && !channel->peer;
+
+	if (!peer)
+		return names_peers ? -EINVAL : 0;
+	return names_peers && peer->ep == channel->ep ? (int)amr_flow(peer) + 1 : -EINVAL;
+}
+
+int amrdma_channel_target(const struct amrdma_channel *channel, const struct amrdma_peer *peer)
+{
+	return channel && peer ? target_of(channel, peer) : -EINVAL;
+}
+
+static inline int push(struct amrdma_channel *channel, const struct amrdma_peer *peer,
+		       unsigned int id, const void *data, size_t size)
+{
+	uint64_t *record;
+	int target, ret;
+
+	if (unlikely(!channel || (!data && size)))
+		return -EINVAL;
+	target = target_of(channel, peer);
+	ret = reserve(channel, target, id, size, &record);
+	if (unlikely(ret))
+		return ret;
+	if (size == 8)
+		memcpy(record + 1, data, 8);
+	else if (size)
+		memcpy(record + 1, data, size);
+	if (unlikely(amrdma_ring_commit(channel->ring, record, AMRDMA_RECORD(target, id, size))))
+		send_batch(channel);
+	return 0;
+}
+
+int amrdma_channel_push(struct amrdma_channel *channel, unsigned int id, const void *data,
+			size_t size)
+{
+	return push(channel, NULL, id, data, size);
+}
+
+int amrdma_channel_push_to(struct amrdma_channel *channel, struct amrdma_peer *peer,
+			   unsigned int id, const void *data, size_t size)
+{
+	return peer ? push(channel, peer, id, data, size) : -EINVAL;
+}
+
+int amrdma_channel_reserve(struct amrdma_channel *channel, struct amrdma_peer *peer,
+			   unsigned int id, size_t size, void **data)
+{
+	uint64_t *record;
+	int target, ret;
+
+	if (!channel || !data)
+		return -EINVAL;
+	*data = NULL;
+	target = target_of(channel, peer);
+	ret = reserve(channel, target, id, size, &record);
+	if (ret)
+		return ret;
+	__atomic_store_n(record, AMRDMA_RECORD(target, id, size), __ATOMIC_RELAXED);
+	*data = record + 1;
+	return 0;
+}
+
+int amrdma_channel_commit(struct amrdma_channel *channel, void *data)
+{
+	uint64_t *record;
+	uintptr_t offset;
+
+	if (!channel)
+		return -EINVAL;
+	offset = (uintptr_t)data - 8 - (uintptr_t)(channel->ring + 1);
+	if (offset % 8 || offset / 8 >= (uint64_t)channel->ring->batch_count * channel->ring->batch_words)
+		return -EINVAL;
+	record = (uint64_t *)data - 1;
+	if (amrdma_ring_commit(channel->ring, record, load_relaxed(record)))
+		send_batch(channel);
+	return 0;
+}
+
+int amrdma_channel_flush(struct amrdma_channel *channel)
+{
+	if (!channel)
+		return -EINVAL;
+	if (channel->ep)
+		amr_forward(channel, true);
+	else
+		amr_channel_wake(channel);
+	return -(int)load_acquire(&channel->ring->error);
+}
