@@ -139,9 +139,14 @@ static bool count_down(struct amrdma_completion *completion, uint64_t unit, uint
 	return count & mask;
 }
 
+void amr_completion_hold_many(struct amrdma_completion *completion, uint32_t count)
+{
+	__atomic_add_fetch(&completion->count, count * OPERATION, __ATOMIC_RELAXED);
+}
+
 void amr_completion_hold(struct amrdma_completion *completion)
 {
-	__atomic_add_fetch(&completion->count, OPERATION, __ATOMIC_RELAXED);
+	amr_completion_hold_many(completion, 1);
 }
 
 void amr_completion_release(struct amrdma_completion *completion, int error)

@@ -82,12 +82,47 @@ static int wait_for_limit(struct amrdma_peer *peer, struct item *item,
 			 peer, item->deadline) ?: amr_ready_to_send(peer);
 }
 
-static inline void count_in(struct amrdma_peer *peer, struct request *request)
+static void settle_holds(struct amrdma_endpoint *ep)
 {
+	if (ep->holds_owed)
+		amr_completion_hold_many(ep->held, ep->holds_owed);
+	ep->holds_owed = 0;
+	ep->held = NULL;
+}
+
+static __attribute__((noinline)) void hold_another(struct amrdma_endpoint *ep,
+						   struct amrdma_completion *completion)
+{
+	settle_holds(ep);
+	amr_completion_hold(completion);
+	ep->held = completion;
+}
+
+/*
+ * The first of a row of requests keeps their completion above zero, so the others
+ * need no atomic operation each. Their holds are added before any is released.
+ */
+static inline void count_in(struct amrdma_peer *peer, struct amrdma_completion *completion)
+{
+	struct amrdma_endpoint *ep = peer->ep;
+
 	peer->requests.count++;
-	peer->ep->live_requests++;
-	if (request->completion)
-		amr_completion_hold(request->completion);
+	ep->live_requests++;
+	if (!completion)
+		return;
+	if (likely(completion == ep->held))
+		ep->holds_owed++;
+	else
+		hold_another(ep, completion);
+}
+
+static void release(struct amrdma_endpoint *ep, struct amrdma_completion *completion, int error)
+{
+	/* A callback may have forked, and the child has no endpoint. */
+	if (ep)
+		settle_holds(ep);
+	if (completion)
+		amr_completion_release(completion, error);
 }
 
 /* Gives @item a request. If it then cannot be sent, withdraw that. */
@@ -119,7 +154,7 @@ int amr_request_make(struct amrdma_peer *peer, struct item *item,
 		.on_result = options->on_result,
 		.arg = options->arg,
 	};
-	count_in(peer, request);
+	count_in(peer, options->completion);
 	peer->requests.bulk_count += bulk;
 	item->request = request;
 	if (request->wants_answer && !bulk)
@@ -156,11 +191,8 @@ void amr_request_packed(struct amrdma_peer *peer, struct request *request)
 	amr_flush_soon(peer);
 }
 
-static inline void count_out(struct amrdma_peer *peer, struct request *request)
+static void announce_room(struct amrdma_peer *peer)
 {
-	push(&peer->ep->free_requests, request);
-	peer->requests.count--;
-	peer->requests.bulk_count -= request->bulk;
 	if (unlikely(peer->requests.wants_room)) {
 		peer->requests.wants_room = false;
 		peer->room_due = true;
@@ -168,12 +200,19 @@ static inline void count_out(struct amrdma_peer *peer, struct request *request)
 	}
 }
 
+static void count_out(struct amrdma_peer *peer, struct request *request)
+{
+	push(&peer->ep->free_requests, request);
+	peer->requests.count--;
+	peer->requests.bulk_count -= request->bulk;
+	announce_room(peer);
+}
+
 void amr_request_withdraw(struct amrdma_peer *peer, struct request *request)
 {
 	if (!request->cancelled) {
 		peer->ep->live_requests--;
-		if (request->completion)
-			amr_completion_release(request->completion, 0);
+		release(peer->ep, request->completion, 0);
 	}
 	count_out(peer, request);
 }
@@ -182,8 +221,7 @@ void amr_request_cancel(struct amrdma_endpoint *ep, struct request *request)
 {
 	request->cancelled = true;
 	ep->live_requests--;
-	if (request->completion)
-		amr_completion_release(request->completion, -ECANCELED);
+	release(ep, request->completion, -ECANCELED);
 	/* A quiesce may have been waiting for just this. */
 	if (ep->member && !ep->live_requests)
 		amr_wake(ep->shared);
@@ -226,8 +264,7 @@ static void resolve(struct amrdma_peer *peer, struct request *request, int error
 		if (request->on_result)
 			request->on_result(error, error ? NULL : data, error ? 0 : size,
 					   request->arg);
-		if (completion)
-			amr_completion_release(completion, error);
+		release(peer->ep, completion, error);
 	}
 	if (operation && peer->ep)
 		amr_operation_answered(operation, error);
@@ -260,28 +297,36 @@ uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint
 {
 	struct requests *requests = &peer->requests;
 	struct amrdma_completion *completion = NULL;
+	struct request *spare = peer->ep->free_requests;
+	uint64_t number = requests->next_answer, call = 0;
 	uint32_t done;
 
 	if (!requests->buckets || requests->aside_follows)
 		return 0;
-	for (done = 0; done < count; done++, data += record_stride(size)) {
-		struct request **link = bucket(requests, requests->next_answer);
+	for (done = 0; done < count; done++, number++, data += record_stride(size)) {
+		struct request **link = bucket(requests, number);
 		struct request *request = *link;
 
-		if (!request || request->number != requests->next_answer || request->cancelled ||
+		if (!request || request->number != number || request->cancelled ||
 		    request->on_result || request->bulk ||
 		    (done && request->completion != completion) || store(request, data, size))
 			break;
 		completion = request->completion;
-		peer->answered = MAX(peer->answered, request->call);
-		requests->next_answer++;
-		count_out(peer, pop(link));
+		call = request->call;
+		*link = request->next;
+		push(&spare, request);
 	}
-	if (done) {
-		peer->ep->live_requests -= done;
-		peer->ep->had_news = true;
-		amr_completion_release_many(completion, done);
-	}
+	if (!done)
+		return 0;
+	requests->next_answer = number;
+	requests->count -= done;
+	announce_room(peer);
+	peer->answered = MAX(peer->answered, call);
+	peer->ep->free_requests = spare;
+	peer->ep->live_requests -= done;
+	peer->ep->had_news = true;
+	settle_holds(peer->ep);
+	amr_completion_release_many(completion, done);
 	return done;
 }
 
@@ -411,13 +456,18 @@ int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, 
 		return request_slowly(peer, id, data, size, result, result_size, completion);
 
 	request = pop(&peer->ep->free_requests);
-	*request = (struct request) {
-		.wants_answer = true,
-		.completion = completion,
-		.result = result,
-		.result_size = result_size,
-	};
-	count_in(peer, request);
+	/* Field by field: gcc clears a whole struct with a slow string instruction. */
+	request->wants_answer = true;
+	request->cancelled = false;
+	request->to_locator = false;
+	request->bulk = false;
+	request->operation = NULL;
+	request->completion = completion;
+	request->result = result;
+	request->result_size = result_size;
+	request->result_length = NULL;
+	request->on_result = NULL;
+	count_in(peer, completion);
 	record_write(peer, record_type(KIND_REQUEST, id), data, size);
 	request->call = ++peer->calls;
 	await_answer(&peer->requests, request);

@@ -45,6 +45,7 @@ void amr_work_begin(struct shared *shared, uint64_t count);
 int amr_work_end(struct shared *shared, uint64_t count);
 
 void amr_completion_hold(struct amrdma_completion *completion);
+void amr_completion_hold_many(struct amrdma_completion *completion, uint32_t count);
 void amr_completion_release(struct amrdma_completion *completion, int error);
 void amr_completion_release_many(struct amrdma_completion *completion, uint32_t count);
 

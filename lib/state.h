@@ -294,6 +294,8 @@ struct amrdma_endpoint {
 	bool pass_due;
 	unsigned int reservations;	/* in place */
 	struct request *free_requests;
+	struct amrdma_completion *held;	/* by the latest request; see count_in() */
+	uint32_t holds_owed;
 	uint64_t live_requests;	/* not cancelled; and operations, and bulk calls that came */
 	struct operation *free_operations;
 	struct operations ended;	/* with a callback due */

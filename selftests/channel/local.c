@@ -221,7 +221,9 @@ ONCE_TEST(the_device_functions_on_cpu_threads)
 	ASSERT_EQ(0, amrdma_reader_close(reader));
 }
 
-static uint64_t words[4], ball;
+static uint64_t words[4];
+/* Not static: under ThreadSanitizer, gcc would keep it in a register across atomics. */
+uint64_t ball;
 
 static void *return_the_ball(void *unused)
 {

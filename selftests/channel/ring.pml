@@ -23,7 +23,8 @@ byte batch, used;
 bool asleep;
 
 byte freed, reserved, taken;
-bool full, rung, locked;
+bool crowded;		/* ring->full; the name is taken */
+bool rung, locked;
 byte stalled = 255;
 byte cursor;		/* with freed, the consumer's place */
 
@@ -75,7 +76,7 @@ active [WRITERS] proctype writer()
 	:: done == EACH -> break
 	:: else ->
 		if
-		:: full -> goto reopen
+		:: crowded -> goto reopen
 		:: else
 		fi;
 		d_step {
@@ -117,19 +118,19 @@ active [WRITERS] proctype writer()
 				send()
 			:: else
 			fi;
-reopen:			d_step { own_batch = batch; own_used = used };
+reopen:			atomic { own_batch = batch; own_used = used };
 			if
-			:: own_used < WORDS -> full = false
+			:: own_used < WORDS -> crowded = false
 #ifndef BREAK_OPEN_UNFREED
 			:: own_used >= WORDS && own_batch + 1 - freed == BATCHES ->
-				full = true;
+				crowded = true;
 				(used < WORDS || batch + 1 - freed < BATCHES);
 				goto reopen
 #endif
 			:: else ->
 				if
 				:: atomic { batch == own_batch && used == own_used -> batch++; used = 0 };
-					full = false
+					crowded = false
 				:: else -> goto reopen
 				fi
 			fi
@@ -159,7 +160,7 @@ active proctype forwarder()
 		sleeps = empty;
 		asleep = asleep || sleeps;
 #else
-		d_step { sleeps = empty; asleep = asleep || sleeps };
+		atomic { sleeps = empty; asleep = asleep || sleeps };
 #endif
 		locked = false;
 		if
