@@ -109,7 +109,7 @@ build/selftests/channel/cuda: selftests/channel/cuda.cu $(wildcard lib/include/a
 	$(NVCC) -arch=sm_75 -Werror all-warnings -Ilib/include -o $@ $< -Lbuild/lib -lamrdma \
 		-Xlinker -rpath,'$$ORIGIN/../../lib'
 
-selftests: all $(SELFTESTS) build/selftests/without-pmix/$(SONAME)
+selftests: all cuda-selftest $(SELFTESTS) build/selftests/without-pmix/$(SONAME)
 
 demo:
 	@tools/guest/run tools/bench/demo

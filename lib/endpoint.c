@@ -32,6 +32,20 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	return 0;
 }
 
+/* Zeroed memory for a handle, which a child of fork() finds zeroed again. munmap() frees it. */
+void *amr_handle_alloc(size_t size)
+{
+	void *handle = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (handle == MAP_FAILED)
+		return NULL;
+	if (!madvise(handle, size, MADV_WIPEONFORK))
+		return handle;
+	munmap(handle, size);
+	return NULL;
+}
+
 static size_t state_size(const struct amrdma_options *options)
 {
 	return sizeof(struct amrdma_endpoint) + options->max_peers * sizeof(struct amrdma_peer);
@@ -114,13 +128,12 @@ int amrdma_open(const struct amrdma_options *user_options, struct amrdma_endpoin
 		return err;
 
 	/* Only the pages of peers in use are ever touched. */
-	ep = mmap(NULL, state_size(&options), PROT_READ | PROT_WRITE,
-		  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (ep == MAP_FAILED)
-		return -errno;
+	ep = amr_handle_alloc(state_size(&options));
+	if (!ep)
+		return -ENOMEM;
 	ep->options = options;
 	ep->door.fd = -1;
-	err = madvise(ep, state_size(&options), MADV_WIPEONFORK) ? -errno : set_up(ep);
+	err = set_up(ep);
 	if (err)
 		destroy(ep);
 	else
@@ -216,7 +229,7 @@ int amrdma_close(struct amrdma_endpoint *ep)
 {
 	if (!ep)
 		return 0;
-	return ep->member ? -EINVAL : amr_close(ep);
+	return ep->member ? -EINVAL : ep->in_channel ? -EBUSY : amr_close(ep);
 }
 
 int amrdma_port(const struct amrdma_endpoint *ep)

@@ -141,6 +141,7 @@ int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
 void amr_workers_stop(struct amrdma_endpoint *ep);
 
 /* endpoint.c */
+void *amr_handle_alloc(size_t size);
 int amr_close(struct amrdma_endpoint *ep);
 
 /* connect.c */

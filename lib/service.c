@@ -28,6 +28,8 @@ int amrdma_service_start(struct amrdma_endpoint *ep)
 		return err;
 	if (ep->service)
 		return -EALREADY;
+	if (ep->in_channel)
+		return -EBUSY;
 	if (ep->in_handler)
 		return -EDEADLK;
 	ep->service = calloc(1, sizeof(*ep->service));

@@ -306,6 +306,7 @@ struct amrdma_endpoint {
 	size_t work_bytes;
 	unsigned int tasks;
 	struct service *service;
+	bool in_channel;	/* whose threads use it */
 	struct member *member;
 
 	struct list blocked;	/* peers with a queue, or that want room */

@@ -34,12 +34,13 @@ static int read_options(struct amrdma_channel_options *options,
 static struct amrdma_channel *create(const struct amrdma_channel_options *options)
 {
 	size_t size = sizeof(struct amrdma_ring) + options->batches * options->batch_size;
-	struct amrdma_channel *channel = aligned_alloc(128, sizeof(*channel));
+	struct amrdma_channel *channel = amr_handle_alloc(sizeof(*channel));
 	struct amrdma_ring *ring = options->memory ?: aligned_alloc(128, size);
 	pthread_condattr_t attr;
 
 	if (!channel || !ring) {
-		free(channel);
+		if (channel)
+			munmap(channel, sizeof(*channel));
 		if (!options->memory)
 			free(ring);
 		return NULL;
@@ -77,7 +78,7 @@ void amr_channel_put(struct amrdma_channel *channel)
 	pthread_cond_destroy(&channel->changed);
 	pthread_mutex_destroy(&channel->lock);
 	pthread_mutex_destroy(&channel->drain_lock);
-	free(channel);
+	munmap(channel, sizeof(*channel));
 }
 
 int amrdma_channel_open(const struct amrdma_channel_options *user_options,
@@ -156,6 +157,8 @@ int amrdma_channel_close(struct amrdma_channel *channel, int timeout_ms)
 
 	if (!channel)
 		return 0;
+	if (!channel->ring)
+		return -EBADF;
 	if (amr_consuming == channel)
 		return -EDEADLK;
 	err = channel->ep ? amr_forwarder_stop(channel, deadline) : end_here(channel, deadline);
@@ -166,7 +169,7 @@ int amrdma_channel_close(struct amrdma_channel *channel, int timeout_ms)
 
 uint64_t amrdma_channel_dropped(const struct amrdma_channel *channel)
 {
-	return channel ? load_acquire(&channel->ring->dropped) : 0;
+	return amr_check_channel(channel) ? 0 : load_acquire(&channel->ring->dropped);
 }
 
 uint64_t amrdma_channel_lost(const struct amrdma_channel *channel)

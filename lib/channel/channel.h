@@ -3,10 +3,11 @@
 #define AMR_CHANNEL_H
 
 #include <amrdma/ring.h>
+#include <sys/mman.h>
 
 #include "../internal.h"
 
-/* Its consumer is its reader, or whichever thread holds drain_lock. */
+/* Its consumer is its reader, or whichever thread holds drain_lock. A fork wipes it. */
 struct amrdma_channel {
 	struct amrdma_ring *ring;
 	struct amrdma_endpoint *ep;	/* NULL if the reader is in this process */
@@ -18,7 +19,7 @@ struct amrdma_channel {
 	unsigned int refs;
 
 	/* The consumer's, and on a cache line that writers leave alone. */
-	uint64_t batch __attribute__((aligned(128)));
+	_Alignas(128) uint64_t batch;
 	uint32_t word;
 	uint64_t flushes_seen;
 	uint64_t lost;
@@ -31,7 +32,7 @@ struct amrdma_channel {
 	int64_t close_deadline;
 
 	bool rung;
-	int end;			/* once closing: what the reader gets after the last record */
+	int end;			/* once closing: what follows the last record */
 
 	pthread_mutex_t lock;		/* this group */
 	pthread_cond_t changed;
@@ -59,9 +60,15 @@ void amr_channel_nap(struct amrdma_channel *channel, uint64_t batch, bool until_
 		     int64_t deadline);
 
 /* forward.c */
-int amr_forwarder_start(struct amrdma_channel *channel, const struct amrdma_channel_options *options);
+int amr_forwarder_start(struct amrdma_channel *channel,
+			const struct amrdma_channel_options *options);
 int amr_forwarder_stop(struct amrdma_channel *channel, int64_t deadline);
 void amr_forward(struct amrdma_channel *channel, bool flush);
+
+static inline int amr_check_channel(const struct amrdma_channel *channel)
+{
+	return !channel ? -EINVAL : channel->ring ? 0 : -EBADF;
+}
 
 /* For the consumer: the header of the next record, or NULL if that is not committed. */
 static inline const uint64_t *amr_channel_peek(struct amrdma_channel *channel)

@@ -22,13 +22,19 @@ static void free_batch(struct amrdma_channel *channel)
 	pthread_mutex_unlock(&channel->lock);
 }
 
+/* The consumer is one ahead of the writers from freeing a batch until the next opens. */
+#define ONE_BEHIND	AMRDMA_RING_BATCH_MASK
+
+static uint64_t writers_lead(uint64_t state, uint64_t batch)
+{
+	return ((state >> AMRDMA_RING_BATCH_SHIFT) - batch) & AMRDMA_RING_BATCH_MASK;
+}
+
 static bool is_sealed(const struct amrdma_ring *ring, uint64_t batch)
 {
-	uint64_t state = load_acquire(&ring->state);
-	uint64_t ahead = ((state >> AMRDMA_RING_BATCH_SHIFT) - batch) & AMRDMA_RING_BATCH_MASK;
+	uint64_t state = load_acquire(&ring->state), lead = writers_lead(state, batch);
 
-	/* The consumer is one ahead of the writers from freeing a batch until the next opens. */
-	return ahead ? ahead != AMRDMA_RING_BATCH_MASK : AMRDMA_RING_USED(state) >= ring->batch_words;
+	return lead ? lead != ONE_BEHIND : AMRDMA_RING_USED(state) >= ring->batch_words;
 }
 
 /* Whether the batch that the consumer is in is full. */
@@ -63,9 +69,9 @@ const uint64_t *amr_channel_turn(struct amrdma_channel *channel)
 
 static bool is_empty(const struct amrdma_channel *channel, uint64_t state)
 {
-	uint64_t ahead = ((state >> AMRDMA_RING_BATCH_SHIFT) - channel->batch) & AMRDMA_RING_BATCH_MASK;
+	uint64_t lead = writers_lead(state, channel->batch);
 
-	return ahead ? ahead == AMRDMA_RING_BATCH_MASK : AMRDMA_RING_USED(state) == channel->word;
+	return lead ? lead == ONE_BEHIND : AMRDMA_RING_USED(state) == channel->word;
 }
 
 /* Whether every record that was ever reserved has been taken. */

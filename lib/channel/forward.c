@@ -68,16 +68,14 @@ static void unlock(struct amrdma_channel *channel)
 		amr_channel_wake(channel);
 }
 
-/* For a writer. Only a flush waits for the lock, and it does so for one drain at most. */
+/* For a writer, which must not wait for the lock: its holder may be in a handler. */
 void amr_forward(struct amrdma_channel *channel, bool flush)
 {
 	if (amr_consuming == channel) {
 		amr_channel_wake(channel);
 		return;
 	}
-	if (flush) {
-		pthread_mutex_lock(&channel->drain_lock);
-	} else if (pthread_mutex_trylock(&channel->drain_lock)) {
+	if (pthread_mutex_trylock(&channel->drain_lock)) {
 		(void)__atomic_exchange_n(&channel->drain_due, true, __ATOMIC_ACQ_REL);
 		/* The holder may have let go before it could see that. */
 		if (pthread_mutex_trylock(&channel->drain_lock))
@@ -100,9 +98,12 @@ static void *forward(void *arg)
 
 		pthread_mutex_lock(&channel->drain_lock);
 		amrdma_poll(channel->ep, 0, 0);
+		/* A handler has forked, and this is the child. */
+		if (!channel->ring)
+			return NULL;
 		moved = drain(channel, false);
 		done = closing && (amr_channel_empty(channel) || amr_expired(deadline));
-		/* Room comes with an event. A quiet tick comes before a sleep, to spare wake-ups. */
+		/* Room comes with an event. A quiet tick before each sleep spares wake-ups. */
 		until_woken = channel->blocked ||
 			      (!moved && !moved_before && amr_channel_may_sleep(channel));
 		if (moved && amr_channel_behind(channel) && !channel->blocked)
@@ -149,21 +150,33 @@ static int connect_own(struct amrdma_channel *channel, const struct amrdma_chann
 	};
 
 	return amrdma_open(&options, &channel->ep) ?:
-	       amrdma_connect(channel->ep, given->address, &connect, &channel->peer);
+	       amrdma_connect(channel->ep, given->address, &connect, &channel->peer) ?:
+	       amrdma_peer_error(channel->peer);
 }
 
-int amr_forwarder_start(struct amrdma_channel *channel, const struct amrdma_channel_options *options)
+static int borrow(struct amrdma_channel *channel, struct amrdma_endpoint *ep)
 {
-	int err;
+	/* Before all else: any other look at such an endpoint would race with its thread. */
+	int err = ep->service || ep->in_channel ? -EBUSY : amr_check_may_dispatch(ep);
 
-	channel->ep = options->endpoint;
-	if (channel->ep)
-		err = amr_check_may_dispatch(channel->ep) ?: channel->ep->service ? -EBUSY : 0;
-	else
-		err = connect_own(channel, options);
+	if (!err) {
+		ep->in_channel = true;
+		channel->ep = ep;
+	}
+	return err;
+}
+
+int amr_forwarder_start(struct amrdma_channel *channel,
+			const struct amrdma_channel_options *options)
+{
+	struct amrdma_endpoint *given = options->endpoint;
+	int err = given ? borrow(channel, given) : connect_own(channel, options);
+
 	err = err ?: amr_thread_start(&channel->forwarder, forward, channel);
-	if (err && !options->endpoint)
+	if (err && !given)
 		amrdma_close(channel->ep);
+	else if (err && channel->ep)
+		given->in_channel = false;
 	return err;
 }
 
@@ -176,6 +189,7 @@ int amr_forwarder_stop(struct amrdma_channel *channel, int64_t deadline)
 	amr_channel_wake(channel);
 	pthread_join(channel->forwarder, NULL);
 	err = amr_channel_empty(channel) ? 0 : -ETIMEDOUT;
+	channel->ep->in_channel = false;
 	if (!channel->peer)
 		return err;
 

@@ -6,6 +6,7 @@ struct listener {
 	struct amrdma_reader reader;
 	struct amrdma_endpoint *ep;
 	unsigned int writers;	/* that have yet to end */
+	unsigned int peers;
 	int failure;
 
 	struct reading *reading;
@@ -24,11 +25,17 @@ static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void
 {
 	struct listener *listener = arg;
 
-	if (event == AMRDMA_PEER_ARRIVED)
+	if (event == AMRDMA_PEER_ARRIVED) {
+		listener->peers++;
 		return;
+	}
+	listener->peers--;
 	listener->writers -= listener->writers > 0;
 	if (event == AMRDMA_PEER_FAILED)
 		listener->failure = listener->failure ?: amrdma_peer_error(peer);
+	/* The writer may have closed before it could hear of that. */
+	if (peer->refused_here)
+		listener->failure = listener->failure ?: -ENOSYS;
 }
 
 static bool has_news(const void *arg)
@@ -46,7 +53,7 @@ static int take(struct listener *listener, unsigned int budget, int64_t deadline
 
 	if (ret)
 		return ret;
-	if (!listener->writers)
+	if (!listener->writers && !listener->peers)
 		return listener->failure ?: -EPIPE;
 	if (!amr_expired(deadline) &&
 	    !amr_spin(has_news, listener, listener->ep->options.spin_us, deadline))
@@ -113,7 +120,7 @@ static void close_listener(struct amrdma_reader *reader)
 
 	amrdma_close(listener->ep);
 	free(listener->kept);
-	free(listener);
+	munmap(listener, sizeof(*listener));
 }
 
 static int set_handler(struct amrdma_reader *reader, unsigned int id, amrdma_handler_fn handler,
@@ -137,7 +144,7 @@ int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int
 		return err;
 	if (!reader || !writers || options.on_error || options.on_peer || options.on_room)
 		return -EINVAL;
-	listener = calloc(1, sizeof(*listener));
+	listener = amr_handle_alloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;
 	listener->reader.source = &source;
@@ -147,7 +154,7 @@ int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int
 	options.arg = listener;
 	err = amrdma_open(&options, &listener->ep);
 	if (err)
-		free(listener);
+		munmap(listener, sizeof(*listener));
 	else
 		*reader = &listener->reader;
 	return err;

@@ -35,27 +35,33 @@ static int dispatch(struct amrdma_reader *reader, int64_t deadline)
 	uint64_t batch = channel->batch;
 	const uint64_t *record;
 	struct amrdma_call call = {};
+	bool taken = false;
 
 	amr_consuming = channel;
 	/* One batch at most, so that the caller is not kept for as long as writers keep up. */
-	while ((record = amr_channel_peek(channel)) && (channel->batch == batch || !ran)) {
+	while ((record = amr_channel_peek(channel)) && (channel->batch == batch || !taken)) {
 		const struct handler *handler = amr_handlers_find(&local->handlers,
 								  AMRDMA_RECORD_ID(*record));
 
 		batch = channel->batch;
-		if (handler)
+		taken = true;
+		if (handler) {
 			handler->fn(&call, record + 1, AMRDMA_RECORD_SIZE(*record), handler->arg);
-		else
+			/* It has forked, and this is the child. */
+			if (unlikely(!channel->ring))
+				return -EBADF;
+			ran++;
+		} else {
 			amr_channel_lose(channel, 1, -ENOSYS);
-		ran += handler != NULL;
+		}
 		amr_channel_skip(channel, record);
 	}
 	amr_consuming = outer;
-	if (!ran)
+	if (!taken)
 		return idle(local, end, deadline);
 	local->quiet_ticks = 0;
 	/* Reading on the writers' heels would take each cache line from them many times. */
-	if (reader->has_thread && !end && !amr_channel_behind(channel))
+	if (reader->has_thread && !end && !record && !amr_channel_behind(channel))
 		idle(local, 0, deadline);
 	return ran;
 }
@@ -99,7 +105,7 @@ static void close_local(struct amrdma_reader *reader)
 	amr_channel_fail(local->channel, -EPIPE);
 	amr_channel_put(local->channel);
 	free(local->handlers.table);
-	free(local);
+	munmap(local, sizeof(*local));
 }
 
 static int set_handler(struct amrdma_reader *reader, unsigned int id, amrdma_handler_fn handler,
@@ -119,7 +125,9 @@ int amrdma_channel_reader(struct amrdma_channel *channel, struct amrdma_reader *
 
 	if (!channel || !reader || channel->ep)
 		return -EINVAL;
-	local = calloc(1, sizeof(*local));
+	if (!channel->ring)
+		return -EBADF;
+	local = amr_handle_alloc(sizeof(*local));
 	if (!local)
 		return -ENOMEM;
 	pthread_mutex_lock(&channel->lock);
@@ -127,7 +135,7 @@ int amrdma_channel_reader(struct amrdma_channel *channel, struct amrdma_reader *
 	channel->has_reader = true;
 	pthread_mutex_unlock(&channel->lock);
 	if (taken) {
-		free(local);
+		munmap(local, sizeof(*local));
 		return -EALREADY;
 	}
 	__atomic_add_fetch(&channel->refs, 1, __ATOMIC_RELAXED);

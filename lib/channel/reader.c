@@ -8,6 +8,8 @@ static int check_usable(const struct amrdma_reader *reader)
 {
 	if (!reader)
 		return -EINVAL;
+	if (!reader->source)
+		return -EBADF;
 	if (own_reader == reader)
 		return -EDEADLK;
 	return reader->has_thread ? -EBUSY : reader->busy ? -EDEADLK : 0;
@@ -18,6 +20,8 @@ int amrdma_reader_register(struct amrdma_reader *reader, unsigned int id, amrdma
 {
 	if (!reader || id > AMRDMA_ID_MAX)
 		return -EINVAL;
+	if (!reader->source)
+		return -EBADF;
 	if (own_reader != reader && reader->has_thread)
 		return -EBUSY;
 	return reader->source->set_handler(reader, id, handler, arg);
@@ -80,7 +84,8 @@ static void *run(void *arg)
 		ret = reader->source->dispatch(reader, NO_DEADLINE);
 	if (ret < 0 && reader->on_end)
 		reader->on_end(ret, reader->arg);
-	reader->source->thread_runs(reader, false);
+	if (reader->source)
+		reader->source->thread_runs(reader, false);
 	return NULL;
 }
 

@@ -24,7 +24,7 @@ struct source {
 };
 
 struct amrdma_reader {
-	const struct source *source;
+	const struct source *source;	/* NULL in a child of fork() */
 	bool busy;		/* in a handler */
 	size_t offset;		/* in a record that is half read */
 	bool half_read;

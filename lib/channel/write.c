@@ -31,6 +31,8 @@ static int await_room(struct amrdma_channel *channel, int64_t *deadline)
 	}
 	if (amr_consuming == channel)
 		return -EDEADLK;
+	/* The writer that finished the oldest batch may have missed that it had. */
+	send_batch(channel);
 	*deadline = *deadline ?: amr_deadline(ring->timeout_ms);
 	pthread_mutex_lock(&channel->lock);
 	channel->sleepers++;
@@ -74,6 +76,8 @@ static inline int reserve(struct amrdma_channel *channel, int target, unsigned i
 	struct amrdma_ring *ring = channel->ring;
 	unsigned int duties = 0;
 
+	if (unlikely(!ring))
+		return -EBADF;
 	if (unlikely(target < 0 || id > AMRDMA_ID_MAX || channel->polled))
 		return -EINVAL;
 	if (unlikely(size > amrdma_ring_record_max(ring)))
@@ -95,7 +99,7 @@ static inline int target_of(const struct amrdma_channel *channel, const struct a
 
 int amrdma_channel_target(const struct amrdma_channel *channel, const struct amrdma_peer *peer)
 {
-	return channel && peer ? target_of(channel, peer) : -EINVAL;
+	return amr_check_channel(channel) ?: peer ? target_of(channel, peer) : -EINVAL;
 }
 
 static inline int push(struct amrdma_channel *channel, const struct amrdma_peer *peer,
@@ -144,31 +148,40 @@ int amrdma_channel_reserve(struct amrdma_channel *channel, struct amrdma_peer *p
 	ret = reserve(channel, target, id, size, &record);
 	if (ret)
 		return ret;
-	__atomic_store_n(record, AMRDMA_RECORD(target, id, size), __ATOMIC_RELAXED);
+	__atomic_store_n(record, AMRDMA_RECORD(target, id, size) | AMRDMA_RECORD_RESERVED,
+			 __ATOMIC_RELAXED);
 	*data = record + 1;
 	return 0;
 }
 
 int amrdma_channel_commit(struct amrdma_channel *channel, void *data)
 {
-	uint64_t *record;
+	int err = amr_check_channel(channel);
+	uint64_t *record, header;
+	struct amrdma_ring *ring;
 	uintptr_t offset;
 
-	if (!channel)
-		return -EINVAL;
-	offset = (uintptr_t)data - 8 - (uintptr_t)(channel->ring + 1);
-	if (offset % 8 || offset / 8 >= (uint64_t)channel->ring->batch_count * channel->ring->batch_words)
+	if (err)
+		return err;
+	ring = channel->ring;
+	offset = (uintptr_t)data - 8 - (uintptr_t)(ring + 1);
+	if (offset % 8 || offset / 8 >= (uint64_t)ring->batch_count * ring->batch_words)
 		return -EINVAL;
 	record = (uint64_t *)data - 1;
-	if (amrdma_ring_commit(channel->ring, record, load_relaxed(record)))
+	header = load_relaxed(record);
+	if (!(header & AMRDMA_RECORD_RESERVED))
+		return -EINVAL;
+	if (amrdma_ring_commit(ring, record, header & ~AMRDMA_RECORD_RESERVED))
 		send_batch(channel);
 	return 0;
 }
 
 int amrdma_channel_flush(struct amrdma_channel *channel)
 {
-	if (!channel)
-		return -EINVAL;
+	int err = amr_check_channel(channel);
+
+	if (err)
+		return err;
 	if (channel->ep)
 		amr_forward(channel, true);
 	else

@@ -3,6 +3,7 @@
 #include <amrdma/cuda.cuh>
 #include <pthread.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "../lib/stream.h"
 #include "../lib/test.h"
@@ -79,6 +80,7 @@ ONCE_TEST(a_slow_writer_is_not_overtaken_and_holds_back_no_earlier_record)
 	ASSERT_EQ(-EAGAIN, read_word(reader, 20));
 	*slow = 1;
 	ASSERT_EQ(0, amrdma_channel_commit(channel, slow));
+	ASSERT_EQ(-EINVAL, amrdma_channel_commit(channel, slow));
 	ASSERT_EQ(0, amrdma_channel_close(channel, 0));
 	for (int i = 1; i < TINY_HOLDS; i++)
 		ASSERT_EQ(i, read_word(reader, 0));
@@ -169,6 +171,78 @@ ONCE_TEST(a_lone_record_wakes_a_sleeping_reader)
 	ASSERT_EQ(0, amrdma_reader_stop(reader));
 	ASSERT_EQ(0, push_word(channel, 0));
 	ASSERT_EQ(1, amrdma_reader_wait(reader, 0));
+	ASSERT_EQ(0, amrdma_channel_close(channel, 0) ?: amrdma_reader_close(reader));
+}
+
+/* The seal and the flush ring the bell only once between them. */
+ONCE_TEST(a_flush_behind_a_full_batch_needs_no_deadline)
+{
+	struct amrdma_channel *channel = new_channel(TINY(.deadline_us = 10 * NEVER_US));
+	struct amrdma_reader *reader = reader_of(channel, NULL);
+	int records = 0;
+
+	for (int i = 0; i < 4; i++)
+		ASSERT_EQ(0, push_word(channel, 0));
+	ASSERT_EQ(0, amrdma_channel_flush(channel));
+	ASSERT_EQ(0, amrdma_reader_register(reader, RECORD_ID, count, &records));
+	ASSERT_EQ(0, amrdma_reader_start(reader, NULL, NULL));
+	ASSERT_TRUE(reaches(&records, 4, PATIENCE_MS));
+	for (int round = 2; round < 200; round++) {
+		for (int i = 0; i < 4; i++)
+			ASSERT_EQ(0, push_word(channel, 0));
+		ASSERT_EQ(0, amrdma_channel_flush(channel));
+		ASSERT_TRUE(reaches(&records, 4 * round, PATIENCE_MS));
+	}
+	ASSERT_EQ(0, amrdma_channel_close(channel, PATIENCE_MS) ?: amrdma_reader_close(reader));
+}
+
+static void write_back(struct amrdma_call *call, const void *data, size_t size, void *channel)
+{
+	CHECK(push_word(channel, 0) == -EDEADLK);
+	CHECK(amrdma_channel_close(channel, 0) == -EDEADLK);
+}
+
+static void *close_soon(void *reader)
+{
+	usleep(QUIET_MS * 1000);
+	CHECK_OK(amrdma_reader_close(reader));
+	return NULL;
+}
+
+ONCE_TEST(no_writer_waits_for_a_reader_that_cannot_come)
+{
+	struct amrdma_channel *channel = new_channel(TINY());
+	struct amrdma_reader *reader = reader_of(channel, NULL);
+	pthread_t closer;
+	int err;
+
+	ASSERT_EQ(0, amrdma_reader_register(reader, RECORD_ID, write_back, channel));
+	for (int i = 0; i < TINY_HOLDS; i++)
+		ASSERT_EQ(0, push_word(channel, i));
+	ASSERT_EQ(TINY_HOLDS / 2, amrdma_reader_wait(reader, 0));
+	ASSERT_EQ(0, pthread_create(&closer, NULL, close_soon, reader));
+	while (!(err = push_word(channel, 0)))
+		;
+	ASSERT_EQ(-EPIPE, err);
+	ASSERT_EQ(0, pthread_join(closer, NULL));
+	ASSERT_EQ(-EPIPE, amrdma_channel_close(channel, 0));
+}
+
+ONCE_TEST(a_child_cannot_use_what_it_inherits)
+{
+	struct amrdma_channel *channel = new_channel(NULL);
+	struct amrdma_reader *reader = reader_of(channel, NULL);
+	int pid, status;
+
+	ASSERT_EQ(0, push_word(channel, 7));
+	pid = fork();
+	if (!pid) {
+		CHECK(push_word(channel, 0) == -EBADF && amrdma_channel_flush(channel) == -EBADF);
+		CHECK(read_word(reader, 0) == -EBADF && amrdma_reader_close(reader) == -EBADF);
+		_exit(amrdma_channel_close(channel, 0) != -EBADF);
+	}
+	ASSERT_TRUE(waitpid(pid, &status, 0) == pid && !status);
+	ASSERT_EQ(7, read_word(reader, 0));
 	ASSERT_EQ(0, amrdma_channel_close(channel, 0) ?: amrdma_reader_close(reader));
 }
 

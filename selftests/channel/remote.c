@@ -175,7 +175,7 @@ static void *call_own_peer(void *arg)
 FLOW_TEST(each_record_names_its_peer_and_a_dead_one_loses_only_its_own)
 {
 	struct pool_thread threads[3];
-	struct amrdma_channel *channel;
+	struct amrdma_channel *channel, *second;
 	struct server servers[3];
 
 	party_open(&self->me, NULL);
@@ -187,6 +187,9 @@ FLOW_TEST(each_record_names_its_peer_and_a_dead_one_loses_only_its_own)
 	party_await(&self->me, &self->me.tally.failed, 1);
 	channel = new_channel(CHANNEL_OPTIONS(.endpoint = self->me.ep, .batch_size = 8 * KIB));
 	ASSERT_EQ(-EINVAL, push_numbered(channel, NULL, 0, 8));
+	ASSERT_EQ(-EBUSY, amrdma_channel_open(CHANNEL_OPTIONS(.endpoint = self->me.ep), &second));
+	ASSERT_EQ(-EBUSY, amrdma_service_start(self->me.ep));
+	ASSERT_EQ(-EBUSY, amrdma_close(self->me.ep));
 	for (int i = 0; i < 3; i++) {
 		threads[i].channel = channel;
 		ASSERT_EQ(0, pthread_create(&threads[i].thread, NULL, call_own_peer, &threads[i]));
@@ -232,6 +235,46 @@ ONCE_TEST(a_polled_channel_and_semaphore_and_a_reader_with_two_writers)
 	ASSERT_EQ(0, amrdma_semaphore_create(self->me.ep, &polled, &semaphore));
 	amrdma_device_signal(amrdma_semaphore_word(semaphore), 2);
 	ASSERT_EQ(0, amrdma_semaphore_wait(semaphore, 2, NULL, PATIENCE_MS));
+}
+
+FLOW_TEST(device_code_names_its_peer)
+{
+	static uint64_t memory[(AMRDMA_CHANNEL_HEADER + 2 * KIB) / 8];
+	struct amrdma_channel *channel;
+	uint64_t data;
+	int target;
+
+	START(variant->node, NULL, NULL);
+	channel = new_channel(CHANNEL_OPTIONS(.flags = AMRDMA_POLLED, .endpoint = self->me.ep,
+					      .memory = memory, .batch_size = KIB, .batches = 2,
+					      .deadline_us = 10 * NEVER_US));
+	target = amrdma_channel_target(channel, self->peer);
+	ASSERT_GT(target, 0);
+	fill_numbered(&data, sizeof(data), 0);
+	ASSERT_EQ(0, amrdma_device_push_to(memory, target, NUMBERED, &data, sizeof(data)));
+	amrdma_device_flush(memory);
+	server_await(&self->server, &self->server.tally.calls, 1);
+	ASSERT_EQ(0, self->server.tally.wrong);
+	ASSERT_EQ(0, amrdma_channel_close(channel, PATIENCE_MS));
+}
+
+ONCE_TEST(a_record_with_no_handler_and_a_reader_that_leaves_are_reported)
+{
+	struct amrdma_reader *reader = listen_for(1);
+	const char *address = strdup(node_address(HERE, amrdma_reader_port(reader)));
+	struct amrdma_channel *channel = new_channel(CHANNEL_OPTIONS(.address = address));
+	int err;
+
+	ASSERT_EQ(0, amrdma_channel_push(channel, 9, NULL, 0));
+	ASSERT_EQ(0, amrdma_channel_close(channel, PATIENCE_MS));
+	ASSERT_EQ(-ENOSYS, amrdma_reader_wait(reader, PATIENCE_MS));
+
+	channel = new_channel(CHANNEL_OPTIONS(.address = address));
+	ASSERT_EQ(0, amrdma_reader_close(reader));
+	while (!(err = amrdma_channel_push(channel, 9, NULL, 0)))
+		;
+	ASSERT_EQ(-EPIPE, err);
+	amrdma_channel_close(channel, PATIENCE_MS);
 }
 
 TEST_HARNESS_MAIN

@@ -161,6 +161,7 @@ static void neighbour(void)
 		CHECK(remote_hash(peer, &target) == hash_bytes(out + rounds % LARGE, 4 * KIB));
 	}
 	CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+	CHECK_OK(amrdma_close(me.ep));
 	role_tell(10 * rounds);
 }
 

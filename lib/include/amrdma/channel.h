@@ -65,7 +65,10 @@ struct amrdma_channel_options {
  * @options: options, or NULL
  * @channel: gets the channel
  *
- * Return: 0; or as amrdma_open() and amrdma_connect().
+ * In a child of fork(), inherited channels and readers give -EBADF.
+ *
+ * Return: 0; -EBUSY if the endpoint has a service thread or another channel; or as
+ * amrdma_open() and amrdma_connect().
  */
 int amrdma_channel_open(const struct amrdma_channel_options *options,
 			struct amrdma_channel **channel);
@@ -76,8 +79,9 @@ int amrdma_channel_open(const struct amrdma_channel_options *options,
  * @timeout_ms: how long to wait for the target's node, or for a reader's thread.
  *	A reader in this process that has no thread can read the rest afterwards
  *
- * Return: 0; -ETIMEDOUT, and then the stream is cut short; the first cause of
- * records that were lost; or -EDEADLK in one of its own handlers, and then it stays open.
+ * Return: 0; -ETIMEDOUT; the first cause of records that were lost; or -EDEADLK in one
+ * of its own handlers, and then it stays open. After a timeout, a reader in this
+ * process goes on; for any other, records still in the channel are lost.
  */
 int amrdma_channel_close(struct amrdma_channel *channel, int timeout_ms);
 
@@ -125,7 +129,7 @@ int amrdma_channel_reserve(struct amrdma_channel *channel, struct amrdma_peer *p
  * @channel: the channel
  * @data: as amrdma_channel_reserve() gave it
  *
- * Return: 0, or -EINVAL.
+ * Return: 0, or -EINVAL if no record is reserved there.
  */
 int amrdma_channel_commit(struct amrdma_channel *channel, void *data);
 
@@ -133,7 +137,7 @@ int amrdma_channel_commit(struct amrdma_channel *channel, void *data);
  * amrdma_channel_flush() - send now every record whose predecessors are all committed
  * @channel: the channel
  *
- * Never waits for room, or for another writer's record.
+ * Never waits: if another thread is sending, it leaves the rest to the channel's own.
  *
  * Return: 0, or the error that ended the reader.
  */
@@ -178,7 +182,8 @@ int amrdma_channel_reader(struct amrdma_channel *channel, struct amrdma_reader *
 /**
  * amrdma_reader_listen() - make a reader for channels in other processes
  * @options: those of its endpoint, without callbacks; or NULL
- * @writers: how many channels must end before its stream does
+ * @writers: how many channels must end before its stream does. Any peer counts as
+ *	one, so use a key. The stream also lasts while a peer is connected
  * @reader: gets the reader
  *
  * Return: as amrdma_open().
@@ -213,7 +218,7 @@ int amrdma_reader_register(struct amrdma_reader *reader, unsigned int id, amrdma
  *
  * Return: how many ran; -ETIMEDOUT; -EBUSY while its thread runs, or a record is half
  * read; and after the last record, -EPIPE if the stream was complete, or else why it
- * was cut short, such as -ECONNRESET for the writer's death.
+ * was not, such as -ECONNRESET for a writer's death.
  */
 int amrdma_reader_wait(struct amrdma_reader *reader, int timeout_ms);
 

@@ -51,9 +51,10 @@
 /* A record's header. Its target is 1 + the index of its peer, or 0. */
 #define AMRDMA_RECORD(target, id, size) \
 	((uint64_t)(target) << 40 | (uint64_t)(id) << 24 | (uint64_t)(size))
-#define AMRDMA_RECORD_SIZE(header)	((uint32_t)(header) & 0xffffff)
+#define AMRDMA_RECORD_SIZE(header)	((uint32_t)(header) & 0x7fffff)
 #define AMRDMA_RECORD_ID(header)	((uint32_t)((header) >> 24) & 0xffff)
 #define AMRDMA_RECORD_TARGET(header)	((uint32_t)((header) >> 40) & 0x3fffff)
+#define AMRDMA_RECORD_RESERVED		(UINT64_C(1) << 23)
 #define AMRDMA_RECORD_SEAL		(UINT64_C(1) << 62)
 #define AMRDMA_RECORD_COMMITTED		(UINT64_C(1) << 63)
 
@@ -115,8 +116,8 @@ AMRDMA_SHARED bool amrdma_ring_open(struct amrdma_ring *ring)
 				amrdma_word_store(&ring->full, 1);
 			return false;
 		}
-		if (amrdma_word_change(&ring->state, &state,
-				       next << AMRDMA_RING_BATCH_SHIFT | (state & AMRDMA_RING_ASLEEP)))
+		next = next << AMRDMA_RING_BATCH_SHIFT | (state & AMRDMA_RING_ASLEEP);
+		if (amrdma_word_change(&ring->state, &state, next))
 			break;
 	}
 	if (amrdma_word_load(&ring->full))
