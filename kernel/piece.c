@@ -155,7 +155,8 @@ void amrdma_pieces_advance(struct amrdma_link *link)
 
 	lockdep_assert_held(&link->lock);
 	for (; pieces->moved != pieces->served_count; pieces->moved++) {
-		if (link->conn && !amrdma_rdma_moved(&link->conn->qp, pieces->moved % AMRDMA_PIECES))
+		if (link->conn &&
+		    !amrdma_rdma_moved(&link->conn->qp, pieces->moved % AMRDMA_PIECES))
 			break;
 		entry = &pieces->served[pieces->moved % AMRDMA_PIECES];
 		amrdma_piece_done(&entry->piece, 0, entry->status);
@@ -185,7 +186,7 @@ void amrdma_pieces_fill(struct amrdma_link *link, struct amrdma_frame *frame)
 	}
 }
 
-/* Call when no client is ready. Returns whether a turn that was not taken has gone to another client. */
+/* Call when no client is ready. Returns whether an unused turn went to another client. */
 bool amrdma_pieces_pass_turn(struct amrdma_link *link)
 {
 	struct amrdma_pieces *pieces = &link->pieces;

@@ -6,6 +6,7 @@
 #include <linux/amrdma.h>
 #include <linux/bits.h>
 #include <linux/build_bug.h>
+#include <linux/sizes.h>
 
 #define AMRDMA_WIRE_MAGIC	0x64726d61	/* "amrd" */
 #define AMRDMA_WIRE_VERSION	1
@@ -15,7 +16,7 @@
 #define AMRDMA_OPENING_MAX	512
 /* PIECEs that a node may have unanswered, and the most that each may move. */
 #define AMRDMA_PIECES		4
-#define AMRDMA_PIECE_MAX	(1U << 20)
+#define AMRDMA_PIECE_MAX	((u32)SZ_1M)
 
 enum amrdma_hello_status {
 	AMRDMA_HELLO_OK,

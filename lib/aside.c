@@ -96,7 +96,9 @@ static int post_parcel(const struct amrdma_call *call, int error, const void *da
 
 	if (!parcel)
 		return -ENOMEM;
-	*parcel = (struct parcel) { .mail.run = unwrap, .call = *call, .error = error, .size = size };
+	*parcel = (struct parcel) {
+		.mail.run = unwrap, .call = *call, .error = error, .size = size,
+	};
 	if (size)
 		memcpy(parcel->data, data, size);
 	if (amr_post(call->shared, &parcel->mail))

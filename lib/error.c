@@ -57,7 +57,7 @@ static const char *const messages[] = {
 	[EDEADLK] =
 		"a handler or callback may not poll, wait, sync, close or wait to connect; do it after returning",
 	[EBUSY] =
-		"still in use: end the reservation, or let the completion, quiesce or other references finish, first",
+		"still in use: end the reservation, close the channel, or let the completion, quiesce or other references finish, first",
 	[EEXIST] =
 		"this ID already has a handler; register NULL for it first",
 	[EPIPE] =

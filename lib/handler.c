@@ -76,5 +76,5 @@ int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_
 int amrdma_register_worker(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 			   void *arg)
 {
-	return set_handler(ep, id, (struct handler) { handler, arg, handler != NULL, NULL });
+	return set_handler(ep, id, (struct handler) { handler, arg, !!handler, NULL });
 }

@@ -39,6 +39,7 @@ static inline void record_commit(struct amrdma_peer *peer, uint32_t tag)
 
 		/* A run's last commit word becomes its header. */
 		*(__le64 *)(peer->data + AMRDMA_RUN_START(commit)) = htole64(commit);
+		/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it misses the cast to 64 bits */
 		commit = AMRDMA_RUN(tag, end, end + AMRDMA_RUN_HEADER);
 	}
 	commit += record_stride(tag_size(tag));

@@ -75,6 +75,7 @@ static inline int reserve(struct amrdma_channel *channel, int target, unsigned i
 {
 	struct amrdma_ring *ring = channel->ring;
 	unsigned int duties = 0;
+	int err;
 
 	if (unlikely(!ring))
 		return -EBADF;
@@ -82,8 +83,9 @@ static inline int reserve(struct amrdma_channel *channel, int target, unsigned i
 		return -EINVAL;
 	if (unlikely(size > amrdma_ring_record_max(ring)))
 		return -EMSGSIZE;
-	if (unlikely(load_relaxed(&ring->error)))
-		return -(int)load_relaxed(&ring->error);
+	err = -(int)load_relaxed(&ring->error);
+	if (unlikely(err))
+		return err;
 	*record = amrdma_ring_reserve(ring, size, &duties);
 	return likely(*record && !duties) ? 0 : reserve_slowly(channel, size, duties, record);
 }

@@ -207,7 +207,7 @@ int amrdma_open(const struct amrdma_options *options, struct amrdma_endpoint **e
  * waited for however long they take. Results and transfers still outstanding get
  * -ECANCELED.
  *
- * Return: 0; -EDEADLK in a handler, and then the endpoint stays open;
+ * Return: 0; -EDEADLK in a handler or -EBUSY while a channel has it, and then it stays open;
  * -ETIMEDOUT if calls were left, which the module goes on sending unless they
  * were in the library's queue; or the cause of failed calls that neither the
  * error callback nor amrdma_sync() has reported.
@@ -244,7 +244,7 @@ int amrdma_register_worker(struct amrdma_endpoint *ep, unsigned int id, amrdma_h
  * amrdma_service_start() - hand an endpoint to a thread that does nothing but serve it
  * @ep: the endpoint, which only its handlers and callbacks may then use
  *
- * Return: 0, or -EALREADY.
+ * Return: 0; -EALREADY; or -EBUSY while a channel has it.
  */
 int amrdma_service_start(struct amrdma_endpoint *ep);
 

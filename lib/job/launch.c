@@ -60,7 +60,10 @@ static int from_environment(struct launch *launch)
 	if (!root || !key || strlen(root) >= sizeof(launch->root))
 		return -ENOMSG;
 	snprintf(launch->root, sizeof(launch->root), "%s", root);
-	err = amr_copy_key((uint8_t *)launch->key, key) ?: amr_resolve(root, &addr, 1);
+	err = amr_copy_key((uint8_t *)launch->key, key);
+	if (err)
+		return err;
+	err = amr_resolve(root, &addr, 1);
 	return err < 0 ? err : amr_meeting_open(launch, launch->process ? 0 : addr.port);
 }
 

@@ -114,7 +114,7 @@ static void lost(struct amrdma_call *call, const void *data, size_t size, void *
 const struct handler *amr_member_handler(uint32_t id)
 {
 	static const struct handler handlers[] = {
-		[ID_HELLO - ID_HELLO] = { .fn = hello },
+		[0] = { .fn = hello },
 		[ID_LOST - ID_HELLO] = { .fn = lost },
 		[ID_UP - ID_HELLO] = { .fn = amr_collective_up },
 		[ID_DOWN - ID_HELLO] = { .fn = amr_collective_down },

@@ -139,7 +139,8 @@ int amrdma_scatter(struct amrdma_endpoint *ep, unsigned int id, const struct amr
 		   const struct amrdma_slice *slices, const struct amrdma_locator *to,
 		   const struct amrdma_bulk_options *options)
 {
-	struct spread spread = { .call = { .id = id, .to = to, .buffer = buffer }, .slices = slices };
+	struct spread spread = { .call = { .id = id, .to = to, .buffer = buffer },
+				 .slices = slices };
 
 	return start(ep, &spread, !slices, options);
 }

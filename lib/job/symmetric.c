@@ -84,5 +84,6 @@ struct amrdma_region *amrdma_symmetric_region(const struct amrdma_symmetric *sym
 
 const struct amrdma_locator *amrdma_symmetric_at(const struct amrdma_symmetric *symmetric, int rank)
 {
-	return symmetric && rank >= 0 && rank < symmetric->ranks ? &symmetric->locators[rank] : NULL;
+	return symmetric && rank >= 0 && rank < symmetric->ranks ? &symmetric->locators[rank] :
+								   NULL;
 }

@@ -79,7 +79,7 @@ static int start(struct amrdma_peer *peer, const struct bulk_call *call, struct 
 	op->wants_answer = true;
 	op->request->operation = op;
 	op->request->to_locator = options->result_locator;
-	op->heard |= options->on_result != NULL;
+	op->heard |= !!options->on_result;
 	op->unordered = options->flags & AMRDMA_UNORDERED;
 	err = call->to ? amr_operation_aim(op, call->to, call->to_offset, call->size) : 0;
 	err = err ?: write_call(op, call, options);

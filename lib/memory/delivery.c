@@ -101,7 +101,8 @@ int amr_deliver(const struct amrdma_call *call, const struct answer *answer)
 		delivery->call.serial = call->peer->serial;
 	}
 	if (answer->buffer && !small)
-		err = amr_extent_of(answer->buffer, answer->offset, answer->size, &delivery->source);
+		err = amr_extent_of(answer->buffer, answer->offset, answer->size,
+				    &delivery->source);
 	else
 		err = copy(delivery, answer->data);
 

@@ -264,7 +264,8 @@ bool amr_operations_ended(const struct amrdma_peer *peer, uint64_t serial)
 /* Whether any has data or a call that the target's node has yet to take. */
 bool amr_operations_unmoved(const struct amrdma_peer *peer)
 {
-	for (struct list *node = peer->operations.next; node != &peer->operations; node = node->next) {
+	for (struct list *node = peer->operations.next; node != &peer->operations;
+	     node = node->next) {
 		const struct operation *op = list_owner(node, struct operation, node);
 
 		if (op->place != OPERATION_MOVED && op->transfer != AMRDMA_TRANSFER_FETCH)
@@ -278,7 +279,8 @@ int amr_operations_cancel(struct amrdma_peer *peer, const struct amrdma_completi
 {
 	int count = 0;
 
-	for (struct list *node = peer->operations.next; node != &peer->operations; node = node->next) {
+	for (struct list *node = peer->operations.next; node != &peer->operations;
+	     node = node->next) {
 		struct operation *op = list_owner(node, struct operation, node);
 
 		if (op->completion != completion || op->cancelled)

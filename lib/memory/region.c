@@ -8,9 +8,11 @@
 
 #define RIGHTS	(AMRDMA_READ | AMRDMA_WRITE | AMRDMA_ATOMIC)
 
+/* NOLINTBEGIN(misc-redundant-expression) */
 _Static_assert(AMRDMA_READ == AMRDMA_REGION_READ && AMRDMA_WRITE == AMRDMA_REGION_WRITE &&
 	       AMRDMA_ATOMIC == AMRDMA_REGION_ATOMIC && AMRDMA_TRANSFER_MAX == AMRDMA_REGION_MAX,
 	       "the two headers agree");
+/* NOLINTEND(misc-redundant-expression) */
 
 struct memory *amr_memory_create(const uint8_t *key)
 {

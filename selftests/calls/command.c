@@ -48,7 +48,8 @@ FLOW_TEST(ping_and_bench)
 	ASSERT_SAYS(shell_output, "\"verified\": true}");
 	ASSERT_GT(json_number("mib_per_s"), 0);
 
-	ASSERT_EQ(0, shell(HERE, "for m in put get bulk; do amrdma bench $m %s -n 9 -s 70k || exit; done",
+	ASSERT_EQ(0, shell(HERE,
+			   "for m in put get bulk; do amrdma bench $m %s -n 9 -s 70k || exit; done",
 			   address));
 	ASSERT_EQ(0, shell(HERE, "amrdma bench results %s -n 50000 -s 11 --json", address));
 	ASSERT_SAYS(shell_output, "\"verified\": true}");

@@ -97,8 +97,9 @@ FLOW_TEST(too_many_peers)
 ONCE_TEST(addresses_that_do_not_parse)
 {
 	const char *const bad[] = {
-		"", "node", ":7000", "node:", "node:0", "node:65536", "node:-1", "node:7e3", "node:70 00",
-		"::1:7000", "[::1]", "[::1:7000", "[]:7000", "no de:7000", "tcp://node:7000",
+		"", "node", ":7000", "node:", "node:0", "node:65536", "node:-1", "node:7e3",
+		"node:70 00", "::1:7000", "[::1]", "[::1:7000", "[]:7000", "no de:7000",
+		"tcp://node:7000",
 	};
 	char padded[64];
 

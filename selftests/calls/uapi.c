@@ -66,7 +66,9 @@ static int command(struct raw *raw, unsigned int number, uintptr_t arg)
 		return ret < 0 ? -errno : ret;
 	}
 	sqe = io_uring_get_sqe(&raw->ring);
-	*sqe = (struct io_uring_sqe) { .opcode = IORING_OP_URING_CMD, .fd = raw->fd, .cmd_op = number };
+	*sqe = (struct io_uring_sqe){ .opcode = IORING_OP_URING_CMD,
+				      .fd = raw->fd,
+				      .cmd_op = number };
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
 	CHECK(io_uring_submit(&raw->ring) == 1);
 	/* No waiting: commands finish inline. */
@@ -354,7 +356,7 @@ DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
 		words[0] = htole64(cases[i].header);
 		words[1] = htole64(cases[i].body);
 		/* Where an answer has its error. */
-		words[2] = htole64(AMRDMA_RUN_TAG(cases[i].commit) >> 16 == 5 ? (uint32_t)-EIO : 0);
+		words[2] = AMRDMA_RUN_TAG(cases[i].commit) >> 16 == 5 ? htole32(-EIO) : 0;
 		send_slot(raw, connect_here(raw, amrdma_port(party->ep)), i, cases[i].commit);
 		party_await(party, &party->tally.failed, i + 1);
 		ASSERT_EQ(-EPROTO, party->tally.error);

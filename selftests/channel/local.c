@@ -54,7 +54,8 @@ ONCE_TEST(sixteen_threads_and_ten_million_records)
 
 ONCE_TEST(batches_that_hold_only_a_few_records)
 {
-	struct amrdma_channel *channel = new_channel(CHANNEL_OPTIONS(.batch_size = 448, .batches = 2));
+	struct amrdma_channel *channel =
+		new_channel(CHANNEL_OPTIONS(.batch_size = 448, .batches = 2));
 	const uint64_t each = scaled(2000);
 	struct stream stream = {};
 	struct amrdma_reader *reader = reader_of(channel, &stream);
@@ -93,7 +94,8 @@ ONCE_TEST(when_full_it_waits_fails_or_drops)
 	const int results[] = { -ETIMEDOUT, -EAGAIN, AMRDMA_DROPPED };
 
 	for (unsigned int mode = AMRDMA_FULL_WAIT; mode <= AMRDMA_FULL_DROP; mode++) {
-		struct amrdma_channel *channel = new_channel(TINY(.when_full = mode, .timeout_ms = 20));
+		struct amrdma_channel *channel =
+			new_channel(TINY(.when_full = mode, .timeout_ms = 20));
 		struct amrdma_reader *reader = reader_of(channel, NULL);
 		char large[49] = {};
 

@@ -105,11 +105,13 @@ static int push_numbered(struct amrdma_channel *channel, struct amrdma_peer *pee
 FLOW_TEST(the_last_writer_sends_a_full_batch_and_a_flush_sends_the_rest)
 {
 	struct amrdma_channel *channel;
+	const char *address;
 	uint64_t *slow;
 
 	server_start(&self->server, variant->node, NULL);
+	address = node_address(variant->node, self->server.port);
 	channel = new_channel(CHANNEL_OPTIONS(.deadline_us = 10 * NEVER_US, .batch_size = 64,
-		.address = node_address(variant->node, self->server.port)));
+					      .address = address));
 	ASSERT_EQ(0, amrdma_channel_reserve(channel, NULL, NUMBERED, 8, (void **)&slow));
 	for (int i = 1; i < 4; i++)
 		ASSERT_EQ(0, push_numbered(channel, NULL, i, 8));
@@ -130,12 +132,14 @@ FLOW_TEST(a_stalled_reader_fills_it_and_a_dead_one_fails_it)
 {
 	struct amrdma_channel *channel;
 	struct rusage before, after;
+	const char *address;
 	int64_t sent = 0;
 	int err;
 
 	server_start(&self->server, variant->node, OPTIONS(.recv_size = SMALLEST));
+	address = node_address(variant->node, self->server.port);
 	channel = new_channel(CHANNEL_OPTIONS(.timeout_ms = 10000, .when_full = AMRDMA_FULL_FAIL,
-		.address = node_address(variant->node, self->server.port)));
+					      .address = address));
 	server_hold(&self->server, true);
 	while (!(err = push_numbered(channel, NULL, sent, KIB)))
 		sent++;
@@ -221,7 +225,8 @@ ONCE_TEST(a_polled_channel_and_semaphore_and_a_reader_with_two_writers)
 	ASSERT_EQ(0, amrdma_reader_register(reader, RECORD_ID, stream_check, &stream));
 	ASSERT_EQ(0, amrdma_reader_start(reader, stream_end, &stream));
 	for (int i = 0; i < 1000; i++)
-		ASSERT_EQ(0, amrdma_device_push(memory, RECORD_ID, record, stream_record(record, 0, i)));
+		ASSERT_EQ(0, amrdma_device_push(memory, RECORD_ID, record,
+						stream_record(record, 0, i)));
 	ASSERT_EQ(0, amrdma_channel_close(device, PATIENCE_MS));
 	ASSERT_EQ(0, amrdma_channel_push(host, RECORD_ID, record, stream_record(record, 1, 0)));
 	ASSERT_EQ(0, amrdma_channel_close(host, PATIENCE_MS));

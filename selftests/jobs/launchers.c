@@ -58,7 +58,8 @@ static void launch_waiters(void)
 {
 	unsetenv("AMRDMA_ROLE");
 	execlp("amrdma", "amrdma", "run", "-n", "3", "sh", "-c",
-	       "trap 'printf 11111111; exit' USR1; printf 00000000; while sleep 0.1; do :; done", NULL);
+	       "trap 'printf 11111111; exit' USR1; printf 00000000; while sleep 0.1; do :; done",
+	       NULL);
 }
 
 ROLE(launch_waiters);
@@ -79,7 +80,7 @@ ONCE_TEST(amrdma_run_passes_on_signals)
 }
 
 /* Two processes on each of two nodes. */
-static int mpirun(const char *program)
+static int launch_by_mpi(const char *program)
 {
 	return shell(HERE, "mpirun %s %s --mca plm_rsh_agent %s -H %s:2,%s:2 -n 4 '%s'",
 		     "--allow-run-as-root --bind-to none",
@@ -91,14 +92,14 @@ static int mpirun(const char *program)
 ONCE_TEST(mpirun_starts_a_job_that_uses_every_form_beside_mpi)
 {
 	NEED_NODES(2);
-	ASSERT_EXITS(0, mpirun("selftests/programs/tour"));
+	ASSERT_EXITS(0, launch_by_mpi("selftests/programs/tour"));
 	ASSERT_EQ(8, count_of(" of 8: all right\n"));
 }
 
 ONCE_TEST(mpirun_starts_a_program_that_knows_no_mpi)
 {
 	NEED_NODES(2);
-	ASSERT_EXITS(0, mpirun("examples/hello"));
+	ASSERT_EXITS(0, launch_by_mpi("examples/hello"));
 	ASSERT_EQ(4, count_of(": 4 of 4 replies were right\n"));
 }
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "fabric.h"
+
+#define PORTS	"/sys/class/infiniband/*/ports/*/"
 #include "node.h"
 
 #define SETTLE_MS	20000
@@ -13,9 +15,8 @@ int64_t packets_sent(void)
 	int64_t total = 0;
 	glob_t files;
 
-	CHECK(!glob(
-		"/sys/class/infiniband/*/ports/*/{hw_counters/sent_pkts,counters/port_xmit_packets}",
-		GLOB_BRACE, NULL, &files));
+	CHECK(!glob(PORTS "{hw_counters/sent_pkts,counters/port_xmit_packets}", GLOB_BRACE, NULL,
+		    &files));
 	for (size_t i = 0; i < files.gl_pathc; i++)
 		total += read_number(files.gl_pathv[i], "");
 	globfree(&files);

@@ -36,7 +36,8 @@ uint64_t hash_bytes(const void *data, size_t size)
 
 void *zeroed_pages(size_t size)
 {
-	void *data = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *data = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			  0);
 
 	CHECK(data != MAP_FAILED);
 	return data;

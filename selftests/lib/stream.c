@@ -54,7 +54,8 @@ static void *write_records(void *arg)
 		if (writer->index % 2) {
 			CHECK(!amrdma_channel_push(writer->channel, RECORD_ID, record, size));
 		} else {
-			CHECK(!amrdma_channel_reserve(writer->channel, NULL, RECORD_ID, size, &place));
+			CHECK(!amrdma_channel_reserve(writer->channel, NULL, RECORD_ID, size,
+						      &place));
 			if (i % 20011 == 0)
 				CHECK_OK(amrdma_channel_flush(writer->channel));
 			memcpy(place, record, size);

@@ -114,9 +114,10 @@ FLOW_TEST(a_transfer_holds_a_reference_and_waits_for_no_other_flow)
 	server_start(&stopped, variant->node, NULL);
 	server_hold(&stopped, true);
 	buffer = adopt(&self->me, data, &stuck);
-	ASSERT_EQ(0, amrdma_call_pull(server_connect(&stopped, &self->me), HASH_DATA, buffer, 0, SIZE,
-				      BULK_OPTIONS(.completion = done, .result = &hash,
-						   .result_size = 8)));
+	ASSERT_EQ(0,
+		  amrdma_call_pull(server_connect(&stopped, &self->me), HASH_DATA, buffer, 0, SIZE,
+				   BULK_OPTIONS(.completion = done, .result = &hash,
+						.result_size = 8)));
 	amrdma_buffer_drop(buffer);
 
 	buffer = adopt(&self->me, data, &released);

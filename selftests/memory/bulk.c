@@ -22,8 +22,8 @@ static int place(struct amrdma_call *call, size_t size, struct amrdma_buffer **b
 	if (!args_size)
 		return -EDOM;
 	if (!where->region)
-		return amrdma_buffer_adopt(((struct party *)party)->ep, (void *)"constant", 8, 0, NULL,
-					   NULL, buffer);
+		return amrdma_buffer_adopt(((struct party *)party)->ep, (void *)"constant", 8, 0,
+					   NULL, NULL, buffer);
 	return amrdma_buffer_adopt(((struct party *)party)->ep, owner_memory(where), where->length,
 				   0, NULL, NULL, buffer);
 }
@@ -58,12 +58,12 @@ static void give_copy(struct amrdma_call *call, const void *data, size_t size, v
 /* On workers: notes how much pulled data the library has handed over at one time. */
 static void hold(struct amrdma_call *call, const void *data, size_t size, void *party)
 {
-	int64_t now = __atomic_add_fetch(&holding, size, __ATOMIC_RELAXED);
+	int64_t now = __atomic_add_fetch(&holding, (int64_t)size, __ATOMIC_RELAXED);
 
 	pthread_mutex_lock(&gate);
 	peak = MAX(peak, now);
 	pthread_mutex_unlock(&gate);
-	__atomic_sub_fetch(&holding, size, __ATOMIC_RELAXED);
+	__atomic_sub_fetch(&holding, (int64_t)size, __ATOMIC_RELAXED);
 }
 
 static void let_go(struct amrdma_call *call, const void *data, size_t size, void *party)
@@ -141,8 +141,9 @@ FLOW_TEST(only_an_ordered_pull_holds_back_what_follows)
 	word = expose(self->peer, 8, 0, ALL_RIGHTS);
 	buffer = random_buffer(self->me.ep, LARGE, 1);
 	server_hold(&self->server, true);
-	ASSERT_EQ(0, amrdma_call_pull(self->peer, HASH_DATA, buffer, 0, LARGE,
-				      BULK_OPTIONS(.flags = AMRDMA_UNORDERED, .completion = pulled)));
+	ASSERT_EQ(0,
+		  amrdma_call_pull(self->peer, HASH_DATA, buffer, 0, LARGE,
+				   BULK_OPTIONS(.flags = AMRDMA_UNORDERED, .completion = pulled)));
 	ASSERT_EQ(0, amrdma_add(self->peer, &word, 0, 1, MEMORY_OPTIONS(.completion = put)));
 	ASSERT_EQ(0, finish(put, self->me.ep));
 	ASSERT_EQ(0, amrdma_call_pull(self->peer, HASH_DATA, buffer, 0, LARGE,
@@ -209,7 +210,8 @@ FLOW_TEST(the_target_places_or_refuses_a_pull)
 	part.region = 0;
 	ASSERT_EQ(0, amrdma_call_pull(self->peer, PLACED, buffer, 0, 8, to_part));
 	ASSERT_EQ(-EFAULT, finish(done, self->me.ep));
-	ASSERT_EQ(0, amrdma_call_pull(self->peer, PLACED, buffer, 0, 8, BULK_OPTIONS(.completion = done)));
+	ASSERT_EQ(0, amrdma_call_pull(self->peer, PLACED, buffer, 0, 8,
+				      BULK_OPTIONS(.completion = done)));
 	ASSERT_EQ(-EDOM, finish(done, self->me.ep));
 	ASSERT_EQ(0, amrdma_call_pull(self->peer, HASH_DATA, buffer, 0, LARGE + 1, to_part));
 	ASSERT_EQ(-EFBIG, finish(done, self->me.ep));
@@ -259,8 +261,10 @@ FLOW_TEST(a_kept_buffer_is_the_answer_straight_into_a_locator)
 	ASSERT_EQ(0, amrdma_call_pull(self->peer, GIVE, NULL, 0, 0, options));
 	ASSERT_EQ(-EOVERFLOW, finish(done, self->me.ep));
 	/* Without a locator it is copied. */
-	ASSERT_EQ(0, amrdma_call_pull(self->peer, GIVE, NULL, 0, 0, BULK_OPTIONS(.completion = done,
-		  .args = &slice, .args_size = sizeof(slice), .result = back, .result_size = LARGE)));
+	ASSERT_EQ(0, amrdma_call_pull(self->peer, GIVE, NULL, 0, 0,
+				      BULK_OPTIONS(.completion = done, .args = &slice,
+						   .args_size = sizeof(slice), .result = back,
+						   .result_size = LARGE)));
 	ASSERT_EQ(0, finish(done, self->me.ep) ?: memcmp(back, data, LARGE));
 	amrdma_region_free(region);
 	slice.size = LARGE / 2;
@@ -278,7 +282,8 @@ FLOW_TEST(pulls_beyond_the_receivers_total_wait)
 	buffer = random_buffer(self->me.ep, LARGE, 1);
 	for (int i = 0; i < 8; i++)
 		ASSERT_EQ(0, amrdma_call_pull(self->peer, HOLD, buffer, 0, LARGE,
-					      BULK_OPTIONS(.flags = AMRDMA_UNORDERED, .completion = done)));
+					      BULK_OPTIONS(.flags = AMRDMA_UNORDERED,
+							   .completion = done)));
 	ASSERT_EQ(-ETIMEDOUT, amrdma_completion_wait(done, self->me.ep, 3 * QUIET_MS));
 	ASSERT_EQ(0, amrdma_buffer_is_sole(buffer));
 	ASSERT_EQ(0, amrdma_call(self->peer, LET_GO, NULL, 0));
@@ -316,7 +321,8 @@ FLOW_TEST(pulls_fail_when_their_target_dies)
 	buffer = random_buffer(self->me.ep, LARGE, 1);
 	server_hold(&self->server, true);
 	while (!(err = amrdma_call_pull(self->peer, HASH_DATA, buffer, 0, LARGE,
-					BULK_OPTIONS(.flags = AMRDMA_NONBLOCK, .completion = done))))
+					BULK_OPTIONS(.flags = AMRDMA_NONBLOCK,
+						     .completion = done))))
 		accepted++;
 	ASSERT_TRUE(err == -EAGAIN && accepted > 100);
 	process_signal(&self->server.process, SIGKILL);

@@ -35,8 +35,8 @@ static void exchange(struct amrdma_endpoint *ep, struct amrdma_symmetric *all, c
 	for (int to = 0; to < RANKS; to++) {
 		CHECK_OK(amrdma_put(rank_peer(ep, to), amrdma_symmetric_at(all, to), rank * PART,
 				    source + rank * PART, PART, NULL));
-		CHECK_OK(amrdma_add(rank_peer(ep, to), amrdma_symmetric_at(all, to), RANKS * PART, 1,
-				    NULL));
+		CHECK_OK(amrdma_add(rank_peer(ep, to), amrdma_symmetric_at(all, to), RANKS * PART,
+				    1, NULL));
 	}
 	CHECK_OK(amrdma_quiesce(ep, PATIENCE_MS));
 	CHECK(!memcmp(own, source, RANKS * PART));
@@ -74,7 +74,8 @@ static void spread(struct amrdma_endpoint *ep, struct amrdma_symmetric *all, uin
 		CHECK_OK(amrdma_scatter(ep, ARRIVED, buffer, form & SLICES ? slices : NULL,
 					form & PUSH ? to : NULL, options));
 	else
-		CHECK_OK(amrdma_broadcast_buffer(ep, ARRIVED, buffer, form & PUSH ? to : NULL, options));
+		CHECK_OK(amrdma_broadcast_buffer(ep, ARRIVED, buffer, form & PUSH ? to : NULL,
+						 options));
 	amrdma_buffer_drop(buffer);
 	CHECK_OK(finish(done, ep));
 }
@@ -107,7 +108,8 @@ static void rank_main(struct amrdma_job *job, int local)
 		CHECK(arrivals.args == form);
 		CHECK(arrivals.hash == hash_bytes(source + slice.offset, slice.size));
 		CHECK(!(form & PUSH) ||
-		      arrivals.data == (char *)amrdma_region_data(amrdma_symmetric_region(all)) + 5);
+		      arrivals.data ==
+			      (char *)amrdma_region_data(amrdma_symmetric_region(all)) + 5);
 	}
 	amrdma_symmetric_free(all);
 }
@@ -117,7 +119,8 @@ static void member(void)
 	struct amrdma_job *job;
 
 	rank_prepare();
-	CHECK_OK(amrdma_job_join(JOB_OPTIONS(.endpoints = THREADS, .timeout_ms = PATIENCE_MS), &job));
+	CHECK_OK(amrdma_job_join(JOB_OPTIONS(.endpoints = THREADS, .timeout_ms = PATIENCE_MS),
+				 &job));
 	run_threads(job, rank_main);
 	CHECK_OK(amrdma_job_leave(job, PATIENCE_MS));
 }

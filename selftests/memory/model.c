@@ -12,7 +12,19 @@
 #define GUARD		64
 #define ARENA_SIZE	(3 * SIZE_LIMIT)
 
-enum kind { PUT, PUT_BUFFER, GET, GET_BUFFER, ADD, FETCH_ADD, SWAP, COMPARE_SWAP, PULL, PUSH, KINDS };
+enum kind {
+	PUT,
+	PUT_BUFFER,
+	GET,
+	GET_BUFFER,
+	ADD,
+	FETCH_ADD,
+	SWAP,
+	COMPARE_SWAP,
+	PULL,
+	PUSH,
+	KINDS
+};
 
 struct run {
 	struct amrdma_peer *peer;
@@ -94,14 +106,15 @@ static int atomic_step(struct run *run, enum kind kind, const struct amrdma_memo
 		return amrdma_compare_swap(run->peer, &run->target, offset, expected, value,
 					   expect_word(run, old), options);
 	return (kind == SWAP ? amrdma_swap : amrdma_fetch_add)(run->peer, &run->target, offset,
-							       value, expect_word(run, old), options);
+							       value, expect_word(run, old),
+							       options);
 }
 
 static int step(struct run *run, enum kind kind)
 {
-	const struct amrdma_memory_options *options = MEMORY_OPTIONS(
-		.flags = pick(run, 8) ? 0 : AMRDMA_UNBATCHED,
-		.completion = pick(run, 2) ? run->completion : NULL);
+	unsigned int flags = pick(run, 8) ? 0 : AMRDMA_UNBATCHED;
+	const struct amrdma_memory_options *options =
+		MEMORY_OPTIONS(.flags = flags, .completion = pick(run, 2) ? run->completion : NULL);
 	size_t size = pick_size(run), offset = pick_offset(run, size), from = pick(run, 5000);
 	const char *source = run->plain_source + from;
 	struct amrdma_bulk_options *bulk = BULK_OPTIONS(.completion = run->completion,

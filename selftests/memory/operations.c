@@ -66,7 +66,8 @@ FLOW_TEST(the_target_need_not_run)
 		ASSERT_EQ(0, memcmp(out, back, sizes[i]));
 	}
 	ASSERT_EQ(0, amrdma_signal(self->peer, &word, 5, NULL));
-	ASSERT_EQ(0, amrdma_swap(self->peer, &word, 0, 0, &old, MEMORY_OPTIONS(.completion = done)));
+	ASSERT_EQ(0,
+		  amrdma_swap(self->peer, &word, 0, 0, &old, MEMORY_OPTIONS(.completion = done)));
 	ASSERT_EQ(0, finish(done, self->me.ep));
 	ASSERT_EQ(7U, old);
 }
@@ -111,7 +112,8 @@ FLOW_TEST(atomics_batch_and_are_atomic_against_the_owners)
 
 	START(variant->node, NULL, NULL);
 	word = expose(self->peer, 8, 8, ALL_RIGHTS);
-	ASSERT_EQ(0, amrdma_invoke(self->peer, COUNT_TOO, &word, sizeof(word), NULL, 0, PATIENCE_MS));
+	ASSERT_EQ(0,
+		  amrdma_invoke(self->peer, COUNT_TOO, &word, sizeof(word), NULL, 0, PATIENCE_MS));
 	packets = packets_sent();
 	for (uint64_t i = 0; i < adds; i++)
 		ASSERT_EQ(0, amrdma_add(self->peer, &word, 0, unit, NULL));
@@ -266,7 +268,8 @@ FLOW_TEST(each_right_is_separate_and_errors_reach_on_error)
 	ASSERT_EQ(0, amrdma_get(self->peer, &writable, 0, out, LARGE, NULL));
 	ASSERT_EQ(0, amrdma_add(self->peer, &writable, 0, 1, NULL));
 	/* A good put with a bad semaphore is refused whole. */
-	ASSERT_EQ(0, amrdma_put(self->peer, &writable, 0, out, 8, MEMORY_OPTIONS(.signal = &readable)));
+	ASSERT_EQ(0, amrdma_put(self->peer, &writable, 0, out, 8,
+				MEMORY_OPTIONS(.signal = &readable)));
 	ASSERT_EQ(0, amrdma_put(self->peer, &writable, 0, out, LARGE,
 				MEMORY_OPTIONS(.signal = &readable)));
 	ASSERT_EQ(-EACCES, amrdma_sync(self->peer, PATIENCE_MS));

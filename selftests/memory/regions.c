@@ -183,7 +183,8 @@ ONCE_TEST(a_small_get_does_not_land_in_a_region_that_was_freed)
 
 	party_open(&self->me, NULL);
 	self->peer = party_connect(&self->me, HERE, amrdma_port(self->me.ep));
-	ASSERT_EQ(0, amrdma_region_register(self->me.ep, random_bytes(8, 1), 8, AMRDMA_READ, &source));
+	ASSERT_EQ(0,
+		  amrdma_region_register(self->me.ep, random_bytes(8, 1), 8, AMRDMA_READ, &source));
 	ASSERT_EQ(0, amrdma_region_register(self->me.ep, &word, 8, 0, &destination));
 	ASSERT_EQ(0, amrdma_buffer_view(destination, &view));
 	from = amrdma_region_locator(source);

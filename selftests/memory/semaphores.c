@@ -39,7 +39,8 @@ static void fill(struct amrdma_call *call, const void *data, size_t size, void *
 	const struct order *order = data;
 
 	for (int i = 0; i < BLOCKS; i++) {
-		CHECK_OK(amrdma_put(peer, &order->data, i * BLOCK, source + i * BLOCK, block_size(i),
+		CHECK_OK(amrdma_put(peer, &order->data, i * BLOCK, source + i * BLOCK,
+				    block_size(i),
 				    MEMORY_OPTIONS(.signal = i % 2 ? &order->semaphore : NULL)));
 		if (!(i % 2))
 			CHECK_OK(amrdma_signal(peer, &order->semaphore, 1, NULL));

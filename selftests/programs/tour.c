@@ -83,9 +83,8 @@ static void call_every_way(struct rank *me, struct amrdma_peer *peer, int rank)
 	CHECK_OK(amrdma_call(peer, ADD, &one, 8));
 	CHECK_OK(amrdma_call(peer, CALL_BACK, &one, 8));
 	CHECK_OK(amrdma_call_with(peer, ADD, &one, 8, CALL_OPTIONS(.completion = completion)));
-	CHECK_OK(
-		amrdma_call_with(peer, ADD, &one, 8,
-				 CALL_OPTIONS(.flags = AMRDMA_ACCEPTED, .completion = completion)));
+	CHECK_OK(amrdma_call_with(peer, ADD, &one, 8, CALL_OPTIONS(.flags = AMRDMA_ACCEPTED,
+								   .completion = completion)));
 	CHECK_OK(amrdma_call_with(peer, SUM, &one, 8,
 				  CALL_OPTIONS(.on_result = take_result, .arg = me)));
 	CHECK_OK(amrdma_request(peer, SUM, &one, 8, &results[0], 8, completion));

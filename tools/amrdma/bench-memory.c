@@ -40,7 +40,8 @@ static bool matched(const struct client *client, int result)
 /* Goes round a few places. Its last turn uses another buffer, which is what is checked. */
 static void measure_transfers(const struct client *client, struct result *result, bool put)
 {
-	const size_t size = client->size, places = MIN(client->count, PLACES), total = places * size;
+	const size_t size = client->size, places = MIN(client->count, PLACES);
+	const size_t total = places * size;
 	struct amrdma_buffer *earlier = new_buffer(client, total, EARLIER);
 	struct amrdma_buffer *last = new_buffer(client, total, put ? LAST : EARLIER);
 	struct amrdma_locator region;

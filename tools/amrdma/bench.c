@@ -170,9 +170,8 @@ static void measure_latency(const struct client *client, struct result *result)
 		result->verified &= client_echo(client, buffer, i, &times[i]);
 
 	qsort(times, client->count, sizeof(*times), compare);
-	result->figures[0] = (struct figure) {
-		"half_rtt_us_median", "us median half round trip", times[client->count / 2] * 1e6 / 2
-	};
+	result->figures[0] = (struct figure){ "half_rtt_us_median", "us median half round trip",
+					      times[client->count / 2] * 1e6 / 2 };
 	result->figures[1] = (struct figure) {
 		"half_rtt_us_p99", "us at the 99th percentile", times[p99] * 1e6 / 2
 	};

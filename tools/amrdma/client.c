@@ -105,7 +105,7 @@ void client_connect(struct client *client)
 	int err;
 
 	err = amrdma_open(&options, &client->ep) ?:
-						   amrdma_register(client->ep, ECHOED, echoed, NULL);
+	      amrdma_register(client->ep, ECHOED, echoed, NULL);
 	if (err)
 		die(EXIT_FAILURE, "%s", amrdma_strerror(err));
 	client_check(client, amrdma_connect(client->ep, client->address, &connect, &client->peer));

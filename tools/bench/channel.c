@@ -115,7 +115,8 @@ static void through_channel(int writers)
 	struct amrdma_reader *reader;
 
 	check(amrdma_channel_open(NULL, &channel) ?: amrdma_channel_reader(channel, &reader));
-	check(amrdma_reader_register(reader, 0, add, NULL) ?: amrdma_reader_start(reader, NULL, NULL));
+	check(amrdma_reader_register(reader, 0, add, NULL));
+	check(amrdma_reader_start(reader, NULL, NULL));
 	run_writers(writers);
 	check(amrdma_channel_close(channel, -1) ?: amrdma_reader_close(reader));
 	channel = NULL;
@@ -158,7 +159,8 @@ static double measure(void (*run)(int writers), int writers)
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 int main(void)
@@ -174,9 +176,10 @@ int main(void)
 		}
 		qsort(ours, ROUNDS, sizeof(*ours), compare);
 		qsort(theirs, ROUNDS, sizeof(*theirs), compare);
-		printf("writers: %d  channel %6.1f (%.1f to %.1f)  mutex %6.1f (%.1f to %.1f)  ratio %.2f\n",
-		       writers, ours[ROUNDS / 2], ours[0], ours[ROUNDS - 1], theirs[ROUNDS / 2],
-		       theirs[0], theirs[ROUNDS - 1], ours[ROUNDS / 2] / theirs[ROUNDS / 2]);
+		printf("writers: %d  channel %6.1f (%.1f to %.1f)", writers, ours[ROUNDS / 2],
+		       ours[0], ours[ROUNDS - 1]);
+		printf("  mutex %6.1f (%.1f to %.1f)  ratio %.2f\n", theirs[ROUNDS / 2], theirs[0],
+		       theirs[ROUNDS - 1], ours[ROUNDS / 2] / theirs[ROUNDS / 2]);
 	}
 	return 0;
 }

@@ -14,7 +14,8 @@
 #include <string.h>
 #include <time.h>
 
-AMRDMA_SHARED int64_t amrdma_device_now_ns(void)
+static inline AMRDMA_ANYWHERE
+int64_t amrdma_device_now_ns(void)
 {
 #ifdef __CUDA_ARCH__
 	uint64_t now;
@@ -30,7 +31,8 @@ AMRDMA_SHARED int64_t amrdma_device_now_ns(void)
 }
 
 /* Pauses, and returns false once the time is up. @start is 0 at first. */
-AMRDMA_SHARED bool amrdma_device_pause(int64_t *start, int timeout_ms)
+static inline AMRDMA_ANYWHERE
+bool amrdma_device_pause(int64_t *start, int timeout_ms)
 {
 	int64_t now = amrdma_device_now_ns();
 
@@ -56,8 +58,9 @@ AMRDMA_SHARED bool amrdma_device_pause(int64_t *start, int timeout_ms)
  *
  * Return: as amrdma_channel_push(). A wait polls.
  */
-AMRDMA_SHARED int amrdma_device_push_to(void *channel, unsigned int target, unsigned int id,
-					const void *data, size_t size)
+static inline AMRDMA_ANYWHERE
+int amrdma_device_push_to(void *channel, unsigned int target, unsigned int id,
+			  const void *data, size_t size)
 {
 	struct amrdma_ring *ring = (struct amrdma_ring *)channel;
 	unsigned int duties = 0;
@@ -103,7 +106,8 @@ AMRDMA_SHARED int amrdma_device_push_to(void *channel, unsigned int target, unsi
  *
  * Return: as amrdma_channel_push().
  */
-AMRDMA_SHARED int amrdma_device_push(void *channel, unsigned int id, const void *data, size_t size)
+static inline AMRDMA_ANYWHERE
+int amrdma_device_push(void *channel, unsigned int id, const void *data, size_t size)
 {
 	return amrdma_device_push_to(channel, 0, id, data, size);
 }
@@ -112,7 +116,8 @@ AMRDMA_SHARED int amrdma_device_push(void *channel, unsigned int id, const void 
  * amrdma_device_flush() - have the host take what is committed, without waiting for the deadline
  * @channel: as for amrdma_device_push_to()
  */
-AMRDMA_SHARED void amrdma_device_flush(void *channel)
+static inline AMRDMA_ANYWHERE
+void amrdma_device_flush(void *channel)
 {
 	amrdma_word_add(&((struct amrdma_ring *)channel)->flushes, 1);
 }
@@ -133,7 +138,8 @@ struct amrdma_device_semaphore {
  * @word: the word. A host that waits on it needs %AMRDMA_POLLED
  * @count: how many signals
  */
-AMRDMA_SHARED void amrdma_device_signal(uint64_t *word, uint64_t count)
+static inline AMRDMA_ANYWHERE
+void amrdma_device_signal(uint64_t *word, uint64_t count)
 {
 	amrdma_word_add(word, count);
 }
@@ -144,7 +150,8 @@ AMRDMA_SHARED void amrdma_device_signal(uint64_t *word, uint64_t count)
  *
  * Return: 1 or 0.
  */
-AMRDMA_SHARED int amrdma_device_poll(struct amrdma_device_semaphore semaphore)
+static inline AMRDMA_ANYWHERE
+int amrdma_device_poll(struct amrdma_device_semaphore semaphore)
 {
 	return amrdma_signals_take(semaphore.word, semaphore.taken, 1);
 }
@@ -157,8 +164,9 @@ AMRDMA_SHARED int amrdma_device_poll(struct amrdma_device_semaphore semaphore)
  *
  * Return: 0, or -ETIMEDOUT having taken nothing.
  */
-AMRDMA_SHARED int amrdma_device_wait(struct amrdma_device_semaphore semaphore, uint64_t count,
-				     int timeout_ms)
+static inline AMRDMA_ANYWHERE
+int amrdma_device_wait(struct amrdma_device_semaphore semaphore, uint64_t count,
+		       int timeout_ms)
 {
 	int64_t start = 0;
 

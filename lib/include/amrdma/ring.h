@@ -21,20 +21,12 @@
 #include <stdint.h>
 
 #ifdef __CUDACC__
-#include <cuda/atomic>
-#define AMRDMA_SHARED static inline __host__ __device__
+#include <amrdma/atomic.cuh>
 #else
-#define AMRDMA_SHARED static inline
+#define AMRDMA_ANYWHERE
 #endif
 
-#ifdef __CUDA_ARCH__
-#define AMRDMA_WORD(p)		cuda::atomic_ref<uint64_t, cuda::thread_scope_system>(*(p))
-#define amrdma_word_load(p)	AMRDMA_WORD(p).load(cuda::memory_order_acquire)
-#define amrdma_word_store(p, v)	AMRDMA_WORD(p).store(v, cuda::memory_order_release)
-#define amrdma_word_add(p, v)	AMRDMA_WORD(p).fetch_add(v, cuda::memory_order_acq_rel)
-#define amrdma_word_change(p, old, v) \
-	AMRDMA_WORD(p).compare_exchange_strong(*(old), v, cuda::memory_order_acq_rel)
-#else
+#ifndef __CUDA_ARCH__
 #define amrdma_word_load(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define amrdma_word_store(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define amrdma_word_add(p, v)	__atomic_fetch_add(p, v, __ATOMIC_ACQ_REL)
@@ -85,24 +77,28 @@ enum {
 	AMRDMA_RING_WAKE = 2,
 };
 
-AMRDMA_SHARED uint64_t amrdma_record_words(size_t size)
+static inline AMRDMA_ANYWHERE
+uint64_t amrdma_record_words(size_t size)
 {
 	return 1 + (size + 7) / 8;
 }
 
 /* The last word of a batch is kept for its seal. */
-AMRDMA_SHARED size_t amrdma_ring_record_max(const struct amrdma_ring *ring)
+static inline AMRDMA_ANYWHERE
+size_t amrdma_ring_record_max(const struct amrdma_ring *ring)
 {
 	return (size_t)(ring->batch_words - 2) * 8;
 }
 
-AMRDMA_SHARED uint64_t *amrdma_ring_batch(struct amrdma_ring *ring, uint64_t number)
+static inline AMRDMA_ANYWHERE
+uint64_t *amrdma_ring_batch(struct amrdma_ring *ring, uint64_t number)
 {
 	return (uint64_t *)(ring + 1) + (number & (ring->batch_count - 1)) * ring->batch_words;
 }
 
 /* Makes sure that a batch is open. Returns false if the ring is full. */
-AMRDMA_SHARED bool amrdma_ring_open(struct amrdma_ring *ring)
+static inline AMRDMA_ANYWHERE
+bool amrdma_ring_open(struct amrdma_ring *ring)
 {
 	uint64_t state = amrdma_word_load(&ring->state);
 
@@ -126,8 +122,9 @@ AMRDMA_SHARED bool amrdma_ring_open(struct amrdma_ring *ring)
 }
 
 /* Returns the record's header, which its payload follows; or NULL if the batch is over. */
-AMRDMA_SHARED uint64_t *amrdma_ring_reserve(struct amrdma_ring *ring, size_t size,
-					    unsigned int *duties)
+static inline AMRDMA_ANYWHERE
+uint64_t *amrdma_ring_reserve(struct amrdma_ring *ring, size_t size,
+			      unsigned int *duties)
 {
 	uint64_t words = amrdma_record_words(size), state, used, *batch;
 
@@ -148,7 +145,8 @@ AMRDMA_SHARED uint64_t *amrdma_ring_reserve(struct amrdma_ring *ring, size_t siz
 	return NULL;
 }
 
-AMRDMA_SHARED uint64_t amrdma_ring_place(const struct amrdma_ring *ring, const uint64_t *record)
+static inline AMRDMA_ANYWHERE
+uint64_t amrdma_ring_place(const struct amrdma_ring *ring, const uint64_t *record)
 {
 	return record - (const uint64_t *)ring;
 }
@@ -157,14 +155,16 @@ AMRDMA_SHARED uint64_t amrdma_ring_place(const struct amrdma_ring *ring, const u
  * Returns whether a full batch was waiting for this record. With no fence here
  * that can be missed, and then the consumer's next tick finds the record.
  */
-AMRDMA_SHARED bool amrdma_ring_commit(struct amrdma_ring *ring, uint64_t *record, uint64_t header)
+static inline AMRDMA_ANYWHERE
+bool amrdma_ring_commit(struct amrdma_ring *ring, uint64_t *record, uint64_t header)
 {
 	amrdma_word_store(record, header | AMRDMA_RECORD_COMMITTED);
 	return amrdma_word_load(&ring->stalled) == amrdma_ring_place(ring, record);
 }
 
 /* Takes @count of the signals that @word has counted, if that many are left. */
-AMRDMA_SHARED bool amrdma_signals_take(uint64_t *word, uint64_t *taken, uint64_t count)
+static inline AMRDMA_ANYWHERE
+bool amrdma_signals_take(uint64_t *word, uint64_t *taken, uint64_t count)
 {
 	uint64_t seen = amrdma_word_load(taken);
 

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* The atomics of <amrdma/ring.h>, in device code. Include <amrdma/cuda.cuh>, not this. */
+#ifndef AMRDMA_ATOMIC_CUH
+#define AMRDMA_ATOMIC_CUH
+
+#include <cuda/atomic>
+
+#define AMRDMA_ANYWHERE __host__ __device__
+
+#ifdef __CUDA_ARCH__
+#define AMRDMA_WORD(p)		cuda::atomic_ref<uint64_t, cuda::thread_scope_system>(*(p))
+#define amrdma_word_load(p)	AMRDMA_WORD(p).load(cuda::memory_order_acquire)
+#define amrdma_word_store(p, v)	AMRDMA_WORD(p).store(v, cuda::memory_order_release)
+#define amrdma_word_add(p, v)	AMRDMA_WORD(p).fetch_add(v, cuda::memory_order_acq_rel)
+#define amrdma_word_change(p, old, v) \
+	AMRDMA_WORD(p).compare_exchange_strong(*(old), v, cuda::memory_order_acq_rel)
+#endif
+
+#endif
