@@ -356,7 +356,9 @@ DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
 		words[0] = htole64(cases[i].header);
 		words[1] = htole64(cases[i].body);
 		/* Where an answer has its error. */
-		words[2] = AMRDMA_RUN_TAG(cases[i].commit) >> 16 == 5 ? htole32(-EIO) : 0;
+		words[2] = 0;
+		if (AMRDMA_RUN_TAG(cases[i].commit) >> 16 == 5)
+			words[2] = htole32(-EIO);
 		send_slot(raw, connect_here(raw, amrdma_port(party->ep)), i, cases[i].commit);
 		party_await(party, &party->tally.failed, i + 1);
 		ASSERT_EQ(-EPROTO, party->tally.error);

@@ -31,9 +31,10 @@ model() {
 }
 
 broken_models() {
-	local option
+	local option options
 
-	for option in $(grep -o 'BREAK_[A-Z_]\+' "$1" | sort -u); do
+	mapfile -t options < <(grep -o 'BREAK_[A-Z_]\+' "$1" | sort -u)
+	for option in "${options[@]}"; do
 		check "the model ${1##*/} fails with $option" finds 1 "$1" "-D$option"
 	done
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The modes of amrdma bench that move remote memory. */
 #include <errno.h>
-#include <sys/param.h>
 
 #include "bench.h"
 #include "protocol.h"
@@ -40,7 +39,7 @@ static bool matched(const struct client *client, int result)
 /* Goes round a few places. Its last turn uses another buffer, which is what is checked. */
 static void measure_transfers(const struct client *client, struct result *result, bool put)
 {
-	const size_t size = client->size, places = MIN(client->count, PLACES);
+	const size_t size = client->size, places = client->count < PLACES ? 1 : PLACES;
 	const size_t total = places * size;
 	struct amrdma_buffer *earlier = new_buffer(client, total, EARLIER);
 	struct amrdma_buffer *last = new_buffer(client, total, put ? LAST : EARLIER);
