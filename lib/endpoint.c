@@ -25,7 +25,7 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	options->deadline_us = options->deadline_us ?: 1000;
 	options->spin_us = options->spin_us ?: 50;
 	options->close_timeout_ms = options->close_timeout_ms ?: 5000;
-	options->max_results = options->max_results ?: 16384;
+	options->max_results = options->max_results ?: REQUESTS_MAX;
 	options->workers = options->workers ?: 4;
 	options->max_bulk_size = options->max_bulk_size ?: 1 << 30;
 	options->max_bulk_total = options->max_bulk_total ?: 256 << 20;

@@ -28,9 +28,9 @@ static const char usage[] =
 #define LAT_CALLS	1000
 #define LAT_WARM_UP	10
 /* Together, the default max_results. */
-#define WINDOWS		4
+#define WINDOWS		16
 #define WINDOW_CALLS	4096
-#define WINDOW_BYTES	(1 << 20)
+#define WINDOW_BYTES	(1 << 18)
 
 struct answer {
 	struct report report;
