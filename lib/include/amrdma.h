@@ -112,7 +112,7 @@ enum amrdma_peer_event {
  *	60 s; 1000
  * @spin_us: how long a wait spins before it sleeps, or -1 for not at all; 50
  * @close_timeout_ms: how long amrdma_close() waits; 5000
- * @max_results: results that may be outstanding from each peer, up to 65536; 65536
+ * @max_results: results that may be outstanding from each peer; 65536, the limit
  * @workers: the most threads that run worker handlers; 4
  * @max_bulk_size: the largest pull that peers may make here; 1 GiB
  * @max_bulk_total: bytes of pulls that the library holds at one time, though it
