@@ -20,6 +20,21 @@ static bool done(const void *invocation)
 	return ((const struct invocation *)invocation)->done;
 }
 
+static bool announced(const void *arg)
+{
+	const struct amrdma_peer *peer = arg;
+
+	return !peer->ep || peer->announced;
+}
+
+/* A rank's end becomes the job's loss, and is passed on, only when it is announced. */
+static int refusal(struct amrdma_peer *peer, int err, int64_t deadline)
+{
+	if (!peer->member || !peer->error)
+		return err;
+	return amr_await(peer->ep, announced, peer, deadline) ?: amrdma_peer_error(peer);
+}
+
 int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
 		  void *result, size_t result_size, int timeout_ms)
 {
@@ -39,14 +54,13 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 
 	if ((!data && size) || (!result && result_size))
 		return -EINVAL;
-	err = amr_check_peer(peer) ?: amr_check_may_dispatch(peer->ep) ?:
-	      amr_check_call(peer, id, size);
+	err = amr_check_peer(peer) ?: amr_check_may_dispatch(peer->ep);
 	if (err)
 		return err;
 	ep = peer->ep;
-	err = amr_send_call(peer, &item, &options);
+	err = amr_check_call(peer, id, size) ?: amr_send_call(peer, &item, &options);
 	if (err)
-		return err;
+		return refusal(peer, err, deadline);
 	err = amr_await(ep, done, &invocation, deadline);
 	if (invocation.done)
 		return invocation.result;

@@ -6,7 +6,7 @@
 
 #define SMALL_RINGS	OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST)
 
-enum { SQUARE };
+enum { SQUARE, UNANSWERED };
 
 static void rejoin(void)
 {
@@ -88,6 +88,23 @@ static void check_names(int error, int rank, const char *cause)
 		fail(error, words, __FILE__, __LINE__);
 }
 
+/* The victim may still be polling in the barrier when this call comes. */
+static void keep_unanswered(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	CHECK_OK(amrdma_defer(call, &call));
+}
+
+/* Sends without polling, so the flow's end is known before the job has heard of it. */
+static int invoke_after_the_end(struct amrdma_peer *peer)
+{
+	while (!amrdma_peer_error(peer)) {
+		amrdma_call_with(peer, UNANSWERED, NULL, 0,
+				 CALL_OPTIONS(.flags = AMRDMA_NONBLOCK | AMRDMA_UNBATCHED));
+		usleep(1000);
+	}
+	return amrdma_invoke(peer, UNANSWERED, NULL, 0, NULL, 0, -1);
+}
+
 /* Each of the others waits in another way, and exits at once, as a program would. */
 static void lose_one(void)
 {
@@ -98,6 +115,7 @@ static void lose_one(void)
 
 	CHECK_OK(amrdma_job_join(NULL, &job));
 	ep = amrdma_job_endpoint(job, 0);
+	CHECK_OK(amrdma_register(ep, UNANSWERED, keep_unanswered, NULL));
 	CHECK_OK(amrdma_completion_add(never, 1));
 	CHECK_OK(amrdma_barrier(ep, PATIENCE_MS));
 	CHECK(amrdma_job_lost(job) == -ENOENT);
@@ -114,7 +132,7 @@ static void lose_one(void)
 			;
 		break;
 	case 3:
-		err = amrdma_invoke(rank_peer(ep, victim), SQUARE, NULL, 0, NULL, 0, -1);
+		err = amrdma_invoke(rank_peer(ep, victim), UNANSWERED, NULL, 0, NULL, 0, -1);
 		break;
 	case 4:
 		err = amrdma_completion_wait(never, ep, -1);
@@ -122,6 +140,9 @@ static void lose_one(void)
 	case 6:
 		check_names(amrdma_job_leave(job, -1), victim, "died");
 		return;
+	case 7:
+		err = invoke_after_the_end(rank_peer(ep, victim));
+		break;
 	default:
 		err = amrdma_barrier(ep, -1);
 	}
@@ -140,7 +161,7 @@ ONCE_TEST(every_rank_learns_which_one_died)
 	for (size_t i = 0; i < ARRAY_SIZE(victims); i++) {
 		struct ranks ranks;
 
-		ranks_start(&ranks, 7, "lose_one", victims[i]);
+		ranks_start(&ranks, 8, "lose_one", victims[i]);
 		for (int rank = 0; rank < ranks.count; rank++)
 			process_hear(&ranks.processes[rank]);
 		process_signal(&ranks.processes[victims[i]], SIGKILL);
