@@ -101,10 +101,13 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 	}
 
 	deadline = amr_deadline(options.timeout_ms ?: -1);
-	for (;;) {
+	for (bool refused = false;; refused = true) {
 		int64_t next = amr_deadline(RETRY_MS);
 
 		err = try_each(ep, &cmd, addrs, count, deadline, peer);
+		/* The deadline may fall within a retry, but the refusal is still the cause. */
+		if (err == -ETIMEDOUT && refused)
+			return -ECONNREFUSED;
 		if (err != -ECONNREFUSED || options.flags != AMRDMA_RETRY || next >= deadline)
 			return err;
 		err = amr_await(ep, never, NULL, next);
