@@ -97,16 +97,20 @@ FLOW_TEST(sync_also_waits_for_the_calls_made_back)
 	ASSERT_EQ(0, self->me.tally.wrong);
 }
 
-/* Neither side ever polls, so only handlers run by waiting sends can make room. */
-static void push(struct party *me, struct amrdma_peer *peer)
+/*
+ * Neither side polls, so only handlers run by waiting sends can make room. Returns
+ * how many those were here: the slower side may never have to wait.
+ */
+static int64_t push(struct party *me, struct amrdma_peer *peer)
 {
-	int64_t count = (int64_t)scaled(500000);
+	int64_t count = (int64_t)scaled(500000), before = me->tally.calls, ran;
 
 	send_numbered(peer, count, 24);
-	CHECK(me->tally.calls > 0);
+	ran = me->tally.calls - before;
 	party_await(me, &me->tally.calls, count);
 	CHECK(!me->tally.wrong);
 	CHECK_OK(amrdma_close(me->ep));
+	return ran;
 }
 
 static void push_back(void)
@@ -114,7 +118,7 @@ static void push_back(void)
 	struct party me;
 
 	party_open(&me, OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST));
-	push(&me, party_connect(&me, HERE, (int)role_hear()));
+	role_tell(push(&me, party_connect(&me, HERE, (int)role_hear())));
 }
 
 ROLE(push_back);
@@ -122,12 +126,14 @@ ROLE(push_back);
 FLOW_TEST(a_send_that_waits_runs_handlers)
 {
 	struct process other;
+	int64_t ran;
 
 	party_open(&self->me, OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST));
 	process_start(&other, variant->node, "push_back");
 	process_tell(&other, amrdma_port(self->me.ep));
 	party_await(&self->me, &self->me.tally.arrived, 1);
-	push(&self->me, self->me.last_arrived);
+	ran = push(&self->me, self->me.last_arrived);
+	ASSERT_LT(0, ran + process_hear(&other));
 	ASSERT_EQ(0, process_wait(&other));
 }
 
