@@ -11,12 +11,6 @@
 #define FIRST_PORT	20000
 #define CALLS_EACH	100
 
-/* These tests unload the module, remove devices and switch a node off. */
-#define NEED_GUESTS() do {							\
-	if (!nodes_are_disposable())						\
-		SKIP(return, "only in three of the launcher's guests");		\
-} while (0)
-
 /* The processes of earlier tests may still be on their way out. */
 static void unload(int node)
 {
@@ -89,6 +83,33 @@ ONCE_TEST(thirty_two_processes_a_node_share_one_link)
 	}
 	ASSERT_EQ(1, await_qps(HERE, 1));
 	ASSERT_EQ(1, await_qps(THERE, 1));
+}
+
+/* Large kmalloc()s count as slab, and rxe's queues come from vmalloc(). */
+static int64_t kernel_kib(void)
+{
+	write_text("/proc/sys/vm/stat_refresh", "1");
+	return read_number("/proc/meminfo", "SUnreclaim:") +
+	       read_number("/proc/meminfo", "VmallocUsed:");
+}
+
+/* A refused connect leaves a link and no flow. */
+ONCE_TEST(a_link_takes_at_most_2_mib)
+{
+	int64_t before, taken;
+
+	NEED_GUESTS();
+	start_afresh("");
+	party_open(&self->me, NULL);
+	before = kernel_kib();
+	ASSERT_EQ(-ECONNREFUSED, amrdma_connect(self->me.ep, "192.0.2.2:1", NULL, &self->peer));
+	taken = kernel_kib() - before;
+	TH_LOG("a link takes %ld KiB", (long)taken);
+	ASSERT_EQ(1, count_qps(HERE));
+	ASSERT_GT(taken, 1024);
+	/* KASAN's red zones and quarantine count as slab too. */
+	if (!slow_kernel())
+		ASSERT_LE(taken, 2048);
 }
 
 static void dial_when_told(void)

@@ -25,6 +25,12 @@
 		SKIP(return, "needs root");					\
 } while (0)
 
+/* For tests that unload the module, break a node, or rely on how guests are built. */
+#define NEED_GUESTS() do {							\
+	if (!nodes_are_disposable())						\
+		SKIP(return, "only in three of the launcher's guests");		\
+} while (0)
+
 /* Each test of this fixture runs with the other side on this node, and on another. */
 FIXTURE(flow) {
 	struct party me;

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The life of a region, and ends that come in the middle of a transfer. */
+#include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "../lib/test.h"
 
@@ -157,6 +160,45 @@ ONCE_TEST(a_warm_pool_makes_no_system_call)
 		_exit(0);
 	}
 	ASSERT_EQ(0, exit_status(pid));
+}
+
+/* Moves this thread to @cpu, and returns its NUMA node. */
+static int run_on(int cpu)
+{
+	unsigned int node;
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	CHECK(!sched_setaffinity(0, sizeof(set), &set));
+	CHECK(!getcpu(NULL, &node));
+	return (int)node;
+}
+
+static int numa_node_of(void *address)
+{
+	int node;
+
+	CHECK(!syscall(SYS_get_mempolicy, &node, NULL, 0L, address, MPOL_F_NODE | MPOL_F_ADDR));
+	return node;
+}
+
+/* From the second turn on, the pool's newest region is on the wrong NUMA node. */
+ONCE_TEST(allocated_memory_is_on_the_threads_numa_node)
+{
+	struct amrdma_region *region;
+
+	NEED_GUESTS();
+	party_open(&self->me, NULL);
+	ASSERT_NE(run_on(0), run_on(1));
+	for (int turn = 0; turn < 4; turn++) {
+		int node = run_on(turn % 2);
+
+		ASSERT_EQ(0, amrdma_region_alloc(self->me.ep, 64 * KIB, 0, &region));
+		for (size_t at = 0; at < 64 * KIB; at += 4 * KIB)
+			ASSERT_EQ(node, numa_node_of((char *)amrdma_region_data(region) + at));
+		amrdma_region_free(region);
+	}
 }
 
 ONCE_TEST(the_locator_of_pooled_memory_dies_with_it)

@@ -15,6 +15,17 @@ qemu_add_cpu() {
 	fi
 }
 
+# Each NUMA node gets half of the CPUs and of the memory.
+qemu_add_numa() {
+	local half=$((memory / 2))
+
+	options+=(-smp "sockets=$cpus"
+		-object "memory-backend-ram,id=ram0,size=${half}M"
+		-object "memory-backend-ram,id=ram1,size=$((memory - half))M"
+		-numa "node,memdev=ram0,cpus=0-$((cpus / 2 - 1))"
+		-numa "node,memdev=ram1,cpus=$((cpus / 2))-$((cpus - 1))")
+}
+
 # Node1 listens for the others. With two of them, its QEMU is also the hub.
 qemu_add_network() {
 	local n=$1 socket=addr.type=unix,addr.path=link
@@ -42,7 +53,7 @@ qemu_start() {
 	local n=$1 peer options
 	local cmdline=(console=ttyS0 loglevel=5 printk.time=1 printk.devkmsg=on
 		oops=panic panic=-1 mitigations=off tsc=reliable no_timer_check
-		cryptomgr.notests "amrdma_guest=$n")
+		cryptomgr.notests numa_balancing=disable "amrdma_guest=$n")
 
 	# This turns off SLUB's per-CPU arrays, whose stale pointers hide leaks from kmemleak.
 	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
@@ -59,6 +70,7 @@ qemu_start() {
 		-device virtio-serial-pci,max_ports=3
 		-chardev "pipe,id=control,path=node$n" -device virtserialport,chardev=control,nr=1)
 	qemu_add_cpu
+	[ -z "$numa" ] || qemu_add_numa
 	qemu_add_network "$n"
 	if [ "$n" = 1 ] && [ -n "$terminal" ]; then
 		options+=(-chardev stdio,id=shell,signal=off,mux=on -echr 29 -serial chardev:shell)
