@@ -4,7 +4,9 @@ amrdma-y := $(addprefix kernel/, \
 	main.o device.o command.o endpoint.o submit.o copy.o \
 	flow.o message.o sendq.o port.o rings.o recvring.o \
 	inbox.o operation.o transfer.o serve.o region.o watch.o \
-	route.o dial.o listen.o node.o link.o frame.o piece.o conn.o verbs.o rdma.o)
+	route.o dial.o listen.o answer.o handshake.o node.o \
+	link.o frame.o piece.o heal.o keepalive.o conn.o verbs.o rdma.o \
+	parse.o user.o policy.o secret.o)
 
 ccflags-y := -I$(src)/include/uapi
 

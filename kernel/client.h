@@ -41,6 +41,7 @@ struct amrdma_piece {
 	u32 offset;		/* in the first page */
 	u32 length;
 	bool written;
+	bool repeated;		/* asked for again, so an earlier try may have moved it */
 	/* The flow layer's, for amrdma_piece_done(). */
 	struct amrdma_region *region;
 	struct amrdma_transfer *transfer;

@@ -121,7 +121,7 @@ static int run_send(struct amrdma_endpoint *ep, union argument *arg)
 
 static int run_register(struct amrdma_endpoint *ep, union argument *arg)
 {
-	struct amrdma_region *region = amrdma_region_pin(&arg->reg);
+	struct amrdma_region *region = amrdma_region_pin(&arg->reg, ep->user);
 	int err;
 
 	if (IS_ERR(region))

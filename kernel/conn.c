@@ -1,50 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One connection through rdma_cm. */
+#include <linux/random.h>
 #include <linux/slab.h>
 #include <net/ipv6.h>
+#include <rdma/ib_cm.h>
 
 #include "conn.h"
+#include "parse.h"
 
 /* 7 would retry for ever on rxe. */
 #define RETRY_COUNT	6
 #define READS_MAX	128
 
-/* Returns -EHOSTDOWN if the peer is not amrdma, -EPROTO if it is another version. */
-int amrdma_hello_read(struct amrdma_wire_hello *hello, const void *data, size_t size)
+int amrdma_answer_error(u32 answer)
 {
-	if (!data || size < sizeof(*hello))
-		return -EHOSTDOWN;
-	memcpy(hello, data, sizeof(*hello));
-	if (le32_to_cpu(hello->magic) != AMRDMA_WIRE_MAGIC)
-		return -EHOSTDOWN;
-	if (le16_to_cpu(hello->version) != AMRDMA_WIRE_VERSION ||
-	    le32_to_cpu(hello->receives) < AMRDMA_RECEIVES_MIN ||
-	    le32_to_cpu(hello->receives) > U16_MAX)
+	switch (answer) {
+	case AMRDMA_ANSWER_OK:
+		return 0;
+	case AMRDMA_ANSWER_BUSY:
+		return -EBUSY;
+	case AMRDMA_ANSWER_POLICY:
+		return -ENETUNREACH;
+	case AMRDMA_ANSWER_MTU:
+		return -EMSGSIZE;
+	case AMRDMA_ANSWER_SECRET:
+		return -EKEYREVOKED;
+	case AMRDMA_ANSWER_DUPLICATE:
+		return -EALREADY;
+	case AMRDMA_ANSWER_UNKNOWN:
+		return -ENOLINK;
+	case AMRDMA_ANSWER_FULL:
+		return -EXFULL;
+	default:
 		return -EPROTO;
-	return 0;
+	}
 }
 
 static int read_answer(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
-	return amrdma_hello_read(&conn->answer, event->param.conn.private_data,
-				 event->param.conn.private_data_len);
+	return amrdma_parse_hello(&conn->answer, event->param.conn.private_data,
+				  event->param.conn.private_data_len);
 }
 
 /* Not rdma_consumer_reject_data(), which hides the rejects of siw and erdma. */
 static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
 	int err = read_answer(conn, event);
+	u32 answer = le16_to_cpu(conn->answer.answer);
 
+	/* Only the word that nobody listens is final. The rest come from the stack's state. */
+	if (err == -EHOSTDOWN && event->status != IB_CM_REJ_INVALID_SERVICE_ID &&
+	    event->status != -ECONNREFUSED)
+		return -ECONNRESET;
 	if (err)
 		return err;
-	switch (le16_to_cpu(conn->answer.status)) {
-	case AMRDMA_HELLO_DUPLICATE:
-		return -EALREADY;
-	case AMRDMA_HELLO_BUSY:
-		return -EUSERS;
-	default:
-		return -EPROTO;
-	}
+	/* The later answers need a proof, so a reject cannot give them. */
+	return answer && answer <= AMRDMA_ANSWER_MTU ? amrdma_answer_error(answer) : -EPROTO;
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -53,7 +64,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	enum amrdma_conn_stage stage = conn->stage;
 	int err = 0;
 
-	if (conn->error)
+	if (conn->error && event->event != RDMA_CM_EVENT_DEVICE_REMOVAL)
 		return 0;
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -69,7 +80,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 			stage = AMRDMA_CONN_ESTABLISHED;
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		err = stage == AMRDMA_CONN_ROUTED ? rejected(conn, event) : -EHOSTUNREACH;
+		err = stage == AMRDMA_CONN_ROUTED ? rejected(conn, event) : -ECONNRESET;
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 		err = event->status == -ENODEV ? -ENODEV : -EHOSTUNREACH;
@@ -79,11 +90,13 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		err = -ENODEV;
 		break;
 	case RDMA_CM_EVENT_ROUTE_ERROR:
-	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_UNREACHABLE:
+		err = -EHOSTUNREACH;
+		break;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_DISCONNECTED:
 	case RDMA_CM_EVENT_ADDR_CHANGE:
-		err = -EHOSTUNREACH;
+		err = -ECONNRESET;
 		break;
 	default:
 		return 0;
@@ -104,14 +117,14 @@ int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage)
 
 /* Takes over @request, from inside its CONNECT_REQUEST event, or makes a new ID. */
 struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
-				      void (*notify)(struct amrdma_qp *qp), void *owner)
+				      void (*notify)(struct amrdma_qp *qp))
 {
 	struct amrdma_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
 	struct rdma_cm_id *id = request;
 
 	if (!conn)
 		return ERR_PTR(-ENOMEM);
-	conn->owner = owner;
+	conn->dialled = !request;
 	conn->qp.notify = notify;
 	if (request) {
 		request->context = conn;
@@ -137,6 +150,15 @@ void amrdma_conn_free(struct amrdma_conn *conn)
 	kfree(conn);
 }
 
+static void make_hello(struct amrdma_wire_hello *hello)
+{
+	*hello = (struct amrdma_wire_hello) {
+		.magic = cpu_to_le32(AMRDMA_WIRE_MAGIC),
+		.version = cpu_to_le16(AMRDMA_WIRE_VERSION),
+	};
+	get_random_bytes(hello->nonce, sizeof(hello->nonce));
+}
+
 static struct rdma_conn_param conn_param(struct amrdma_conn *conn,
 					 const struct amrdma_wire_hello *hello)
 {
@@ -152,18 +174,56 @@ static struct rdma_conn_param conn_param(struct amrdma_conn *conn,
 	};
 }
 
-int amrdma_conn_connect(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello)
+/* RoCE has no subnet manager to find a path's MTU: the dialler just names its own. */
+static struct sa_path_rec *roce_path(struct rdma_cm_id *id)
 {
-	struct rdma_conn_param param = conn_param(conn, hello);
+	return rdma_protocol_roce(id->device, id->port_num) ? id->route.path_rec : NULL;
+}
 
+static u32 port_mtu(struct rdma_cm_id *id)
+{
+	struct ib_port_attr attr;
+
+	if (ib_query_port(id->device, id->port_num, &attr))
+		return ib_mtu_enum_to_int(IB_MTU_256);
+	return ib_mtu_enum_to_int(attr.active_mtu);
+}
+
+bool amrdma_conn_mtu_fits(struct rdma_cm_id *request)
+{
+	struct sa_path_rec *path = roce_path(request);
+
+	return !path || ib_mtu_enum_to_int(path->mtu) <= (int)port_mtu(request);
+}
+
+/* @mtu is the most that the other side takes, in bytes, or 0 if it has not said. */
+int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu)
+{
+	struct rdma_conn_param param = conn_param(conn, &conn->request);
+	struct sa_path_rec *path = roce_path(conn->id);
+
+	if (path && mtu)
+		path->mtu = min_t(u8, path->mtu, ib_mtu_int_to_enum(min_t(u32, mtu, INT_MAX)));
+	make_hello(&conn->request);
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_connect(conn->id, &param);
 }
 
-int amrdma_conn_accept(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello,
-		       const struct rdma_conn_param *request)
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_answer answer)
 {
-	struct rdma_conn_param param = conn_param(conn, hello);
+	struct amrdma_wire_hello hello;
 
+	make_hello(&hello);
+	hello.answer = cpu_to_le16(answer);
+	if (answer == AMRDMA_ANSWER_MTU)
+		hello.mtu = cpu_to_le32(port_mtu(id));
+	rdma_reject(id, &hello, sizeof(hello), IB_CM_REJ_CONSUMER_DEFINED);
+}
+
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request)
+{
+	struct rdma_conn_param param = conn_param(conn, &conn->answer);
+
+	make_hello(&conn->answer);
 	param.responder_resources = min(param.responder_resources, request->responder_resources);
 	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_accept(conn->id, &param);
@@ -190,8 +250,11 @@ void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,
 	}
 }
 
-void amrdma_addr_from_socket(struct amrdma_addr *addr, const struct sockaddr_storage *socket)
+/* The address of this end, or of the other. */
+void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr *addr)
 {
+	const struct rdma_addr *both = &id->route.addr;
+	const struct sockaddr_storage *socket = own ? &both->src_addr : &both->dst_addr;
 	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)socket;
 	const struct sockaddr_in *v4 = (const struct sockaddr_in *)socket;
 	struct in6_addr ip = {};
@@ -201,7 +264,9 @@ void amrdma_addr_from_socket(struct amrdma_addr *addr, const struct sockaddr_sto
 		ipv6_addr_set_v4mapped(v4->sin_addr.s_addr, &ip);
 	} else if (socket->ss_family == AF_INET6) {
 		ip = v6->sin6_addr;
-		addr->scope_id = v6->sin6_scope_id;
+		/* The addresses of a request come without their scope. */
+		if (ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL)
+			addr->scope_id = v6->sin6_scope_id ?: both->dev_addr.bound_dev_if;
 	}
 	memcpy(addr->ip, &ip, sizeof(ip));
 }

@@ -18,25 +18,28 @@ enum amrdma_conn_stage {
  */
 struct amrdma_conn {
 	struct rdma_cm_id *id;
-	void *owner;
+	void *owner;		/* NULL until the handshake is over */
+	bool dialled;
 	enum amrdma_conn_stage stage;
 	int error;
-	/* The peer's accept or reject; valid once stage or error says so. */
+	struct amrdma_wire_hello request;
+	/* The accept or reject. The dialler's is valid once stage or error says so. */
 	struct amrdma_wire_hello answer;
 	struct amrdma_qp qp;
 };
 
 struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
-				      void (*notify)(struct amrdma_qp *qp), void *owner);
+				      void (*notify)(struct amrdma_qp *qp));
 void amrdma_conn_free(struct amrdma_conn *conn);
-int amrdma_conn_connect(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello);
-int amrdma_conn_accept(struct amrdma_conn *conn, const struct amrdma_wire_hello *hello,
-		       const struct rdma_conn_param *request);
+int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu);
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request);
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_answer answer);
 int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage);
-int amrdma_hello_read(struct amrdma_wire_hello *hello, const void *data, size_t size);
+bool amrdma_conn_mtu_fits(struct rdma_cm_id *request);
+void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr *addr);
+int amrdma_answer_error(u32 answer);
 
 void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,
 			   struct sockaddr_storage *socket);
-void amrdma_addr_from_socket(struct amrdma_addr *addr, const struct sockaddr_storage *socket);
 
 #endif

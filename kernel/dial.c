@@ -3,105 +3,95 @@
 #include <linux/random.h>
 
 #include "dial.h"
-#include "main.h"
+#include "handshake.h"
+#include "heal.h"
 #include "node.h"
 
 #define REDIAL_MS	250
 
-static long time_left(unsigned long deadline)
+/* Takes over @conn. Returns a reference, or -EALREADY if another link won the election. */
+static struct amrdma_link *start(struct amrdma_conn *conn,
+				 const struct amrdma_wire_greeting *answer)
 {
-	return max((long)(deadline - jiffies), 0L);
-}
+	struct amrdma_link *link = amrdma_link_alloc(conn, answer), *rival = NULL;
+	int err = -EALREADY;
 
-/* @err is the result of the call that should lead to @stage. */
-static int await(struct amrdma_conn *conn, int err, enum amrdma_conn_stage stage,
-		 unsigned long deadline)
-{
-	if (err)
-		return err == -ENOMEM || err == -ENODEV ? err : -EHOSTUNREACH;
-	wait_event_idle_timeout(amrdma_node_wait,
-				amrdma_conn_reached(conn, stage) || amrdma_node_stopping(),
-				time_left(deadline));
-	err = amrdma_conn_reached(conn, stage);
-	return err > 0 ? 0 : err ?: -EHOSTUNREACH;
-}
-
-/* Returns -EALREADY, with link->pair filled in, if the other node has a link. */
-static int connect(struct amrdma_link *link, const struct amrdma_addr *addr,
-		   unsigned long deadline)
-{
-	unsigned long timeout_ms = READ_ONCE(amrdma_timeout_ms);
-	struct amrdma_conn *conn = link->conn;
-	struct amrdma_wire_hello hello;
-	struct sockaddr_storage socket;
-	int err;
-
-	amrdma_addr_to_socket(addr, amrdma_cm_port, &socket);
-	err = rdma_resolve_addr(conn->id, NULL, (struct sockaddr *)&socket, timeout_ms);
-	err = await(conn, err, AMRDMA_CONN_ADDRESSED, deadline);
-	if (err)
-		return err;
-	err = await(conn, rdma_resolve_route(conn->id, timeout_ms), AMRDMA_CONN_ROUTED, deadline);
-	if (err)
-		return err;
-
-	amrdma_node_hello(&hello, conn->id->device, AMRDMA_HELLO_OK);
-	get_random_bytes(hello.link, sizeof(hello.link));
-	err = await(conn, amrdma_conn_connect(conn, &hello), AMRDMA_CONN_ESTABLISHED, deadline);
-	if (err && err != -EALREADY)
-		return err;
-	if (memcmp(conn->answer.link, hello.link, sizeof(hello.link)))
-		return -EPROTO;
-	amrdma_node_meet(link, &conn->answer);
-	return err;
-}
-
-/* Starts a connected link, unless another won the election. Returns a reference. */
-static struct amrdma_link *start(struct amrdma_link *link)
-{
-	struct amrdma_link *rival = NULL;
-
+	if (IS_ERR(link)) {
+		amrdma_conn_free(conn);
+		return link;
+	}
 	if (amrdma_node_id <= link->pair.node)
 		rival = amrdma_node_elect(link);
 	else
 		amrdma_node_list(link);
 	if (rival) {
-		amrdma_link_kill(link);
-		return rival;
+		amrdma_link_put(rival);
+		amrdma_conn_free(conn);
+	} else {
+		mutex_lock(&link->conn_lock);
+		err = amrdma_link_connect(link, conn, answer);
+		mutex_unlock(&link->conn_lock);
 	}
-	kref_get(&link->ref);
-	amrdma_link_start(link, true);
-	return link;
+	if (!err)
+		return link;
+	amrdma_link_kill(link);
+	amrdma_link_put(link);
+	return ERR_PTR(err);
 }
 
-/* Sleeps for up to timeout_ms. Returns a reference. */
-struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr)
+/* With -EALREADY, @pair tells which link there is. */
+static struct amrdma_link *attempt(const struct amrdma_addr *addr, unsigned long deadline,
+				   struct amrdma_pair *pair)
 {
-	unsigned long deadline = jiffies + msecs_to_jiffies(READ_ONCE(amrdma_timeout_ms));
-	struct amrdma_link *link;
-	struct amrdma_pair pair;
+	struct amrdma_wire_greeting question = { .purpose = AMRDMA_PURPOSE_NEW }, answer;
+	struct amrdma_conn *conn = amrdma_handshake_dial(NULL, addr, deadline);
 	int err;
 
-	while (time_left(deadline) && !amrdma_node_stopping()) {
-		link = amrdma_link_alloc(NULL);
-		if (IS_ERR(link))
+	if (IS_ERR(conn))
+		return ERR_CAST(conn);
+	get_random_bytes(question.link, sizeof(question.link));
+	err = amrdma_handshake_ask(conn, &question, &answer);
+	if (!err || err == -EALREADY)
+		*pair = amrdma_node_pair(conn, &answer);
+	if (!err)
+		return start(conn, &answer);
+	amrdma_conn_free(conn);
+	return ERR_PTR(err);
+}
+
+static struct amrdma_link *find_usable(const struct amrdma_pair *pair)
+{
+	struct amrdma_link *link = amrdma_node_find(pair);
+
+	if (!link || amrdma_link_usable(link))
+		return link;
+	amrdma_link_put(link);
+	return NULL;
+}
+
+/* Sleeps until about @deadline at most. Returns a reference. */
+struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr, unsigned long deadline)
+{
+	struct amrdma_pair pair;
+	struct amrdma_link *link;
+	int err = 0;
+
+	while (time_before(jiffies, deadline) && !amrdma_node_stopping()) {
+		link = attempt(addr, deadline, &pair);
+		err = PTR_ERR_OR_ZERO(link);
+		if (err != -EALREADY && err != -EBUSY && err != -ECONNRESET)
 			return link;
-		err = connect(link, addr, deadline);
-		if (!err)
-			return start(link);
-		pair = link->pair;
-		amrdma_link_kill(link);
-		if (err != -EALREADY)
-			return ERR_PTR(err);
 
 		/*
-		 * Either that link is listed here, or is about to be, or it is
-		 * stale, and the probe that our request set off will end it.
+		 * After -EALREADY, that link is usable here, or is about to be, or
+		 * it is stale, and the probe that our request set off will end it.
 		 */
-		wait_event_idle_timeout(amrdma_node_wait, (link = amrdma_node_find(&pair)),
+		link = NULL;
+		wait_event_idle_timeout(amrdma_node_wait,
+					err == -EALREADY && (link = find_usable(&pair)),
 					msecs_to_jiffies(REDIAL_MS));
 		if (link)
 			return link;
 	}
-	return ERR_PTR(-EHOSTUNREACH);
+	return ERR_PTR(err == -EBUSY ? -EXFULL : -EHOSTUNREACH);
 }

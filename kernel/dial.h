@@ -4,6 +4,6 @@
 
 struct amrdma_addr;
 
-struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr);
+struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr, unsigned long deadline);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "endpoint.h"
 #include "region.h"
+#include "user.h"
 
 /* Leaves the flows to linger until what was committed has gone. */
 static void end_flows(struct amrdma_endpoint *ep, enum amrdma_reason reason)
@@ -60,17 +61,24 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 
 	if (!ep)
 		return ERR_PTR(-ENOMEM);
+	ep->user = amrdma_user_get_current();
+	err = ep->user ? amrdma_user_charge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1) : -ENOMEM;
+	if (err)
+		goto err_user;
 	mutex_init(&ep->lock);
 	INIT_LIST_HEAD(&ep->regions);
 	/* The notifier's reference keeps another mm from taking this address. */
 	ep->mm = current->mm;
 	ep->notifier.ops = &notifier_ops;
 	err = mmu_notifier_register(&ep->notifier, ep->mm);
-	if (err) {
-		kfree(ep);
-		return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
-	}
-	return ep;
+	if (!err)
+		return ep;
+
+	amrdma_user_uncharge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1);
+err_user:
+	amrdma_user_put(ep->user);
+	kfree(ep);
+	return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
 }
 
 void amrdma_endpoint_destroy(struct amrdma_endpoint *ep)
@@ -81,6 +89,8 @@ void amrdma_endpoint_destroy(struct amrdma_endpoint *ep)
 		amrdma_submit_destroy(&ep->submit);
 		amrdma_port_put(ep->port);
 	}
+	amrdma_user_uncharge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1);
+	amrdma_user_put(ep->user);
 	mutex_destroy(&ep->lock);
 	kfree(ep);
 }
@@ -95,7 +105,7 @@ int amrdma_endpoint_setup(struct amrdma_endpoint *ep, struct amrdma_cmd_setup *c
 		return -EOPNOTSUPP;
 	if (cmd->deadline_us < AMRDMA_DEADLINE_MIN_US || cmd->deadline_us > AMRDMA_DEADLINE_MAX_US)
 		return -EINVAL;
-	port = amrdma_port_open(cmd);
+	port = amrdma_port_open(cmd, ep->user);
 	if (IS_ERR(port))
 		return PTR_ERR(port);
 	amrdma_submit_init(&ep->submit, port, &ep->lock, cmd->deadline_us);

@@ -9,6 +9,7 @@
 /* One open file. It ends at CLOSE, at release, or when its opener's mm goes. */
 struct amrdma_endpoint {
 	struct mm_struct *mm;
+	struct amrdma_user *user;
 	struct mmu_notifier notifier;
 	struct mutex lock;	/* commands and the submit state */
 	/* Set once, under the lock, and held until the file is released. */

@@ -15,6 +15,8 @@ static void flow_free(struct kref *ref)
 	struct amrdma_flow *flow = container_of(ref, struct amrdma_flow, ref);
 
 	amrdma_client_destroy(&flow->client);
+	if (flow->charged)
+		amrdma_user_uncharge(flow->port->rings.user, AMRDMA_QUOTA_FLOWS, 1);
 	amrdma_port_put(flow->port);
 	kfree_sensitive(flow);
 }
@@ -103,14 +105,22 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 					const struct amrdma_cmd_connect *cmd)
 {
+	struct amrdma_user *user = port->rings.user;
 	struct amrdma_flow *flow;
 	int err;
 
+	/* Accepted flows are not charged, or others could spend this user's quota. */
+	err = amrdma_user_charge(user, AMRDMA_QUOTA_FLOWS, 1);
+	if (err)
+		return ERR_PTR(err);
 	flow = flow_create(port, &cmd->addr, AMRDMA_FLOW_NEW, GFP_KERNEL_ACCOUNT);
-	if (IS_ERR(flow))
+	if (IS_ERR(flow)) {
+		amrdma_user_uncharge(user, AMRDMA_QUOTA_FLOWS, 1);
 		return flow;
+	}
+	flow->charged = true;
 	memcpy(flow->key, cmd->key, sizeof(flow->key));
-	err = amrdma_route_attach(&flow->client, &flow->addr);
+	err = amrdma_route_attach(&flow->client, &flow->addr, user);
 	if (err)
 		amrdma_client_detached(&flow->client, err);
 	return flow;

@@ -32,6 +32,7 @@ struct amrdma_flow {
 	struct amrdma_client client;
 	struct amrdma_port *port;
 	u32 index;
+	bool charged;		/* to the user, who opened it */
 	struct amrdma_addr addr;
 	u8 key[AMRDMA_KEY_SIZE];
 

@@ -5,11 +5,10 @@
 #include <linux/slab.h>
 
 #include "frame.h"
-#include "link.h"
+#include "heal.h"
+#include "keepalive.h"
 #include "node.h"
-
-/* Owing this many credits is reason enough for a frame. */
-#define CREDIT_BATCH	(AMRDMA_RECEIVES / 2)
+#include "parse.h"
 
 /* The answer to an OPEN that made no flow. */
 struct refusal {
@@ -56,8 +55,6 @@ static int receive_open(struct amrdma_link *link, u64 id, const struct amrdma_wi
 	enum amrdma_reason reason;
 	struct refusal *refusal;
 
-	if (!(id & 1) || le16_to_cpu(msg->size) < sizeof(struct amrdma_wire_open))
-		return -EPROTO;
 	reason = amrdma_client_accept(link, id, msg);
 	if (!reason)
 		return 0;
@@ -99,49 +96,74 @@ static int receive_message(struct amrdma_link *link, const struct amrdma_wire_ms
 	}
 }
 
-static int receive_messages(struct amrdma_link *link, const void *pos, size_t left)
+static int receive_messages(struct amrdma_link *link, const void *pos, size_t left, bool resent)
 {
 	int err = 0;
 
 	while (left && !err) {
 		const struct amrdma_wire_msg *msg = pos;
-		size_t size;
+		size_t size = amrdma_parse_message(msg, left);
 
-		if (left < sizeof(*msg))
+		if (!size)
 			return -EPROTO;
-		size = sizeof(*msg) + le16_to_cpu(msg->size);
-		if (size > left || size % 8)
-			return -EPROTO;
-		err = receive_message(link, msg);
+		/* These two speak of memory that was lent on an earlier connection. */
+		if (!resent || (msg->type != AMRDMA_MSG_PIECE && msg->type != AMRDMA_MSG_DONE))
+			err = receive_message(link, msg);
 		pos += size;
 		left -= size;
 	}
 	return err;
 }
 
+/* Lets go of the frames before @ack, which must be among those sent before @end. */
+static int take_ack(struct amrdma_link *link, u32 ack, u32 end)
+{
+	u32 count = ack - link->sent_acked;
+
+	if (count > end - link->sent_acked)
+		return -EPROTO;
+	link->sent_acked = ack;
+	link->first_kept = (link->first_kept + count) % AMRDMA_WINDOW;
+	if (count)
+		link->looks = 0;
+	return 0;
+}
+
+/* Starts on a new connection, whose greeting said how many frames had been @received. */
+int amrdma_frames_resume(struct amrdma_link *link, u32 received)
+{
+	int err = take_ack(link, received, link->sent);
+
+	lockdep_assert_held(&link->lock);
+	link->posted = link->sent_acked;
+	link->received_acked = link->received;
+	/* Until the dialler has taken the greeting, it is one receive short. */
+	link->may_send = link->dialled;
+	link->frame_due |= link->dialled;
+	return err;
+}
+
 static int receive_frame(struct amrdma_link *link, const struct amrdma_wire_frame *frame, u32 size)
 {
-	u32 ack;
+	u32 flags;
+	int err;
 
-	if (size < sizeof(*frame) || le32_to_cpu(frame->size) != size ||
-	    le32_to_cpu(frame->seq) != link->received)
-		return -EPROTO;
-	ack = le32_to_cpu(frame->ack);
-	if (ack - link->sent_acked > link->sent - link->sent_acked ||
-	    link->received - link->received_acked >= AMRDMA_RECEIVES)
+	if (!amrdma_parse_frame(frame, size) || le32_to_cpu(frame->seq) != link->received ||
+	    link->received - link->received_acked >= link->window ||
+	    take_ack(link, le32_to_cpu(frame->ack), link->posted))
 		return -EPROTO;
 
-	link->sent_acked = ack;
 	link->received++;
-	link->looks_since_heard = 0;
-	if (le32_to_cpu(frame->flags) & AMRDMA_FRAME_PING)
-		link->frame_due = true;
-	if (!link->may_send) {
-		link->may_send = true;
-		if (link->list_when_heard)
-			amrdma_node_list(link);
+	link->may_send = true;
+	if (link->list_when_heard) {
+		link->list_when_heard = false;
+		amrdma_node_list(link);
 	}
-	return receive_messages(link, frame + 1, size - sizeof(*frame));
+	flags = le32_to_cpu(frame->flags);
+	err = receive_messages(link, frame + 1, size - sizeof(*frame), flags & AMRDMA_FRAME_RESENT);
+	if (!err && flags)
+		amrdma_keepalive_receive(link, flags);
+	return err;
 }
 
 static void fail(struct amrdma_link *link, int err)
@@ -149,7 +171,10 @@ static void fail(struct amrdma_link *link, int err)
 	if (err == -EPROTO)
 		pr_notice_ratelimited("dropping the link to %pI6c, which broke the protocol\n",
 				      link->addr.ip);
-	amrdma_link_kill(link);
+	if (err == -EPROTO || err == -ENODEV)
+		amrdma_link_kill(link);
+	else
+		amrdma_link_break(link);
 }
 
 void amrdma_frames_receive(struct amrdma_link *link)
@@ -167,10 +192,11 @@ void amrdma_frames_receive(struct amrdma_link *link)
 			ret = receive_frame(link, frame, ret) ?: amrdma_qp_repost(qp);
 	}
 	amrdma_pieces_advance(link);
-	if (ret && ret != -EAGAIN)
-		fail(link, ret);
-	else if (ret && ended < 0)
+	/* A device's removal must not wait for a stream of frames to pause. */
+	if (ended == -ENODEV || (ended < 0 && ret == -EAGAIN))
 		fail(link, ended);
+	else if (ret && ret != -EAGAIN)
+		fail(link, ret);
 	else if (!ret || !amrdma_qp_arm(qp))
 		amrdma_link_poll_soon(link);
 }
@@ -214,8 +240,8 @@ static void requeue(struct amrdma_link *link, struct amrdma_client *client, bool
 	spin_unlock_irq(&link->queue_lock);
 }
 
-/* Returns the bytes of messages put at @start. */
-static size_t fill(struct amrdma_link *link, void *start)
+/* Returns the bytes of messages put at @start, or an error with none. */
+static int fill(struct amrdma_link *link, void *start)
 {
 	struct amrdma_frame frame = {
 		.pos = start,
@@ -225,7 +251,8 @@ static size_t fill(struct amrdma_link *link, void *start)
 	struct amrdma_client *client;
 	struct amrdma_wire_msg *msg;
 
-	amrdma_pieces_fill(link, &frame);
+	if (amrdma_pieces_fill(link, &frame))
+		return -EIO;
 	list_for_each_entry_safe(refusal, next, &link->refusals, node) {
 		msg = amrdma_frame_add(&frame, AMRDMA_MSG_CLOSE, refusal->id, 0);
 		if (!msg)
@@ -256,37 +283,58 @@ static bool has_messages(struct amrdma_link *link)
 {
 	/* Whoever makes a client ready after this look kicks the link. */
 	return !list_empty(&link->ready) || !list_empty(&link->refusals) ||
-	       link->pieces.reported != link->pieces.moved;
+	       amrdma_pieces_due(&link->pieces);
+}
+
+/* Returns 1 if it made a frame, 0 if none can or need go, or an error. */
+static int build_frame(struct amrdma_link *link, u32 index)
+{
+	bool owing = link->received - link->received_acked >= link->window / 2;
+	u32 credits = link->window - (link->sent - link->sent_acked);
+	bool due = owing || link->frame_due || link->flags_due;
+	struct amrdma_wire_frame *frame;
+	int size;
+
+	/* The last credit is kept for returning credits, so both sides never starve. */
+	if (credits < (owing ? 1 : 2) || !(due || has_messages(link)))
+		return 0;
+	frame = amrdma_qp_send_buffer(&link->conn->qp, index);
+	if (!frame)
+		return 0;
+	size = fill(link, frame + 1);
+	if (size < 0 || (!size && !due))
+		return size;
+
+	frame->seq = cpu_to_le32(link->sent++);
+	frame->size = cpu_to_le32(sizeof(*frame) + size);
+	frame->flags = cpu_to_le32(link->flags_due);
+	link->flags_due = 0;
+	return 1;
 }
 
 /* Returns 1 if a frame went, 0 if none can or need go, or an error. */
 static int send_frame(struct amrdma_link *link)
 {
-	bool owing = link->received - link->received_acked >= CREDIT_BATCH;
-	u32 credits = link->peer_receives - (link->sent - link->sent_acked);
-	bool due = owing || link->frame_due || link->ping_due;
-	struct amrdma_wire_frame *frame;
-	size_t size;
+	u32 index = (link->first_kept + (link->posted - link->sent_acked)) % AMRDMA_WINDOW;
+	struct amrdma_wire_frame *frame = link->frames[index];
+	int ret;
 
-	/* The last credit is kept for returning credits, so both sides never starve. */
-	if (!link->may_send || credits < (owing ? 1 : 2) || !(due || has_messages(link)))
+	if (!link->may_send)
 		return 0;
-	frame = amrdma_qp_send_buffer(&link->conn->qp);
-	if (!frame)
+	if (link->posted == link->sent) {
+		ret = build_frame(link, index);
+		if (ret <= 0)
+			return ret;
+	} else if (amrdma_qp_send_buffer(&link->conn->qp, index)) {
+		frame->flags |= cpu_to_le32(AMRDMA_FRAME_RESENT);
+	} else {
 		return 0;
-	size = fill(link, frame + 1);
-	if (!size && !due)
-		return 0;
-
-	size += sizeof(*frame);
-	frame->seq = cpu_to_le32(link->sent++);
+	}
 	frame->ack = cpu_to_le32(link->received);
-	frame->size = cpu_to_le32(size);
-	frame->flags = cpu_to_le32(link->ping_due ? AMRDMA_FRAME_PING : 0);
 	link->received_acked = link->received;
 	link->frame_due = false;
-	link->ping_due = false;
-	return amrdma_qp_send(&link->conn->qp, size) ? -EIO : 1;
+	link->posted++;
+	return amrdma_qp_send(&link->conn->qp, index, le32_to_cpu(frame->size)) ?: 1;
 }
 
 static int loop_frame(struct amrdma_link *link)
@@ -295,7 +343,7 @@ static int loop_frame(struct amrdma_link *link)
 
 	if (!has_messages(link))
 		return 0;
-	err = receive_messages(link, link->local_frame, fill(link, link->local_frame));
+	err = receive_messages(link, link->local_frame, fill(link, link->local_frame), false);
 	amrdma_pieces_advance(link);
 	return err ?: 1;
 }
@@ -306,7 +354,7 @@ void amrdma_frames_send(struct amrdma_link *link, int budget)
 	int ret = 1;
 
 	lockdep_assert_held(&link->lock);
-	if (READ_ONCE(link->state) != AMRDMA_LINK_RUNNING)
+	if (!amrdma_link_running(link))
 		return;
 	for (; budget && ret > 0; budget--)
 		ret = link->conn ? send_frame(link) : loop_frame(link);

@@ -86,12 +86,8 @@ enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 					 const struct amrdma_wire_msg *msg)
 {
 	struct amrdma_batch batch = { .msg = msg, .port = flow->port };
-	u32 advance = le32_to_cpu(msg->arg), size = le16_to_cpu(msg->size);
 	enum amrdma_verdict verdict;
 
-	if (!advance || advance > size || size > AMRDMA_SPAN_MAX ||
-	    (size != advance && size != advance + AMRDMA_RUN_HEADER))
-		return AMRDMA_VIOLATION;
 	amrdma_batch_survey(&batch);
 	if (batch.results_room)
 		batch.results = alloc_results(flow->port, batch.results_room);

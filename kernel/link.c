@@ -3,11 +3,11 @@
 #include <linux/slab.h>
 
 #include "frame.h"
-#include "link.h"
+#include "heal.h"
+#include "keepalive.h"
 #include "main.h"
 #include "node.h"
 
-#define KEEPALIVE_LOOKS	8
 /* What a process sends in its own time: a full batch, and on a local link its answer. */
 #define KICK_BUDGET	4
 
@@ -21,13 +21,17 @@ void amrdma_link_poll_soon(struct amrdma_link *link)
 	spin_unlock_irqrestore(&link->queue_lock, flags);
 }
 
-static void notify(struct amrdma_qp *qp)
+void amrdma_link_notify(struct amrdma_qp *qp)
 {
-	struct amrdma_link *link = container_of(qp, struct amrdma_conn, qp)->owner;
+	struct amrdma_link *link;
 
-	if (READ_ONCE(link->state) == AMRDMA_LINK_NEW)
+	/* Pairs with amrdma_link_connect(): either its first poll sees the news, or this the link. */
+	smp_mb();
+	link = READ_ONCE(container_of(qp, struct amrdma_conn, qp)->owner);
+	if (link)
+		amrdma_link_poll_soon(link);
+	else
 		wake_up_all(&amrdma_node_wait);
-	amrdma_link_poll_soon(link);
 }
 
 static void poll_work(struct work_struct *work)
@@ -35,7 +39,7 @@ static void poll_work(struct work_struct *work)
 	struct amrdma_link *link = container_of(work, struct amrdma_link, poll_work);
 
 	mutex_lock(&link->lock);
-	if (link->conn)
+	if (link->conn && amrdma_link_running(link))
 		amrdma_frames_receive(link);
 	amrdma_frames_send(link, AMRDMA_BUDGET);
 	mutex_unlock(&link->lock);
@@ -51,41 +55,12 @@ static void lazy_work(struct work_struct *work)
 	mutex_unlock(&link->lock);
 }
 
-static unsigned long keepalive_period(void)
+static void free_frames(struct amrdma_link *link)
 {
-	return msecs_to_jiffies(READ_ONCE(amrdma_timeout_ms) / KEEPALIVE_LOOKS);
-}
+	int i;
 
-/* Asks the other node for a frame. If it has forgotten the link, the send fails. */
-void amrdma_link_probe(struct amrdma_link *link)
-{
-	mutex_lock(&link->lock);
-	link->ping_due = true;
-	amrdma_frames_send(link, AMRDMA_BUDGET);
-	mutex_unlock(&link->lock);
-}
-
-static void keepalive_work(struct work_struct *work)
-{
-	struct amrdma_link *link = container_of(work, struct amrdma_link, keepalive_work.work);
-	unsigned int looks, stalled;
-
-	/* Counting looks, not time, forgives a stall on this side. */
-	mutex_lock(&link->lock);
-	looks = ++link->looks_since_heard;
-	/* A node that talks but never ends a piece would keep pages pinned for ever. */
-	stalled = amrdma_pieces_look(&link->pieces);
-	mutex_unlock(&link->lock);
-
-	if (looks >= KEEPALIVE_LOOKS || stalled > KEEPALIVE_LOOKS)
-		amrdma_link_kill(link);
-	else if (looks > 1)
-		amrdma_link_probe(link);
-
-	spin_lock_irq(&link->queue_lock);
-	if (link->state == AMRDMA_LINK_RUNNING)
-		queue_delayed_work(amrdma_wq, &link->keepalive_work, keepalive_period());
-	spin_unlock_irq(&link->queue_lock);
+	for (i = 0; i < AMRDMA_WINDOW; i++)
+		kfree(link->frames[i]);
 }
 
 static void teardown_work(struct work_struct *work)
@@ -96,21 +71,19 @@ static void teardown_work(struct work_struct *work)
 	cancel_work_sync(&link->poll_work);
 	cancel_delayed_work_sync(&link->lazy_work);
 	cancel_delayed_work_sync(&link->keepalive_work);
+	amrdma_heal_stop(link);
 
-	/* Whoever takes the lock after this sees a dead link, and leaves the QP alone. */
+	/* Whoever takes the lock after this sees a dead link, and sends nothing. */
 	mutex_lock(&link->lock);
 	while ((node = rb_first(&link->clients))) {
 		amrdma_link_detach(link, rb_entry(node, struct amrdma_client, node), -ENOLINK);
 		cond_resched();
 	}
 	amrdma_frames_drop_refusals(link);
-	mutex_unlock(&link->lock);
-
-	if (link->conn)
-		amrdma_conn_free(link->conn);
-	mutex_lock(&link->lock);
 	amrdma_pieces_fail(link);
 	mutex_unlock(&link->lock);
+
+	free_frames(link);
 	amrdma_node_remove(link);
 	amrdma_link_put(link);
 }
@@ -133,8 +106,9 @@ static void link_free(struct kref *ref)
 	struct amrdma_link *link = container_of(ref, struct amrdma_link, ref);
 
 	mutex_destroy(&link->lock);
+	mutex_destroy(&link->conn_lock);
 	kvfree(link->local_frame);
-	kfree(link);
+	kfree_sensitive(link);
 }
 
 void amrdma_link_put(struct amrdma_link *link)
@@ -149,6 +123,7 @@ static struct amrdma_link *link_alloc(void)
 	if (!link)
 		return NULL;
 	kref_init(&link->ref);
+	mutex_init(&link->conn_lock);
 	mutex_init(&link->lock);
 	spin_lock_init(&link->queue_lock);
 	INIT_LIST_HEAD(&link->refusals);
@@ -158,27 +133,43 @@ static struct amrdma_link *link_alloc(void)
 	INIT_LIST_HEAD(&link->parked);
 	INIT_WORK(&link->poll_work, poll_work);
 	INIT_DELAYED_WORK(&link->lazy_work, lazy_work);
-	INIT_DELAYED_WORK(&link->keepalive_work, keepalive_work);
+	amrdma_keepalive_init(link);
+	amrdma_heal_init(link);
 	INIT_WORK(&link->teardown_work, teardown_work);
 	return link;
 }
 
-/* Makes a link for @request, which it owns on success, or with NULL, one to dial. */
-struct amrdma_link *amrdma_link_alloc(struct rdma_cm_id *request)
+/*
+ * Makes a link to the node that sent @greeting on @conn, and returns a reference of the
+ * caller's own. It must then connect the link, or kill it.
+ */
+struct amrdma_link *amrdma_link_alloc(struct amrdma_conn *conn,
+				      const struct amrdma_wire_greeting *greeting)
 {
 	struct amrdma_link *link = link_alloc();
-	struct amrdma_conn *conn;
+	int i, err = 0;
 
 	if (!link)
 		return ERR_PTR(-ENOMEM);
-	conn = amrdma_conn_alloc(request, notify, link);
-	if (IS_ERR(conn)) {
-		amrdma_link_put(link);
-		return ERR_CAST(conn);
+	memcpy(link->id, greeting->link, sizeof(link->id));
+	link->dialled = conn->dialled;
+	amrdma_conn_addr(conn->id, false, &link->addr);
+	amrdma_conn_addr(conn->id, true, &link->own_addr);
+	link->pair = amrdma_node_pair(conn, greeting);
+	link->window = min_t(u32, le16_to_cpu(greeting->window), AMRDMA_WINDOW);
+	/* See node.c. A node that dials itself opens flows from the dialling end only. */
+	link->list_when_heard = !link->dialled && amrdma_node_id > link->pair.node;
+	for (i = 0; i < AMRDMA_WINDOW && !err; i++) {
+		link->frames[i] = amrdma_frame_alloc();
+		err = link->frames[i] ? 0 : -ENOMEM;
 	}
-	link->conn = conn;
-	amrdma_node_add(link);
-	return link;
+	kref_get(&link->ref);
+	err = err ?: amrdma_node_add(link);
+	if (!err)
+		return link;
+	free_frames(link);
+	link_free(&link->ref);
+	return ERR_PTR(err);
 }
 
 struct amrdma_link *amrdma_link_alloc_local(void)
@@ -199,35 +190,6 @@ struct amrdma_link *amrdma_link_alloc_local(void)
 	link->state = AMRDMA_LINK_RUNNING;
 	amrdma_node_add(link);
 	return link;
-}
-
-/* From here on the link may die at any time, so the caller must hold a reference. */
-void amrdma_link_start(struct amrdma_link *link, bool dialled)
-{
-	mutex_lock(&link->lock);
-	/* The side that dialled speaks first, as iWARP demands. */
-	link->may_send = dialled;
-	link->frame_due = dialled;
-
-	spin_lock_irq(&link->queue_lock);
-	WRITE_ONCE(link->state, AMRDMA_LINK_RUNNING);
-	queue_work(amrdma_wq, &link->poll_work);
-	queue_delayed_work(amrdma_wq, &link->keepalive_work, keepalive_period());
-	spin_unlock_irq(&link->queue_lock);
-	mutex_unlock(&link->lock);
-}
-
-/* Whether killing the link now would cut a flow or a frame short. */
-bool amrdma_link_busy(struct amrdma_link *link)
-{
-	bool busy = false;
-
-	mutex_lock(&link->lock);
-	if (READ_ONCE(link->state) == AMRDMA_LINK_RUNNING)
-		busy = !RB_EMPTY_ROOT(&link->clients) ||
-		       (link->conn && link->conn->qp.sends_posted != link->conn->qp.sends_done);
-	mutex_unlock(&link->lock);
-	return busy;
 }
 
 static int compare_id(const void *key, const struct rb_node *node)
@@ -253,6 +215,7 @@ struct amrdma_client *amrdma_link_find_client(struct amrdma_link *link, u64 id)
 void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link, u64 id)
 {
 	lockdep_assert_held(&link->lock);
+	link->last_used = jiffies;
 	client->id = id;
 	INIT_LIST_HEAD(&client->queue);
 	INIT_LIST_HEAD(&client->starved);
@@ -293,7 +256,7 @@ int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client)
 	int err = -EHOSTUNREACH;
 
 	mutex_lock(&link->lock);
-	if (!amrdma_link_dead(link)) {
+	if (!amrdma_link_dead(link) && !link->leaving) {
 		link->next_id += 2;
 		client->urgency = AMRDMA_PARKED;
 		amrdma_client_adopt(client, link, link->next_id);
@@ -315,6 +278,7 @@ const struct amrdma_addr *amrdma_link_addr(const struct amrdma_link *link)
 void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, int error)
 {
 	lockdep_assert_held(&link->lock);
+	link->last_used = jiffies;
 	rb_erase(&client->node, &link->clients);
 	list_del(&client->starved);
 	spin_lock_irq(&link->queue_lock);

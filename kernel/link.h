@@ -11,7 +11,7 @@
 #include "piece.h"
 
 enum amrdma_link_state {
-	AMRDMA_LINK_NEW,	/* only its maker touches its connection */
+	AMRDMA_LINK_BROKEN,	/* waits for a connection, perhaps its first */
 	AMRDMA_LINK_RUNNING,
 	AMRDMA_LINK_DEAD,
 };
@@ -24,22 +24,28 @@ struct amrdma_pair {
 };
 
 /*
- * A link is born with one reference, which its teardown drops. Attached flows
- * and routes keep the struct alive after that, but not the connection.
+ * A link is born with one reference, which its teardown drops. Attached flows,
+ * routes and its healing keep the struct alive after that, but not its buffers.
  */
 struct amrdma_link {
 	struct kref ref;
 	/* A local link has no connection: it parses each frame that it builds. */
-	struct amrdma_conn *conn;
 	void *local_frame;
+	u8 id[AMRDMA_LINK_ID_SIZE];
+	bool dialled;
 	struct amrdma_addr addr;
+	struct amrdma_addr own_addr;
 	struct amrdma_pair pair;
-	u32 peer_receives;
-	bool list_when_heard;
+	u32 window;
 
 	/* Under links_lock. */
 	struct list_head all;
 	bool listed;
+
+	/* Changing this group, which also takes the lock below. Held while a QP is destroyed. */
+	struct mutex conn_lock;
+	struct amrdma_conn *conn;
+	u32 connection;		/* the highest number used */
 
 	struct mutex lock;	/* the QP and this group */
 	struct rb_root clients;
@@ -47,14 +53,22 @@ struct amrdma_link {
 	u32 refusal_count;
 	u64 next_id;
 	u32 opening;
+	void *frames[AMRDMA_WINDOW];
+	u32 first_kept;		/* the index of frame sent_acked */
 	u32 sent;		/* frames */
+	u32 posted;		/* less than that until the kept ones have gone again */
 	u32 sent_acked;
 	u32 received;
 	u32 received_acked;
-	unsigned int looks_since_heard;
 	bool may_send;
+	bool list_when_heard;
 	bool frame_due;
-	bool ping_due;
+	u32 flags_due;
+	unsigned int looks;	/* of the keepalive, since a frame was acknowledged */
+	unsigned int conn_looks;
+	unsigned long last_used;
+	bool leaving;		/* it has said BYE, or is about to */
+	bool peer_leaving;
 	struct amrdma_pieces pieces;
 
 	spinlock_t queue_lock;	/* this group, and the queueing of any work below */
@@ -66,16 +80,17 @@ struct amrdma_link {
 	struct work_struct poll_work;
 	struct delayed_work lazy_work;
 	struct delayed_work keepalive_work;
+	struct work_struct drop_work;
+	struct delayed_work heal_work;	/* holds a reference while it is queued or runs */
 	struct work_struct teardown_work;
 };
 
-struct amrdma_link *amrdma_link_alloc(struct rdma_cm_id *request);
+struct amrdma_link *amrdma_link_alloc(struct amrdma_conn *conn,
+				      const struct amrdma_wire_greeting *greeting);
 struct amrdma_link *amrdma_link_alloc_local(void);
-void amrdma_link_start(struct amrdma_link *link, bool dialled);
-void amrdma_link_probe(struct amrdma_link *link);
+void amrdma_link_notify(struct amrdma_qp *qp);
 void amrdma_link_kill(struct amrdma_link *link);
 void amrdma_link_put(struct amrdma_link *link);
-bool amrdma_link_busy(struct amrdma_link *link);
 int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client);
 
 /* For frame.c. */
@@ -87,6 +102,18 @@ void amrdma_link_poll_soon(struct amrdma_link *link);
 static inline bool amrdma_link_dead(const struct amrdma_link *link)
 {
 	return READ_ONCE(link->state) == AMRDMA_LINK_DEAD;
+}
+
+/* Under link->lock, this means that there is a connection, unless the link is local. */
+static inline bool amrdma_link_running(const struct amrdma_link *link)
+{
+	return READ_ONCE(link->state) == AMRDMA_LINK_RUNNING;
+}
+
+/* Whether a new flow should take it. A broken link may lead to a node that is no more. */
+static inline bool amrdma_link_usable(const struct amrdma_link *link)
+{
+	return amrdma_link_running(link) && !READ_ONCE(link->leaving);
 }
 
 #endif

@@ -1,85 +1,116 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Accepting links from other nodes. */
 #include <linux/ipv6.h>
-#include <rdma/ib_cm.h>
+#include <linux/slab.h>
 
+#include "answer.h"
+#include "link.h"
 #include "listen.h"
 #include "main.h"
-#include "node.h"
+#include "parse.h"
+#include "policy.h"
 
-#define BACKLOG	1024
+#define BACKLOG			1024
+#define HALF_OPEN_PER_ADDRESS	16
+
+/* An accepted connection that no link has taken yet. */
+struct half_open {
+	struct list_head node;
+	struct amrdma_addr addr;
+	struct amrdma_conn *conn;
+	bool accepted;
+	struct work_struct work;
+};
 
 static struct rdma_cm_id *listener4, *listener6;
+static struct workqueue_struct *answer_wq;
+static DEFINE_SPINLOCK(half_open_lock);
+static LIST_HEAD(half_open);
 
-static void reject(struct rdma_cm_id *id, struct amrdma_wire_hello *hello,
-		   enum amrdma_hello_status status)
+static void half_open_free(struct half_open *entry)
 {
-	amrdma_node_hello(hello, id->device, status);
-	rdma_reject(id, hello, sizeof(*hello), IB_CM_REJ_CONSUMER_DEFINED);
+	spin_lock(&half_open_lock);
+	list_del(&entry->node);
+	spin_unlock(&half_open_lock);
+	kfree(entry);
 }
 
-/* Returns a reference to the link that makes this one needless, if there is one. */
-static struct amrdma_link *find_rival(struct amrdma_link *link)
+static void answer_work(struct work_struct *work)
 {
-	/* A node that dials itself opens flows from the dialling end only. */
-	if (link->pair.node == amrdma_node_id)
+	struct half_open *entry = container_of(work, struct half_open, work);
+
+	if (entry->accepted)
+		amrdma_answer(entry->conn);
+	else
+		amrdma_conn_free(entry->conn);
+	half_open_free(entry);
+}
+
+/* Returns NULL at either limit. */
+static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
+{
+	struct half_open *entry = kzalloc(sizeof(*entry), GFP_KERNEL), *other;
+	unsigned int all = 0, same = 0;
+
+	if (!entry)
 		return NULL;
-	if (amrdma_node_id < link->pair.node)
-		return amrdma_node_elect(link);
-	link->list_when_heard = true;
-	return amrdma_node_find(&link->pair);
-}
-
-static enum amrdma_hello_status accept(struct amrdma_link *link, struct amrdma_wire_hello *hello,
-				       const struct rdma_conn_param *request)
-{
-	struct amrdma_link *rival;
-
-	amrdma_node_meet(link, hello);
-	rival = find_rival(link);
-	if (rival) {
-		/* An identity is only a claim: the old link stays unless it proves dead. */
-		amrdma_link_probe(rival);
-		amrdma_link_put(rival);
-		return AMRDMA_HELLO_DUPLICATE;
+	entry->addr = *addr;
+	INIT_WORK(&entry->work, answer_work);
+	spin_lock(&half_open_lock);
+	list_for_each_entry(other, &half_open, node) {
+		all++;
+		same += !memcmp(other->addr.ip, addr->ip, sizeof(addr->ip));
 	}
-	amrdma_node_hello(hello, link->conn->id->device, AMRDMA_HELLO_OK);
-	if (amrdma_conn_accept(link->conn, hello, request))
-		return AMRDMA_HELLO_BUSY;
-	amrdma_link_start(link, false);
-	return AMRDMA_HELLO_OK;
+	list_add(&entry->node, &half_open);
+	spin_unlock(&half_open_lock);
+	if (all < READ_ONCE(amrdma_max_half_open) && same < HALF_OPEN_PER_ADDRESS)
+		return entry;
+	half_open_free(entry);
+	return NULL;
 }
 
-/* An error has rdma_cm destroy @id. Once a link owns it, the link's teardown does. */
+/* Unless it refuses, the work now owns @id. */
+static enum amrdma_answer take(struct rdma_cm_id *id, const struct rdma_conn_param *request)
+{
+	struct amrdma_wire_hello hello;
+	struct half_open *entry;
+	struct amrdma_addr addr;
+
+	amrdma_conn_addr(id, false, &addr);
+	if (amrdma_parse_hello(&hello, request->private_data, request->private_data_len))
+		return AMRDMA_ANSWER_VERSION;
+	if (!amrdma_policy_allows_device(id->device) || !amrdma_policy_allows_addr(&addr))
+		return AMRDMA_ANSWER_POLICY;
+	if (!amrdma_conn_mtu_fits(id))
+		return AMRDMA_ANSWER_MTU;
+	entry = half_open_alloc(&addr);
+	if (!entry)
+		return AMRDMA_ANSWER_BUSY;
+	entry->conn = amrdma_conn_alloc(id, amrdma_link_notify);
+	if (IS_ERR(entry->conn)) {
+		half_open_free(entry);
+		return AMRDMA_ANSWER_BUSY;
+	}
+
+	entry->conn->request = hello;
+	entry->accepted = !amrdma_conn_accept(entry->conn, request);
+	if (!entry->accepted)
+		amrdma_conn_reject(id, AMRDMA_ANSWER_BUSY);
+	queue_work(answer_wq, &entry->work);
+	return AMRDMA_ANSWER_OK;
+}
+
+/* An error has rdma_cm destroy @id. */
 static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	struct amrdma_wire_hello hello = {};
-	enum amrdma_hello_status status;
-	struct amrdma_link *link;
-	int err;
+	enum amrdma_answer answer;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
-	err = amrdma_hello_read(&hello, event->param.conn.private_data,
-				event->param.conn.private_data_len);
-	if (err) {
-		reject(id, &hello, AMRDMA_HELLO_VERSION);
-		return err;
-	}
-	link = amrdma_link_alloc(id);
-	if (IS_ERR(link)) {
-		reject(id, &hello, AMRDMA_HELLO_BUSY);
-		return PTR_ERR(link);
-	}
-
-	kref_get(&link->ref);
-	status = accept(link, &hello, &event->param.conn);
-	if (status != AMRDMA_HELLO_OK) {
-		reject(id, &hello, status);
-		amrdma_link_kill(link);
-	}
-	amrdma_link_put(link);
-	return 0;
+	answer = take(id, &event->param.conn);
+	if (answer)
+		amrdma_conn_reject(id, answer);
+	return amrdma_answer_error(answer);
 }
 
 /* A wildcard listener also covers the devices and addresses that appear later. */
@@ -93,6 +124,7 @@ static int listen(struct rdma_cm_id **listener, const struct amrdma_addr *any)
 	if (IS_ERR(id))
 		return PTR_ERR(id);
 	amrdma_addr_to_socket(any, amrdma_cm_port, &socket);
+	amrdma_policy_apply(id);
 	err = rdma_set_afonly(id, 1);
 	if (!err)
 		err = rdma_bind_addr(id, (struct sockaddr *)&socket);
@@ -112,17 +144,22 @@ int amrdma_listen_init(void)
 	static const struct amrdma_addr any6;
 	int err;
 
+	answer_wq = alloc_workqueue("amrdma_answer", WQ_UNBOUND, 0);
+	if (!answer_wq)
+		return -ENOMEM;
 	err = listen(&listener4, &any4);
 	if (err || !ipv6_mod_enabled())
 		return err;
 	return listen(&listener6, &any6);
 }
 
-/* Waits for listener_event() to finish. */
+/* Call amrdma_node_stop() first, which cuts the handshakes short. */
 void amrdma_listen_exit(void)
 {
 	if (listener4)
 		rdma_destroy_id(listener4);
 	if (listener6)
 		rdma_destroy_id(listener6);
+	if (answer_wq)
+		destroy_workqueue(answer_wq);
 }

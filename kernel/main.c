@@ -15,9 +15,13 @@ bool amrdma_local_bypass = true;
 unsigned short amrdma_cm_port = 337;
 unsigned int amrdma_timeout_ms = 10000;
 unsigned int amrdma_linger_ms = 30000;
+unsigned int amrdma_idle_ms = 300000;
+unsigned int amrdma_max_links = 8192;
+unsigned int amrdma_max_half_open = 128;
 
 struct workqueue_struct *amrdma_wq;
 struct workqueue_struct *amrdma_teardown_wq;
+struct workqueue_struct *amrdma_heal_wq;
 
 static int set_duration(const char *value, const struct kernel_param *param)
 {
@@ -34,16 +38,23 @@ MODULE_PARM_DESC(local_bypass, "Keep same-node flows off the RDMA device (defaul
 module_param_named(cm_port, amrdma_cm_port, ushort, 0444);
 MODULE_PARM_DESC(cm_port, "rdma_cm port of links, the same on all nodes (default: 337)");
 module_param_cb(timeout_ms, &duration_ops, &amrdma_timeout_ms, 0644);
-MODULE_PARM_DESC(timeout_ms, "Give up on a node that is silent this long (default: 10000)");
+MODULE_PARM_DESC(timeout_ms, "Ride out any outage shorter than this (default: 10000)");
 module_param_cb(linger_ms, &duration_ops, &amrdma_linger_ms, 0644);
 MODULE_PARM_DESC(linger_ms, "Keep sending this long after a close or a crash (default: 30000)");
+module_param_cb(idle_ms, &duration_ops, &amrdma_idle_ms, 0644);
+MODULE_PARM_DESC(idle_ms, "Close a link that has had no flow this long (default: 300000)");
+module_param_named(max_links, amrdma_max_links, uint, 0644);
+MODULE_PARM_DESC(max_links, "Links to other nodes (default: 8192)");
+module_param_named(max_half_open, amrdma_max_half_open, uint, 0644);
+MODULE_PARM_DESC(max_half_open, "Accepted connections yet to prove themselves (default: 128)");
 
 static void stop_links(void)
 {
-	amrdma_listen_exit();
 	amrdma_node_stop();
+	amrdma_listen_exit();
 	amrdma_route_exit();
 	amrdma_node_exit();
+	destroy_workqueue(amrdma_heal_wq);
 }
 
 static int __init amrdma_init(void)
@@ -64,6 +75,9 @@ static int __init amrdma_init(void)
 	amrdma_teardown_wq = alloc_workqueue("amrdma_teardown", WQ_UNBOUND, 0);
 	if (!amrdma_teardown_wq)
 		goto err_wq;
+	amrdma_heal_wq = alloc_workqueue("amrdma_heal", WQ_UNBOUND, 0);
+	if (!amrdma_heal_wq)
+		goto err_teardown_wq;
 
 	amrdma_node_init();
 	err = amrdma_route_init();
@@ -82,6 +96,7 @@ static int __init amrdma_init(void)
 
 err_links:
 	stop_links();
+err_teardown_wq:
 	destroy_workqueue(amrdma_teardown_wq);
 err_wq:
 	destroy_workqueue(amrdma_wq);

@@ -4,6 +4,7 @@
  *
  *	endpoint->lock			mutex
  *	routes_lock			mutex
+ *	link->conn_lock			mutex
  *	link->lock			mutex
  *	port->lock			mutex
  *	flow->lock			spinlock
@@ -13,16 +14,27 @@
 #ifndef AMRDMA_MAIN_H
 #define AMRDMA_MAIN_H
 
+#include <linux/jiffies.h>
 #include <linux/workqueue.h>
 
 extern bool amrdma_local_bypass;
 extern unsigned short amrdma_cm_port;
 extern unsigned int amrdma_timeout_ms;
 extern unsigned int amrdma_linger_ms;
+extern unsigned int amrdma_idle_ms;
+extern unsigned int amrdma_max_links;
+extern unsigned int amrdma_max_half_open;
+
+static inline unsigned long amrdma_timeout(void)
+{
+	return msecs_to_jiffies(READ_ONCE(amrdma_timeout_ms));
+}
 
 /* The data path. Its work never waits for the network. */
 extern struct workqueue_struct *amrdma_wq;
 /* Tearing down links and ports, which may sleep for seconds. */
 extern struct workqueue_struct *amrdma_teardown_wq;
+/* Dialling for broken links, which waits for the network. */
+extern struct workqueue_struct *amrdma_heal_wq;
 
 #endif

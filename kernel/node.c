@@ -7,12 +7,17 @@
  * drops the rest. The other node lists the link once it knows of the choice:
  * its own request was accepted, or a frame came on a connection it accepted.
  */
+#include <crypto/algapi.h>
 #include <linux/delay.h>
 #include <linux/random.h>
 
+#include "keepalive.h"
+#include "main.h"
 #include "node.h"
 
 #define DRAIN_MS	1000
+/* Far more than a node has pairs of devices, so that no one address can take all links. */
+#define LINKS_PER_ADDRESS	64
 
 u64 amrdma_node_id;
 DECLARE_WAIT_QUEUE_HEAD(amrdma_node_wait);
@@ -26,37 +31,41 @@ void amrdma_node_init(void)
 	amrdma_node_id = get_random_u64();
 }
 
-/* Fills in all but the link ID. */
-void amrdma_node_hello(struct amrdma_wire_hello *hello, const struct ib_device *device,
-		       enum amrdma_hello_status status)
+struct amrdma_pair amrdma_node_pair(const struct amrdma_conn *conn,
+				    const struct amrdma_wire_greeting *greeting)
 {
-	hello->magic = cpu_to_le32(AMRDMA_WIRE_MAGIC);
-	hello->version = cpu_to_le16(AMRDMA_WIRE_VERSION);
-	hello->status = cpu_to_le16(status);
-	hello->features = 0;
-	hello->receives = cpu_to_le32(AMRDMA_RECEIVES);
-	hello->node = cpu_to_le64(amrdma_node_id);
-	hello->device = cpu_to_le32(device->index);
-	hello->reserved = 0;
+	return (struct amrdma_pair) {
+		.node = le64_to_cpu(greeting->node),
+		.device = le32_to_cpu(greeting->device),
+		.own_device = conn->id->device->index,
+	};
 }
 
-/* Takes in the other node's hello, before the link is listed or started. */
-void amrdma_node_meet(struct amrdma_link *link, const struct amrdma_wire_hello *hello)
+static bool has_room(const struct amrdma_addr *addr)
 {
-	struct rdma_cm_id *id = link->conn->id;
+	unsigned int all = 0, same = 0;
+	struct amrdma_link *link;
 
-	link->pair.node = le64_to_cpu(hello->node);
-	link->pair.device = le32_to_cpu(hello->device);
-	link->pair.own_device = id->device->index;
-	link->peer_receives = le32_to_cpu(hello->receives);
-	amrdma_addr_from_socket(&link->addr, &id->route.addr.dst_addr);
+	lockdep_assert_held(&links_lock);
+	list_for_each_entry(link, &links, all) {
+		all += !link->local_frame;
+		same += !memcmp(link->addr.ip, addr->ip, sizeof(addr->ip));
+	}
+	return all < READ_ONCE(amrdma_max_links) && same < LINKS_PER_ADDRESS;
 }
 
-void amrdma_node_add(struct amrdma_link *link)
+/* Never fails for a local link. */
+int amrdma_node_add(struct amrdma_link *link)
 {
+	int err = 0;
+
 	spin_lock(&links_lock);
-	list_add(&link->all, &links);
+	if (link->local_frame || has_room(&link->addr))
+		list_add(&link->all, &links);
+	else
+		err = -EXFULL;
 	spin_unlock(&links_lock);
+	return err;
 }
 
 void amrdma_node_remove(struct amrdma_link *link)
@@ -101,6 +110,24 @@ struct amrdma_link *amrdma_node_find(const struct amrdma_pair *pair)
 	return link;
 }
 
+/* Returns a reference to that end of the link with @id, or NULL. */
+struct amrdma_link *amrdma_node_find_id(const u8 *id, bool dialled)
+{
+	struct amrdma_link *link, *found = NULL;
+
+	spin_lock(&links_lock);
+	list_for_each_entry(link, &links, all) {
+		if (!link->local_frame && link->dialled == dialled && !amrdma_link_dead(link) &&
+		    !crypto_memneq(link->id, id, sizeof(link->id))) {
+			kref_get(&link->ref);
+			found = link;
+			break;
+		}
+	}
+	spin_unlock(&links_lock);
+	return found;
+}
+
 /* Lists @link and returns NULL, or returns a reference to the one that came first. */
 struct amrdma_link *amrdma_node_elect(struct amrdma_link *link)
 {
@@ -131,18 +158,23 @@ static struct amrdma_link *nth_link(unsigned int n)
 	return found;
 }
 
-/* Gives lingering flows a moment to finish. Links that come or go meanwhile may be missed. */
+/* Gives flows a moment to finish, and links to leave. Those that come or go may be missed. */
 void amrdma_node_drain(void)
 {
 	unsigned long deadline = jiffies + msecs_to_jiffies(DRAIN_MS);
 	struct amrdma_link *link;
 	unsigned int n;
+	bool busy;
 
-	for (n = 0; (link = nth_link(n)); n++) {
-		while (amrdma_link_busy(link) && time_before(jiffies, deadline))
+	do {
+		busy = false;
+		for (n = 0; (link = nth_link(n)); n++) {
+			busy |= amrdma_link_wind_down(link);
+			amrdma_link_put(link);
+		}
+		if (busy)
 			msleep(20);
-		amrdma_link_put(link);
-	}
+	} while (busy && time_before(jiffies, deadline));
 }
 
 void amrdma_node_stop(void)

@@ -7,7 +7,7 @@
 #include "link.h"
 
 extern u64 amrdma_node_id;
-/* Woken when a new link's connection advances, a link is listed or goes, or the node stops. */
+/* Woken when a handshake advances, a link becomes usable or goes, or the node stops. */
 extern struct wait_queue_head amrdma_node_wait;
 
 void amrdma_node_init(void);
@@ -16,14 +16,13 @@ void amrdma_node_stop(void);
 bool amrdma_node_stopping(void);
 void amrdma_node_exit(void);
 
-void amrdma_node_hello(struct amrdma_wire_hello *hello, const struct ib_device *device,
-		       enum amrdma_hello_status status);
-void amrdma_node_meet(struct amrdma_link *link, const struct amrdma_wire_hello *hello);
-
-void amrdma_node_add(struct amrdma_link *link);
+struct amrdma_pair amrdma_node_pair(const struct amrdma_conn *conn,
+				    const struct amrdma_wire_greeting *greeting);
+int amrdma_node_add(struct amrdma_link *link);
 void amrdma_node_remove(struct amrdma_link *link);
 void amrdma_node_list(struct amrdma_link *link);
 struct amrdma_link *amrdma_node_find(const struct amrdma_pair *pair);
+struct amrdma_link *amrdma_node_find_id(const u8 *id, bool dialled);
 struct amrdma_link *amrdma_node_elect(struct amrdma_link *link);
 
 #endif

@@ -41,35 +41,51 @@ u32 amrdma_client_piece_room(struct amrdma_client *client)
 	return 0;
 }
 
-/* Needs room for a piece, and in @frame. After success, amrdma_piece_done() will follow. */
-int amrdma_client_ask(struct amrdma_client *client, struct amrdma_frame *frame,
-		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
-		      const struct amrdma_wire_piece *request)
+static int ask(struct amrdma_link *link, struct amrdma_frame *frame)
 {
-	struct amrdma_link *link = client->link;
-	u32 index = link->pieces.asked_count % AMRDMA_PIECES;
+	u32 index = link->pieces.asked_here % AMRDMA_PIECES;
+	const struct amrdma_asked *entry = &link->pieces.asked[index];
 	struct amrdma_wire_piece *body;
 	struct amrdma_wire_msg *msg;
 	u64 addr = 0;
 	u32 rkey = 0;
 
-	if (link->conn && piece->length) {
-		int err = amrdma_rdma_lend(&link->conn->qp, index, piece, &addr, &rkey);
+	if (link->conn && entry->piece.length) {
+		int err = amrdma_rdma_lend(&link->conn->qp, index, &entry->piece, &addr, &rkey);
 
 		if (err)
 			return err;
 	}
-	link->pieces.asked[index].piece = *piece;
-	link->pieces.asked_count++;
+	link->pieces.asked_here++;
 
-	msg = amrdma_frame_add(frame, AMRDMA_MSG_PIECE, client->id, sizeof(*body));
-	msg->flags = op;
-	msg->arg = cpu_to_le32(piece->length);
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_PIECE, entry->flow, sizeof(*body));
+	msg->flags = entry->op;
+	msg->arg = cpu_to_le32(entry->piece.length);
 	msg->value = cpu_to_le64(addr);
 	body = (void *)msg->body;
-	*body = *request;
+	*body = entry->request;
 	body->rkey = cpu_to_le32(rkey);
 	return 0;
+}
+
+/* Needs room for a piece, and in @frame. After success, amrdma_piece_done() will follow. */
+int amrdma_client_ask(struct amrdma_client *client, struct amrdma_frame *frame,
+		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
+		      const struct amrdma_wire_piece *request)
+{
+	struct amrdma_pieces *pieces = &client->link->pieces;
+	int err;
+
+	pieces->asked[pieces->asked_count % AMRDMA_PIECES] = (struct amrdma_asked) {
+		.piece = *piece,
+		.flow = client->id,
+		.op = op,
+		.request = *request,
+	};
+	err = ask(client->link, frame);
+	if (!err)
+		pieces->asked_count++;
+	return err;
 }
 
 static void copy_piece(const struct amrdma_piece *to, const struct amrdma_piece *from)
@@ -113,23 +129,26 @@ static enum amrdma_status move(struct amrdma_link *link, u32 index,
 int amrdma_pieces_receive(struct amrdma_link *link, struct amrdma_client *client,
 			  const struct amrdma_wire_msg *msg)
 {
-	const struct amrdma_wire_piece *request = (const void *)msg->body;
 	struct amrdma_pieces *pieces = &link->pieces;
+	bool repeated = pieces->served_count != pieces->ever_served;
 	u32 index = pieces->served_count % AMRDMA_PIECES;
-	struct amrdma_piece_entry *entry = &pieces->served[index];
+	struct amrdma_served *entry = &pieces->served[index];
 	u32 length = le32_to_cpu(msg->arg);
 
-	if (le16_to_cpu(msg->size) < sizeof(*request) || length > AMRDMA_PIECE_MAX ||
-	    length > le64_to_cpu(request->extent) ||
-	    pieces->served_count - pieces->reported == AMRDMA_PIECES)
+	if (pieces->served_count - pieces->reported == AMRDMA_PIECES)
 		return -EPROTO;
 	pieces->served_count++;
+	pieces->ever_served += !repeated;
 	entry->piece = (struct amrdma_piece) { .length = length };
+	if (repeated && entry->final)
+		return 0;
+
 	entry->status = AMRDMA_STATUS_CLOSED;
 	if (client)
 		entry->status = amrdma_client_serve(client, msg, &entry->piece);
 	if (!entry->status && length)
 		entry->status = move(link, index, msg);
+	entry->final = entry->status || !length;
 	return 0;
 }
 
@@ -138,7 +157,7 @@ int amrdma_pieces_receive_done(struct amrdma_link *link, const struct amrdma_wir
 	struct amrdma_pieces *pieces = &link->pieces;
 	u32 index = pieces->answered % AMRDMA_PIECES;
 
-	if (pieces->answered == pieces->asked_count || le32_to_cpu(msg->arg) > U8_MAX)
+	if (pieces->answered == pieces->asked_here)
 		return -EPROTO;
 	pieces->answered++;
 	pieces->asked[index].status = le32_to_cpu(msg->arg);
@@ -151,39 +170,57 @@ int amrdma_pieces_receive_done(struct amrdma_link *link, const struct amrdma_wir
 void amrdma_pieces_advance(struct amrdma_link *link)
 {
 	struct amrdma_pieces *pieces = &link->pieces;
-	struct amrdma_piece_entry *entry;
+	struct amrdma_served *served;
+	struct amrdma_asked *asked;
 
 	lockdep_assert_held(&link->lock);
 	for (; pieces->moved != pieces->served_count; pieces->moved++) {
 		if (link->conn &&
 		    !amrdma_rdma_moved(&link->conn->qp, pieces->moved % AMRDMA_PIECES))
 			break;
-		entry = &pieces->served[pieces->moved % AMRDMA_PIECES];
-		amrdma_piece_done(&entry->piece, 0, entry->status);
+		served = &pieces->served[pieces->moved % AMRDMA_PIECES];
+		/* A READ has surely landed. A WRITE on iWARP has only left. */
+		served->final |= served->piece.written;
+		amrdma_piece_done(&served->piece, 0, served->status);
 		pieces->served_looks = 0;
 	}
 	for (; pieces->retired != pieces->answered; pieces->retired++) {
 		if (link->conn &&
 		    !amrdma_rdma_recalled(&link->conn->qp, pieces->retired % AMRDMA_PIECES))
 			break;
-		entry = &pieces->asked[pieces->retired % AMRDMA_PIECES];
-		amrdma_piece_done(&entry->piece, 0, entry->status);
+		asked = &pieces->asked[pieces->retired % AMRDMA_PIECES];
+		amrdma_piece_done(&asked->piece, 0, asked->status);
 		pieces->asked_looks = 0;
 	}
 	feed_starved(pieces);
 }
 
-void amrdma_pieces_fill(struct amrdma_link *link, struct amrdma_frame *frame)
+bool amrdma_pieces_due(const struct amrdma_pieces *pieces)
+{
+	return pieces->reported != pieces->moved || pieces->asked_here != pieces->asked_count;
+}
+
+bool amrdma_pieces_idle(const struct amrdma_pieces *pieces)
+{
+	return pieces->reported == pieces->served_count && pieces->retired == pieces->asked_count;
+}
+
+/* @frame is empty. If this fails, nothing more may be asked on the connection. */
+int amrdma_pieces_fill(struct amrdma_link *link, struct amrdma_frame *frame)
 {
 	struct amrdma_pieces *pieces = &link->pieces;
 	struct amrdma_wire_msg *msg;
 
+	while (pieces->asked_here != pieces->asked_count) {
+		pieces->asked[pieces->asked_here % AMRDMA_PIECES].piece.repeated = true;
+		if (ask(link, frame))
+			return -EIO;
+	}
 	for (; pieces->reported != pieces->moved; pieces->reported++) {
 		msg = amrdma_frame_add(frame, AMRDMA_MSG_DONE, 0, 0);
-		if (!msg)
-			break;
 		msg->arg = cpu_to_le32(pieces->served[pieces->reported % AMRDMA_PIECES].status);
 	}
+	return 0;
 }
 
 /* Call when no client is ready. Returns whether an unused turn went to another client. */
@@ -205,15 +242,42 @@ unsigned int amrdma_pieces_look(struct amrdma_pieces *pieces)
 	return max(pieces->asked_looks, pieces->served_looks);
 }
 
-/* Call once the QP is gone. */
+/* Call once the QP is gone. Only the pieces that were asked for and not answered stay. */
+void amrdma_pieces_interrupt(struct amrdma_link *link)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+	struct amrdma_served *served;
+
+	lockdep_assert_held(&link->lock);
+	for (; pieces->moved != pieces->served_count; pieces->moved++) {
+		served = &pieces->served[pieces->moved % AMRDMA_PIECES];
+		amrdma_piece_done(&served->piece, 0, served->status);
+	}
+	pieces->served_looks = 0;
+	pieces->asked_here = pieces->answered;
+	amrdma_pieces_advance(link);
+}
+
+/* The other side will ask again for all from @answered on. */
+int amrdma_pieces_resume(struct amrdma_link *link, u32 answered)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+
+	lockdep_assert_held(&link->lock);
+	if (pieces->ever_served - answered > AMRDMA_PIECES)
+		return -EPROTO;
+	pieces->served_count = answered;
+	pieces->moved = answered;
+	pieces->reported = answered;
+	return 0;
+}
+
+/* Call after amrdma_pieces_interrupt(). */
 void amrdma_pieces_fail(struct amrdma_link *link)
 {
 	struct amrdma_pieces *pieces = &link->pieces;
 
 	lockdep_assert_held(&link->lock);
-	for (; pieces->moved != pieces->served_count; pieces->moved++)
-		amrdma_piece_done(&pieces->served[pieces->moved % AMRDMA_PIECES].piece, -ENOLINK,
-				  AMRDMA_STATUS_OK);
 	for (; pieces->retired != pieces->asked_count; pieces->retired++)
 		amrdma_piece_done(&pieces->asked[pieces->retired % AMRDMA_PIECES].piece, -ENOLINK,
 				  AMRDMA_STATUS_OK);

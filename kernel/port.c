@@ -31,7 +31,7 @@ static int bind(struct amrdma_port *port, u32 number)
 }
 
 /* Fills in the results in @setup. Flows may arrive as soon as this succeeds. */
-struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup)
+struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrdma_user *user)
 {
 	struct amrdma_port *port;
 	int err;
@@ -53,7 +53,7 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup)
 	port->memcg = get_mem_cgroup_from_mm(current->mm);
 	memcpy(port->key, setup->key, sizeof(port->key));
 
-	err = amrdma_rings_init(&port->rings, setup) ?: bind(port, setup->port);
+	err = amrdma_rings_init(&port->rings, setup, user) ?: bind(port, setup->port);
 	if (err) {
 		amrdma_port_put(port);
 		return ERR_PTR(err);

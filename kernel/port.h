@@ -25,7 +25,7 @@ struct amrdma_port {
 	struct work_struct free_work;
 };
 
-struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup);
+struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrdma_user *user);
 void amrdma_port_close(struct amrdma_port *port);
 struct amrdma_port *amrdma_port_find(u16 number);
 void amrdma_port_put(struct amrdma_port *port);

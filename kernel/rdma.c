@@ -54,21 +54,30 @@ int amrdma_rdma_init(struct amrdma_qp *qp)
 	return 0;
 }
 
-/* Returns the count of entries, one for each page. */
-static u32 fill_sg(struct amrdma_mapping *mapping, const struct amrdma_piece *piece)
+/* Returns the count of entries. Neighbouring pages share one, which saves work requests. */
+static u32 fill_sg(struct amrdma_qp *qp, struct amrdma_mapping *mapping,
+		   const struct amrdma_piece *piece)
 {
-	u32 count = PFN_UP(piece->offset + piece->length);
+	u32 most = ib_dma_max_seg_size(qp->id->device);
+	u32 pages = PFN_UP(piece->offset + piece->length);
 	u32 offset = piece->offset, left = piece->length;
-	u32 i;
+	struct scatterlist *sg = mapping->sg;
+	u32 i, count = 0;
 
-	sg_init_table(mapping->sg, count);
-	for (i = 0; i < count; i++) {
+	sg_init_table(sg, pages);
+	for (i = 0; i < pages; i++) {
 		u32 part = min_t(u32, left, PAGE_SIZE - offset);
 
-		sg_set_page(&mapping->sg[i], piece->pages[i], part, offset);
+		if (i && piece->pages[i] == piece->pages[i - 1] + 1 &&
+		    page_folio(piece->pages[i]) == page_folio(piece->pages[i - 1]) &&
+		    sg[count - 1].length + part <= most)
+			sg[count - 1].length += part;
+		else
+			sg_set_page(&sg[count++], piece->pages[i], part, offset);
 		left -= part;
 		offset = 0;
 	}
+	sg_mark_end(&sg[count - 1]);
 	mapping->dir = piece->written ? DMA_FROM_DEVICE : DMA_TO_DEVICE;
 	return count;
 }
@@ -102,7 +111,7 @@ int amrdma_rdma_lend(struct amrdma_qp *qp, u32 index, const struct amrdma_piece 
 		     u32 *rkey)
 {
 	struct amrdma_mapping *mapping = &qp->lent[index];
-	u32 count = fill_sg(mapping, piece);
+	u32 count = fill_sg(qp, mapping, piece);
 	struct ib_mr *mr = mapping->mr;
 	struct ib_reg_wr wr = { .wr.opcode = IB_WR_REG_MR, .mr = mr };
 	int mapped;
@@ -157,7 +166,7 @@ int amrdma_rdma_move(struct amrdma_qp *qp, u32 index, const struct amrdma_piece 
 		     u32 rkey)
 {
 	struct amrdma_mapping *mapping = &qp->moving[index];
-	u32 count = fill_sg(mapping, piece);
+	u32 count = fill_sg(qp, mapping, piece);
 	int ret, i;
 
 	ret = rdma_rw_ctx_init(&mapping->rw, qp->id->qp, qp->id->port_num, mapping->sg, count, 0,

@@ -54,12 +54,40 @@ static void unpin_pages(struct page **pages, unsigned long count, bool dirty)
 	}
 }
 
+static int charge(struct amrdma_region *region)
+{
+	u64 pinned = atomic64_add_return(region->page_count, &region->mm->pinned_vm);
+	int err = -EDQUOT;
+
+	if (pinned > rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT && !capable(CAP_IPC_LOCK))
+		goto err_mm;
+	err = amrdma_user_charge(region->user, AMRDMA_QUOTA_REGIONS, 1);
+	if (err)
+		goto err_mm;
+	err = amrdma_user_charge(region->user, AMRDMA_QUOTA_PINNED, PFN_PHYS(region->page_count));
+	if (!err)
+		return 0;
+
+	amrdma_user_uncharge(region->user, AMRDMA_QUOTA_REGIONS, 1);
+err_mm:
+	atomic64_sub(region->page_count, &region->mm->pinned_vm);
+	return err;
+}
+
+static void uncharge(struct amrdma_region *region)
+{
+	amrdma_user_uncharge(region->user, AMRDMA_QUOTA_PINNED, PFN_PHYS(region->page_count));
+	amrdma_user_uncharge(region->user, AMRDMA_QUOTA_REGIONS, 1);
+	atomic64_sub(region->page_count, &region->mm->pinned_vm);
+}
+
 static void unpin(struct amrdma_region *region)
 {
 	amrdma_watches_destroy(&region->watches);
 	unpin_pages(region->pages, region->page_count, region->rights & AMRDMA_REGION_WRITABLE);
 	kvfree(region->pages);
-	atomic64_sub(region->page_count, &region->mm->pinned_vm);
+	uncharge(region);
+	amrdma_user_put(region->user);
 	mmdrop(region->mm);
 	complete_all(&region->unpinned);
 	kref_put(&region->ref, region_free);
@@ -114,11 +142,11 @@ static int check_request(const struct amrdma_cmd_register *cmd)
 }
 
 /* Returns the region with one use. Faults can take for ever, so hold no lock. */
-struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd)
+struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
+					struct amrdma_user *user)
 {
 	struct amrdma_region *region;
 	int err = check_request(cmd);
-	u64 pinned;
 
 	if (err)
 		return ERR_PTR(err);
@@ -126,6 +154,7 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd)
 	if (!region)
 		return ERR_PTR(-ENOMEM);
 	region->mm = current->mm;
+	region->user = user;
 	region->addr = cmd->addr;
 	region->length = cmd->length;
 	region->page_count = PFN_UP(offset_in_page(region->addr) + region->length);
@@ -133,18 +162,19 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd)
 	if (!(cmd->flags & AMRDMA_REGION_CONSTANT))
 		region->rights |= AMRDMA_REGION_WRITABLE;
 
-	pinned = atomic64_add_return(region->page_count, &region->mm->pinned_vm);
-	if (pinned > rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT && !capable(CAP_IPC_LOCK))
-		err = -EDQUOT;
-	else
+	err = charge(region);
+	if (!err) {
 		err = pin_pages(region);
+		if (err)
+			uncharge(region);
+	}
 	if (err) {
-		atomic64_sub(region->page_count, &region->mm->pinned_vm);
 		kfree(region);
 		return ERR_PTR(err);
 	}
 
 	mmgrab(region->mm);
+	amrdma_user_hold(user);
 	memcpy(region->key, cmd->key, sizeof(region->key));
 	refcount_set(&region->uses, 1);
 	kref_init(&region->ref);

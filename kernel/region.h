@@ -9,6 +9,7 @@
 #include <linux/xarray.h>
 
 #include "client.h"
+#include "user.h"
 
 /* Beside the uapi's rights: that of the process's own transfers to write. */
 #define AMRDMA_REGION_WRITABLE	BIT(31)
@@ -21,6 +22,7 @@ struct amrdma_region {
 	struct rhash_head node;
 	u64 handle;
 	struct mm_struct *mm;
+	struct amrdma_user *user;
 	u8 key[AMRDMA_KEY_SIZE];
 	u32 rights;
 	unsigned long addr;
@@ -43,7 +45,8 @@ struct amrdma_region {
 int amrdma_regions_init(void);
 void amrdma_regions_exit(void);
 
-struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd);
+struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
+					struct amrdma_user *user);
 int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner);
 struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner);
 void amrdma_regions_revoke_all(struct list_head *owner);

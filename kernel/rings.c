@@ -28,10 +28,12 @@ static u32 place(struct amrdma_rings *rings, size_t size)
 }
 
 /* Fills in the layout in @setup. On failure too, call amrdma_rings_destroy(). */
-int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup)
+int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup,
+		      struct amrdma_user *user)
 {
 	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
 	void *map;
+	int err;
 
 	if (!valid_size(setup->pool_size, AMRDMA_POOL_MIN, AMRDMA_POOL_MAX) ||
 	    !valid_size(setup->recv_size, AMRDMA_RECV_MIN, AMRDMA_RECV_MAX) ||
@@ -59,6 +61,11 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	setup->out_event_count = rings->event_count;
 	setup->out_map_size = rings->map_size;
 
+	err = amrdma_user_charge(user, AMRDMA_QUOTA_RINGS, rings->map_size);
+	if (err)
+		return err;
+	rings->user = amrdma_user_hold(user);
+
 	/* Not vmalloc_user(), which charges no cgroup. */
 	map = __vmalloc(rings->map_size, gfp);
 	rings->control = map;
@@ -84,6 +91,9 @@ void amrdma_rings_destroy(struct amrdma_rings *rings)
 	bitmap_free(rings->busy);
 	kvfree(rings->slots);
 	vfree(rings->control);
+	if (rings->user)
+		amrdma_user_uncharge(rings->user, AMRDMA_QUOTA_RINGS, rings->map_size);
+	amrdma_user_put(rings->user);
 }
 
 int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma)

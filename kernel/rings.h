@@ -5,6 +5,7 @@
 #include <linux/wait.h>
 
 #include "recvring.h"
+#include "user.h"
 
 struct vm_area_struct;
 
@@ -25,6 +26,7 @@ struct amrdma_slot {
 struct amrdma_rings {
 	struct amrdma_control *control;
 	u32 map_size;
+	struct amrdma_user *user;	/* set once the mapping is charged */
 
 	struct amrdma_desc *descs;
 	u32 desc_count;
@@ -47,7 +49,8 @@ struct amrdma_rings {
 	struct wait_queue_head wait;
 };
 
-int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup);
+int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup,
+		      struct amrdma_user *user);
 void amrdma_rings_destroy(struct amrdma_rings *rings);
 int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma);
 bool amrdma_rings_readable(struct amrdma_rings *rings);

@@ -12,20 +12,27 @@
 #include "link.h"
 #include "main.h"
 #include "route.h"
+#include "user.h"
 
 /* Each has one lock, so same-node flows are spread over several. */
 #define LOCAL_LINKS	16
+/* A dial keeps a worker asleep, so one user's dead addresses must not take them all. */
+#define USER_DIALS	16
 
+/* While it dials, a route is its user's alone. Two that reach one node get one link. */
 struct route {
 	struct hlist_node node;
 	struct amrdma_addr addr;
 	struct amrdma_link *link;	/* NULL while dialling */
+	struct amrdma_user *user;	/* NULL afterwards */
+	unsigned long deadline;
+	struct list_head queued;
 	struct list_head waiting;
 	struct work_struct dial_work;
 };
 
 static DEFINE_MUTEX(routes_lock);
-static DEFINE_HASHTABLE(routes, 8);
+static DEFINE_HASHTABLE(routes, 10);
 static struct amrdma_link *local_links[LOCAL_LINKS];
 static unsigned int local_link_count;
 /* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
@@ -88,52 +95,95 @@ static void route_free(struct route *route)
 	kfree(route);
 }
 
+static void start_dials(struct amrdma_user *user)
+{
+	struct route *route;
+
+	lockdep_assert_held(&routes_lock);
+	while (user->dials < USER_DIALS && !list_empty(&user->queued_dials)) {
+		route = list_first_entry(&user->queued_dials, struct route, queued);
+		list_del(&route->queued);
+		user->dials++;
+		queue_work(dial_wq, &route->dial_work);
+	}
+}
+
+/* Returns false if the link died, or began to leave, before it had taken them all. */
+static bool attach_waiting(struct route *route, struct amrdma_link *link)
+{
+	struct amrdma_client *client, *next;
+
+	list_for_each_entry_safe(client, next, &route->waiting, queue) {
+		list_del(&client->queue);
+		if (IS_ERR(link)) {
+			amrdma_client_detached(client, PTR_ERR(link));
+		} else if (amrdma_link_attach(link, client)) {
+			list_add(&client->queue, &route->waiting);
+			return false;
+		}
+		cond_resched();
+	}
+	return true;
+}
+
 static void dial_work(struct work_struct *work)
 {
 	struct route *route = container_of(work, struct route, dial_work);
-	struct amrdma_link *link = amrdma_dial(&route->addr);
-	struct amrdma_client *client, *next;
+	struct amrdma_user *user = route->user;
+	struct amrdma_link *link;
 
-	mutex_lock(&routes_lock);
-	list_for_each_entry_safe(client, next, &route->waiting, queue) {
-		int err;
-
-		list_del(&client->queue);
-		err = PTR_ERR_OR_ZERO(link) ?: amrdma_link_attach(link, client);
-		if (err)
-			amrdma_client_detached(client, err);
+	for (;;) {
+		link = amrdma_dial(&route->addr, route->deadline);
+		mutex_lock(&routes_lock);
+		if (attach_waiting(route, link))
+			break;
+		mutex_unlock(&routes_lock);
+		amrdma_link_put(link);
 	}
+	route->user = NULL;
 	if (IS_ERR(link)) {
 		route_free(route);
 	} else {
 		route->link = link;
 		amrdma_link_poll_soon(link);
 	}
+	user->dials--;
+	start_dials(user);
 	mutex_unlock(&routes_lock);
+	amrdma_user_put(user);
 }
 
-/* Finds the route or starts to dial it. Drops those of dead links on the way. */
-static struct route *route_get(const struct amrdma_addr *addr)
+/* Finds the route or starts to dial it. Drops those of unusable links on the way. */
+static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_user *user)
 {
 	u32 hash = jhash(addr, sizeof(*addr), 0);
+	struct route *route, *dialling = NULL;
 	struct hlist_node *next;
-	struct route *route;
 
 	lockdep_assert_held(&routes_lock);
 	hash_for_each_possible_safe(routes, route, next, node, hash) {
-		if (route->link && amrdma_link_dead(route->link))
+		if (route->link && !amrdma_link_usable(route->link))
 			route_free(route);
-		else if (!memcmp(&route->addr, addr, sizeof(*addr)))
+		else if (memcmp(&route->addr, addr, sizeof(*addr)))
+			continue;
+		else if (route->link)
 			return route;
+		else if (route->user == user)
+			dialling = route;
 	}
+	if (dialling)
+		return dialling;
 	route = kzalloc(sizeof(*route), GFP_KERNEL);
 	if (!route)
 		return NULL;
 	route->addr = *addr;
+	route->user = amrdma_user_hold(user);
+	route->deadline = jiffies + amrdma_timeout();
 	INIT_LIST_HEAD(&route->waiting);
 	INIT_WORK(&route->dial_work, dial_work);
 	hash_add(routes, &route->node, hash);
-	queue_work(dial_wq, &route->dial_work);
+	list_add_tail(&route->queued, &user->queued_dials);
+	start_dials(user);
 	return route;
 }
 
@@ -141,7 +191,8 @@ static struct route *route_get(const struct amrdma_addr *addr)
  * Attaches @client to the link to @addr, now or when the link is up. After
  * success, amrdma_client_detached() is sure to be called some day.
  */
-int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr)
+int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr,
+			struct amrdma_user *user)
 {
 	struct amrdma_addr node = *addr;
 	static atomic_t next_local;
@@ -164,9 +215,9 @@ int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *
 	if (is_loopback(&ip))
 		replace_loopback(&node);
 	mutex_lock(&routes_lock);
-	/* A link that refuses is dead, so the next round dials. */
+	/* A link that refuses is unusable, so the next round dials. */
 	do {
-		route = route_get(&node);
+		route = route_get(&node, user);
 		if (!route)
 			err = -ENOMEM;
 		else if (!route->link)

@@ -4,8 +4,11 @@
 
 #include "client.h"
 
+struct amrdma_user;
+
 int amrdma_route_init(void);
 void amrdma_route_exit(void);
-int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr);
+int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr,
+			struct amrdma_user *user);
 
 #endif

@@ -36,12 +36,18 @@ void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings)
 	INIT_LIST_HEAD(&q->unsent);
 }
 
+static void uncharge(struct amrdma_sendq *q, u32 charge)
+{
+	atomic_sub(charge, &q->rings->copied);
+	amrdma_user_uncharge(q->rings->user, AMRDMA_QUOTA_QUEUED, charge);
+}
+
 static void return_slot(struct amrdma_sendq *q, struct amrdma_slot *slot)
 {
 	list_del(&slot->node);
 	q->slot_count--;
 	if (slot->allocated) {
-		atomic_sub(copy_charge(slot), &q->rings->copied);
+		uncharge(q, copy_charge(slot));
 		kfree(slot);
 	} else {
 		amrdma_rings_return_slot(q->rings, slot, q->error,
@@ -130,7 +136,8 @@ int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies)
 {
 	u32 charge = copies_charge(copies);
 
-	if (atomic_read(&q->rings->copied) + charge > AMRDMA_COPIED_MAX)
+	if (atomic_read(&q->rings->copied) + charge > AMRDMA_COPIED_MAX ||
+	    (charge && amrdma_user_charge(q->rings->user, AMRDMA_QUOTA_QUEUED, charge)))
 		return -ENOBUFS;
 	atomic_add(charge, &q->rings->copied);
 	return 0;
@@ -138,7 +145,7 @@ int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies)
 
 void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies)
 {
-	atomic_sub(copies_charge(copies), &q->rings->copied);
+	uncharge(q, copies_charge(copies));
 }
 
 /*

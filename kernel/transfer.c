@@ -354,7 +354,7 @@ void amrdma_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status
 	flow = transfer->flow;
 	spin_lock(&flow->lock);
 	transfer->pieces--;
-	transfer->moved |= !status;
+	transfer->moved |= !status || piece->repeated;
 	if (!transfer->error && (error || status)) {
 		transfer->error = error ?: -EREMOTE;
 		transfer->status = status;

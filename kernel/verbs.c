@@ -5,9 +5,6 @@
 #include "verbs.h"
 #include "wire.h"
 
-static_assert(!(AMRDMA_SENDS & (AMRDMA_SENDS - 1)));
-static_assert(!(AMRDMA_RECEIVES & (AMRDMA_RECEIVES - 1)));
-
 /* rxe holds its CQ's lock here, so polling has to wait for another context. */
 static void cq_completion(struct ib_cq *cq, void *context)
 {
@@ -36,36 +33,55 @@ static void async_event(struct ib_event *event, void *context)
 	}
 }
 
-static int map_buffers(struct ib_device *device, struct amrdma_dma_buffer *buffers,
-		       int count, enum dma_data_direction dir)
+void *amrdma_frame_alloc(void)
+{
+	return kzalloc(AMRDMA_FRAME_SIZE, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+}
+
+/* @data may be that of a failed allocation. */
+static int map(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, void *data, size_t size,
+	       enum dma_data_direction dir)
+{
+	if (!data)
+		return -ENOMEM;
+	buffer->dma = ib_dma_map_single(qp->id->device, data, size, dir);
+	if (ib_dma_mapping_error(qp->id->device, buffer->dma))
+		return -ENOMEM;
+	buffer->data = data;
+	return 0;
+}
+
+/* Returns the memory, or NULL if none was mapped. */
+static void *unmap(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, size_t size,
+		   enum dma_data_direction dir)
+{
+	if (buffer->data)
+		ib_dma_unmap_single(qp->id->device, buffer->dma, size, dir);
+	return buffer->data;
+}
+
+static int alloc_receives(struct amrdma_qp *qp)
 {
 	int i;
 
-	for (i = 0; i < count; i++) {
-		void *data = kzalloc(AMRDMA_FRAME_SIZE,
-				     GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	for (i = 0; i < AMRDMA_WINDOW; i++) {
+		void *data = amrdma_frame_alloc();
 
-		if (!data)
-			return -ENOMEM;
-		buffers[i].dma = ib_dma_map_single(device, data, AMRDMA_FRAME_SIZE, dir);
-		if (ib_dma_mapping_error(device, buffers[i].dma)) {
+		if (map(qp, &qp->recv[i], data, AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE)) {
 			kfree(data);
 			return -ENOMEM;
 		}
-		buffers[i].data = data;
 	}
 	return 0;
 }
 
-static void unmap_buffers(struct ib_device *device, struct amrdma_dma_buffer *buffers,
-			  int count, enum dma_data_direction dir)
+int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW])
 {
-	int i;
+	int i, err = 0;
 
-	for (i = 0; i < count && buffers[i].data; i++) {
-		ib_dma_unmap_single(device, buffers[i].dma, AMRDMA_FRAME_SIZE, dir);
-		kfree(buffers[i].data);
-	}
+	for (i = 0; i < AMRDMA_WINDOW && !err; i++)
+		err = map(qp, &qp->send[i], frames[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
+	return err;
 }
 
 static int post_receive(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer)
@@ -92,8 +108,8 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 		.event_handler = async_event,
 		.qp_context = qp,
 		.cap = {
-			.max_send_wr = AMRDMA_SENDS,
-			.max_recv_wr = AMRDMA_RECEIVES,
+			.max_send_wr = AMRDMA_WINDOW + 1,
+			.max_recv_wr = AMRDMA_WINDOW,
 			.max_recv_sge = 1,
 		},
 		/* siw may still read the buffer of an unsignalled send. */
@@ -120,14 +136,10 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = map_buffers(device, qp->send, AMRDMA_SENDS, DMA_TO_DEVICE);
-	if (!err)
-		err = map_buffers(device, qp->recv, AMRDMA_RECEIVES, DMA_FROM_DEVICE);
-	if (!err)
-		err = amrdma_rdma_init(qp);
+	err = alloc_receives(qp) ?: amrdma_rdma_init(qp);
 	if (!err)
 		err = rdma_create_qp(id, pd, &attr);
-	for (i = 0; !err && i < AMRDMA_RECEIVES; i++)
+	for (i = 0; !err && i < AMRDMA_WINDOW; i++)
 		err = post_receive(qp, &qp->recv[i]);
 	return err;
 }
@@ -138,6 +150,8 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
  */
 void amrdma_qp_destroy(struct amrdma_qp *qp)
 {
+	int i;
+
 	if (!qp->pd)
 		return;
 	if (qp->id->qp) {
@@ -147,37 +161,55 @@ void amrdma_qp_destroy(struct amrdma_qp *qp)
 	amrdma_rdma_destroy(qp);
 	if (qp->cq)
 		ib_destroy_cq(qp->cq);
-	unmap_buffers(qp->id->device, qp->send, AMRDMA_SENDS, DMA_TO_DEVICE);
-	unmap_buffers(qp->id->device, qp->recv, AMRDMA_RECEIVES, DMA_FROM_DEVICE);
+	kfree(unmap(qp, &qp->greeting, sizeof(struct amrdma_wire_greeting), DMA_TO_DEVICE));
+	for (i = 0; i < AMRDMA_WINDOW; i++) {
+		unmap(qp, &qp->send[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
+		kfree(unmap(qp, &qp->recv[i], AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE));
+	}
 	ib_dealloc_pd(qp->pd);
 }
 
-/* The buffer that amrdma_qp_send() will send, or NULL if all are in flight. */
-void *amrdma_qp_send_buffer(struct amrdma_qp *qp)
+static int post_send(struct amrdma_qp *qp, u64 dma, u32 size, struct ib_cqe *cqe)
 {
-	if (qp->sends_posted - qp->sends_done == AMRDMA_SENDS)
-		return NULL;
-	return qp->send[qp->sends_posted % AMRDMA_SENDS].data;
-}
-
-int amrdma_qp_send(struct amrdma_qp *qp, u32 size)
-{
-	struct ib_sge sge = {
-		.addr = qp->send[qp->sends_posted % AMRDMA_SENDS].dma,
-		.length = size,
-		.lkey = qp->pd->local_dma_lkey,
-	};
+	struct ib_sge sge = { .addr = dma, .length = size, .lkey = qp->pd->local_dma_lkey };
 	struct ib_send_wr wr = {
-		.wr_cqe = &qp->send_cqe,
+		.wr_cqe = cqe,
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IB_WR_SEND,
 		.send_flags = IB_SEND_SIGNALED,
 	};
 
-	ib_dma_sync_single_for_device(qp->id->device, sge.addr, size, DMA_TO_DEVICE);
+	return ib_post_send(qp->id->qp, &wr, NULL) ? -EIO : 0;
+}
+
+/* Once for each queue pair. */
+int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting)
+{
+	void *copy = kmemdup(greeting, sizeof(*greeting), GFP_KERNEL);
+
+	if (map(qp, &qp->greeting, copy, sizeof(*greeting), DMA_TO_DEVICE)) {
+		kfree(copy);
+		return -ENOMEM;
+	}
+	return post_send(qp, qp->greeting.dma, sizeof(*greeting), &qp->greeting_cqe);
+}
+
+/* Buffers are sent in turn. Returns NULL if the device may still be reading this one. */
+void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index)
+{
+	if (qp->sends_posted - qp->sends_done == AMRDMA_WINDOW)
+		return NULL;
+	ib_dma_sync_single_for_cpu(qp->id->device, qp->send[index].dma, AMRDMA_FRAME_SIZE,
+				   DMA_TO_DEVICE);
+	return qp->send[index].data;
+}
+
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size)
+{
+	ib_dma_sync_single_for_device(qp->id->device, qp->send[index].dma, size, DMA_TO_DEVICE);
 	qp->sends_posted++;
-	return ib_post_send(qp->id->qp, &wr, NULL);
+	return post_send(qp, qp->send[index].dma, size, &qp->send_cqe);
 }
 
 static int next_completion(struct amrdma_qp *qp, const struct ib_wc **wc)
@@ -210,15 +242,12 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 			return err;
 		if (wc->wr_cqe == &qp->recv_cqe)
 			break;
-		if (wc->wr_cqe == &qp->send_cqe) {
-			buffer = &qp->send[qp->sends_done++ % AMRDMA_SENDS];
-			ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
-						   DMA_TO_DEVICE);
-		} else if (wc->wr_cqe) {
+		if (wc->wr_cqe == &qp->send_cqe)
+			qp->sends_done++;
+		else if (wc->wr_cqe && wc->wr_cqe != &qp->greeting_cqe)
 			container_of(wc->wr_cqe, struct amrdma_mapping, cqe)->busy = false;
-		}
 	}
-	buffer = &qp->recv[qp->receives_done % AMRDMA_RECEIVES];
+	buffer = &qp->recv[qp->next_receive];
 	ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
 				   DMA_FROM_DEVICE);
 	*frame = buffer->data;
@@ -227,11 +256,12 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 
 int amrdma_qp_repost(struct amrdma_qp *qp)
 {
-	const struct amrdma_dma_buffer *buffer = &qp->recv[qp->receives_done++ % AMRDMA_RECEIVES];
+	const struct amrdma_dma_buffer *buffer = &qp->recv[qp->next_receive];
 
+	qp->next_receive = (qp->next_receive + 1) % AMRDMA_WINDOW;
 	ib_dma_sync_single_for_device(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
 				      DMA_FROM_DEVICE);
-	return post_receive(qp, buffer);
+	return post_receive(qp, buffer) ? -EIO : 0;
 }
 
 /* Asks for a notification. Returns false if the caller must poll again first. */

@@ -11,36 +11,64 @@
 #define AMRDMA_WIRE_MAGIC	0x64726d61	/* "amrd" */
 #define AMRDMA_WIRE_VERSION	1
 #define AMRDMA_FRAME_SIZE	32768
-#define AMRDMA_RECEIVES_MIN	4
+#define AMRDMA_WINDOW_MIN	4
+#define AMRDMA_LINK_ID_SIZE	16
+#define AMRDMA_PROOF_SIZE	32
 /* OPENs that a node may have unanswered, and so refusals that it may have to hold. */
 #define AMRDMA_OPENING_MAX	512
 /* PIECEs that a node may have unanswered, and the most that each may move. */
 #define AMRDMA_PIECES		4
 #define AMRDMA_PIECE_MAX	((u32)SZ_1M)
 
-enum amrdma_hello_status {
-	AMRDMA_HELLO_OK,
-	AMRDMA_HELLO_DUPLICATE,
-	AMRDMA_HELLO_VERSION,
-	AMRDMA_HELLO_BUSY,
+enum amrdma_answer {
+	AMRDMA_ANSWER_OK,
+	AMRDMA_ANSWER_VERSION,
+	AMRDMA_ANSWER_BUSY,		/* try again */
+	AMRDMA_ANSWER_POLICY,
+	AMRDMA_ANSWER_MTU,
+	AMRDMA_ANSWER_SECRET,
+	AMRDMA_ANSWER_DUPLICATE,
+	AMRDMA_ANSWER_UNKNOWN,
+	AMRDMA_ANSWER_FULL,
 };
 
 /* The private data of a connection's request, and of its accept or reject. */
 struct amrdma_wire_hello {
 	__le32 magic;
 	__le16 version;
-	__le16 status;
+	__le16 answer;
 	__le32 features;	/* a feature is in use if both sides offer it */
-	__le32 receives;
-	__le64 node;		/* random, new each time the module loads */
+	__le32 mtu;		/* with AMRDMA_ANSWER_MTU: the most to ask for, in bytes */
+	u8 nonce[16];
+};
+
+enum amrdma_purpose {
+	AMRDMA_PURPOSE_NEW = 1,
+	AMRDMA_PURPOSE_RESUME,
+	AMRDMA_PURPOSE_INQUIRE,
+};
+
+/* The first SEND each way on a connection. */
+struct amrdma_wire_greeting {
+	u8 purpose;
+	u8 answer;
+	__le16 window;		/* frames */
 	__le32 device;
+	__le64 node;		/* random, new each time the module loads */
+	u8 link[AMRDMA_LINK_ID_SIZE];	/* random */
+	__le32 connection;	/* counts the link's connections */
+	__le32 received;	/* frames */
+	__le32 answered;	/* PIECEs whose DONE has come */
 	__le32 reserved;
-	u8 link[16];		/* random; the answer repeats it */
+	u8 proof[AMRDMA_PROOF_SIZE];
 };
 
 #define AMRDMA_FRAME_PING	BIT(0)
+#define AMRDMA_FRAME_RESENT	BIT(1)
+#define AMRDMA_FRAME_BYE	BIT(2)
+#define AMRDMA_FRAME_STAY	BIT(3)
 
-/* Starts each SEND. Messages follow. */
+/* Starts each later SEND. Messages follow. */
 struct amrdma_wire_frame {
 	__le32 seq;		/* frames sent before this one */
 	__le32 ack;		/* frames received, and so the credits returned */
@@ -103,7 +131,8 @@ struct amrdma_wire_piece {
 };
 
 /* InfiniBand carries no more than 56 bytes in a request. */
-static_assert(sizeof(struct amrdma_wire_hello) == 48);
+static_assert(sizeof(struct amrdma_wire_hello) == 32);
+static_assert(sizeof(struct amrdma_wire_greeting) == 80);
 static_assert(sizeof(struct amrdma_wire_frame) == 16);
 static_assert(sizeof(struct amrdma_wire_msg) == 24);
 static_assert(sizeof(struct amrdma_wire_open) == 40);

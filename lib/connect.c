@@ -64,7 +64,7 @@ static int try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
 
 		cmd->addr = addrs[i];
 		err = attempt(ep, cmd, deadline, peer);
-		if (err != -EHOSTUNREACH && err != -ENODEV)
+		if (err != -EHOSTUNREACH && err != -ENODEV && err != -ENETUNREACH)
 			return err;
 		first = first ?: err;
 	}

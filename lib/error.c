@@ -44,6 +44,18 @@ static const char *const messages[] = {
 		"a key must be 1 to 32 bytes long; pass NULL for no key",
 	[EUSERS] =
 		"the target has no room for another peer; raise its max_peers or its memory limit",
+	[ENFILE] =
+		"this user's quota of endpoints or of ring memory is used up; close some, or have root raise user_endpoints or user_ring_mib",
+	[EMLINK] =
+		"this user's quota of flows is used up; disconnect some peers, or have root raise user_flows",
+	[ETOOMANYREFS] =
+		"this user's quota of regions or of pinned memory is used up; free some, or have root raise user_regions or user_pinned_mib",
+	[EXFULL] =
+		"this node or the other has no room for another link; have root raise max_links or max_half_open",
+	[ENETUNREACH] =
+		"site policy, on this node or the other, forbids this address or RDMA device; see the module's subnets and devices parameters",
+	[EKEYREVOKED] =
+		"the two nodes do not have the same cluster secret; have root set the module's secret parameter alike on both",
 	[EMFILE] =
 		"too many peers or open files; disconnect some, or raise max_peers or 'ulimit -n'",
 	[ENOSYS] =

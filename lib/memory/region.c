@@ -95,7 +95,7 @@ int amr_region_pin(struct amrdma_region *region, size_t length)
 	memcpy(cmd.key, region->memory->key, sizeof(cmd.key));
 	do {
 		err = amr_memory_command(region->memory, AMRDMA_CMD_REGISTER, &cmd);
-	} while (err == -EDQUOT && amr_memory_trim(region->memory));
+	} while ((err == -EDQUOT || err == -ETOOMANYREFS) && amr_memory_trim(region->memory));
 	region->handle = cmd.out_region;
 	return err;
 }

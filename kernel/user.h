@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_USER_H
+#define AMRDMA_USER_H
+
+#include <linux/atomic.h>
+#include <linux/kref.h>
+#include <linux/list.h>
+#include <linux/uidgid.h>
+
+enum amrdma_quota {
+	AMRDMA_QUOTA_ENDPOINTS,
+	AMRDMA_QUOTA_RINGS,	/* bytes */
+	AMRDMA_QUOTA_FLOWS,
+	AMRDMA_QUOTA_REGIONS,
+	AMRDMA_QUOTA_PINNED,	/* bytes */
+	AMRDMA_QUOTA_QUEUED,	/* bytes */
+	AMRDMA_QUOTAS,
+};
+
+/* Whatever is charged to it must keep it alive, directly or not. */
+struct amrdma_user {
+	struct kref ref;
+	struct hlist_node node;
+	kuid_t uid;
+	atomic64_t used[AMRDMA_QUOTAS];
+
+	/* Under routes_lock. */
+	unsigned int dials;
+	struct list_head queued_dials;
+};
+
+struct amrdma_user *amrdma_user_get_current(void);
+struct amrdma_user *amrdma_user_hold(struct amrdma_user *user);
+void amrdma_user_put(struct amrdma_user *user);
+int amrdma_user_charge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
+void amrdma_user_uncharge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
+
+#endif
