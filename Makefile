@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-TESTS ?= calls jobs memory channel
+TESTS ?= calls jobs memory channel faults
 KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
@@ -21,14 +21,14 @@ LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
 EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/examples/*.c))
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
-	$(filter-out selftests/lib/%,$(wildcard selftests/*/*.c)))
+	$(filter-out selftests/lib/% selftests/fuzz/%,$(wildcard selftests/*/*.c)))
 
-.PHONY: default all module selftests cuda-selftest demo test test-debug bench lint clean FORCE
+.PHONY: default all module selftests cuda-selftest demo test test-debug soak breaker bench lint clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
 
-all: $(LIB) build/bin/amrdma build/guest/on $(EXAMPLES)
+all: $(LIB) build/bin/amrdma build/guest/on build/guest/cable $(EXAMPLES)
 
 build/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -65,12 +65,22 @@ build/guest/on: build/obj/tools/guest/on.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
+build/guest/cable: tools/guest/cable
+	install -D $< $@
+
 # Kbuild writes beside the sources, so each kernel gets its own links to them.
 module:
 	@mkdir -p $(MODULE_DIR)/kernel
 	@ln -sfn $(CURDIR)/Kbuild $(CURDIR)/include $(MODULE_DIR)/
 	@ln -sf $(abspath $(wildcard kernel/*.[ch])) $(MODULE_DIR)/kernel/
 	$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_DIR)) modules
+
+# The tests' own module, which forces queue pairs into error.
+breaker:
+	@mkdir -p $(MODULE_DIR)-breaker
+	@ln -sf $(abspath selftests/faults/breaker/Kbuild selftests/faults/breaker/breaker.c) \
+		$(MODULE_DIR)-breaker/
+	$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_DIR)-breaker) modules
 
 # The folder that holds kselftest_harness.h. It is looked up once, and only if needed.
 KSELFTEST ?= $(eval KSELFTEST := $(shell tools/guest/kernel tools))$(KSELFTEST)
@@ -82,6 +92,10 @@ build/obj/selftests/%.o: selftests/%.c Makefile
 build/selftests/%: build/obj/selftests/%.o $(call objects,selftests/lib/*.c) $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB) -luring -pthread
+
+build/selftests/faults/wire: $(call objects,selftests/faults/peer/*.c)
+build/selftests/faults/wire: LINK_LIB += -lrdmacm -libverbs -lcrypto
+build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
 
 # A job that uses MPI beside amrdma.
 build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
@@ -119,6 +133,9 @@ test:
 
 test-debug:
 	@selftests/run-in-guests debug $(TESTS)
+
+soak:
+	@AMRDMA_SOAK_MINUTES=$(or $(MINUTES),30) selftests/run-in-guests debug faults/soak
 
 bench:
 	@tools/bench/run

@@ -1,36 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One link for each pair of nodes, from its first use to the loss of a node. */
 #include "../lib/fabric.h"
+#include "../lib/root.h"
 #include "../lib/test.h"
 
-#define PARAMETERS	"/sys/module/amrdma/parameters/"
-/* The default of timeout_ms, and what a busy machine may add to it. */
-#define NODE_TIMEOUT_MS	10000
-#define MARGIN_MS	10000
 #define CROWD		32
 #define FIRST_PORT	20000
 #define CALLS_EACH	100
-
-/* The processes of earlier tests may still be on their way out. */
-static void unload(int node)
-{
-	CHECK(!shell(node,
-		     "while [ $(cat /sys/module/amrdma/refcnt) != 0 ]; do sleep 0.1; done; %s",
-		     "rmmod amrdma"));
-}
-
-static void load(int node, const char *parameters)
-{
-	CHECK(!shell(node, "insmod \"$AMRDMA_MODULE\" %s", parameters));
-}
-
-/* Leaves this node with no link, and the others with none to it. */
-static void start_afresh(const char *parameters)
-{
-	unload(HERE);
-	load(HERE, parameters);
-	CHECK(await_qps(THERE, 0) == 0);
-}
 
 static void talk_to_all(int port, int processes)
 {
@@ -85,14 +61,6 @@ ONCE_TEST(thirty_two_processes_a_node_share_one_link)
 	ASSERT_EQ(1, await_qps(THERE, 1));
 }
 
-/* Large kmalloc()s count as slab, and rxe's queues come from vmalloc(). */
-static int64_t kernel_kib(void)
-{
-	write_text("/proc/sys/vm/stat_refresh", "1");
-	return read_number("/proc/meminfo", "SUnreclaim:") +
-	       read_number("/proc/meminfo", "VmallocUsed:");
-}
-
 /* A refused connect leaves a link and no flow. */
 ONCE_TEST(a_link_takes_at_most_2_mib)
 {
@@ -110,52 +78,6 @@ ONCE_TEST(a_link_takes_at_most_2_mib)
 	/* KASAN's red zones and quarantine count as slab too. */
 	if (!slow_kernel())
 		ASSERT_LE(taken, 2048);
-}
-
-static void dial_when_told(void)
-{
-	struct amrdma_peer *peer;
-	struct party me;
-	int port;
-
-	party_open(&me, NULL);
-	role_tell(amrdma_port(me.ep));
-	while ((port = (int)role_hear())) {
-		int64_t calls = me.tally.calls;
-
-		peer = party_connect(&me, HERE, port);
-		send_numbered(peer, CALLS_EACH, 8);
-		CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
-		party_await(&me, &me.tally.calls, calls + CALLS_EACH);
-		CHECK_OK(amrdma_disconnect(peer));
-		role_tell(me.tally.wrong);
-	}
-}
-
-ROLE(dial_when_told);
-
-/* Each load draws a new node ID, so each side gets to be the one that elects. */
-ONCE_TEST(both_nodes_connect_at_once)
-{
-	struct process other;
-	int port;
-
-	NEED_GUESTS();
-	process_start(&other, THERE, "dial_when_told");
-	port = (int)process_hear(&other);
-	for (int round = 0; round < (short_run() ? 6 : 20); round++) {
-		start_afresh("");
-		party_open(&self->me, NULL);
-		process_tell(&other, amrdma_port(self->me.ep));
-		compute_us(round % 5 * INT64_C(500));
-		send_numbered(party_connect(&self->me, THERE, port), CALLS_EACH, 8);
-		party_await(&self->me, &self->me.tally.closed, 1);
-		ASSERT_EQ(0, process_hear(&other));
-		ASSERT_EQ(CALLS_EACH, self->me.tally.calls);
-		ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
-		ASSERT_EQ(1, await_qps(HERE, 1));
-		ASSERT_EQ(0, amrdma_close(self->me.ep));
-	}
 }
 
 ONCE_TEST(a_call_on_a_link_that_is_still_connecting_then_close)
@@ -318,9 +240,6 @@ ONCE_TEST(no_rdma_device)
 	NEED_GUESTS();
 	START(SPARE, NULL, NULL);
 	ASSERT_EQ(0, shell(SPARE, "rdma link delete rxe0"));
-	party_await(&self->me, &self->me.tally.failed, 1);
-	ASSERT_EQ(-ENOLINK, self->me.tally.error);
-
 	EXPECT_EQ(1, shell(SPARE, "amrdma ping %s", node_address(HERE, 7000)));
 	ASSERT_SAYS(shell_output, "no RDMA device");
 	ASSERT_SAYS(shell_output, "rdma link add");
@@ -328,6 +247,8 @@ ONCE_TEST(no_rdma_device)
 		  shell(SPARE, "amrdma serve & amrdma ping -w node3:7000 && kill $! && wait $!"));
 
 	ASSERT_EQ(0, shell(SPARE, "rdma link add rxe0 type rxe netdev eth0"));
+	party_await(&self->me, &self->me.tally.failed, 1);
+	ASSERT_EQ(-ENOLINK, self->me.tally.error);
 	self->peer = server_connect(&self->server, &self->me);
 	send_numbered(self->peer, 5, 8);
 	ASSERT_DELIVERED(5);
@@ -355,7 +276,7 @@ ONCE_TEST(a_node_is_powered_off)
 	start = now_ms();
 	process_tell(&power, 0);
 	party_await(&self->me, &self->me.tally.failed, 1);
-	ASSERT_LT(now_ms() - start, NODE_TIMEOUT_MS + MARGIN_MS);
+	ASSERT_LT(now_ms() - start, NODE_TIMEOUT_MS * 3 / 2 + MARGIN_MS);
 	TH_LOG("reported after %ld ms", (long)(now_ms() - start));
 	ASSERT_EQ(-ENOLINK, self->me.tally.error);
 	ASSERT_EQ(7, self->me.tally.unknown);

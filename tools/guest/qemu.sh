@@ -28,7 +28,7 @@ qemu_add_numa() {
 
 # Node1 listens for the others. With two of them, its QEMU is also the hub.
 qemu_add_network() {
-	local n=$1 socket=addr.type=unix,addr.path=link
+	local n=$1 socket=addr.type=unix,addr.path=link buffers=''
 
 	if [ "$nodes" = 1 ]; then
 		return
@@ -46,7 +46,10 @@ qemu_add_network() {
 				-netdev "hubport,id=port$peer,hubid=0,netdev=link$peer")
 		done
 	fi
-	options+=(-device "virtio-net-pci,netdev=net,mac=02:00:00:00:00:0$n,romfile=")
+	# Linux 7.3's rxe frees packets with interrupts off, which warns if they are of a page
+	# pool. These buffers are not.
+	[ "$kernel" != debug ] || buffers=,mrg_rxbuf=off,host_mtu=9000
+	options+=(-device "virtio-net-pci,id=eth0,netdev=net,mac=02:00:00:00:00:0$n,romfile=$buffers")
 }
 
 qemu_start() {
@@ -58,7 +61,8 @@ qemu_start() {
 	# This turns off SLUB's per-CPU arrays, whose stale pointers hide leaks from kmemleak.
 	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
 	# Each node has its own pipe for orders; all report into one.
-	mkfifo "$work/node$n.in"
+	mkfifo "$work/node$n.in" "$work/monitor$n.in"
+	: >"$work/monitor$n.out"
 	ln -s events "$work/node$n.out"
 	: >"$work/node$n.log"
 	# The default machine routes interrupts with ACPI code that takes KASAN minutes.
@@ -67,7 +71,8 @@ qemu_start() {
 		-kernel "$kernel_dir/vmlinuz" -initrd initramfs.cpio -append "${cmdline[*]}"
 		-serial "file:node$n.log"
 		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
-		-device virtio-serial-pci,max_ports=3
+		-device virtio-serial-pci,max_ports=4 -monitor "pipe:monitor$n"
+		-chardev file,id=cable,path=events,append=on -device virtserialport,chardev=cable,nr=3
 		-chardev "pipe,id=control,path=node$n" -device virtserialport,chardev=control,nr=1)
 	qemu_add_cpu
 	[ -z "$numa" ] || qemu_add_numa
@@ -84,6 +89,11 @@ qemu_start() {
 		exec setpriv --pdeathsig KILL qemu-system-x86_64 "${options[@]}"
 	) <&0 &
 	qemu_pids[n]=$!
+}
+
+# qemu_plug NODE on|off
+qemu_plug() {
+	[[ $1$2 =~ ^[1-3](on|off)$ ]] && echo "set_link eth0 $2" 1<>"$work/monitor$1.in"
 }
 
 qemu_is_up() {

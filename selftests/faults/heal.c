@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Promise 8: a broken link resumes, and one that cannot fails its flows. */
+#include "../lib/fabric.h"
+#include "../lib/root.h"
+#include "../lib/test.h"
+
+/* More than two pieces, and not a whole number of pages. */
+#define LARGE		(2 * MIB + 5000)
+#define SHORT_TIMEOUT	"3000"
+
+void server_prepare(struct party *party)
+{
+	owner_prepare(party);
+}
+
+static const char *const moments[] = { "before", "after" };
+
+static void arm(int node, const char *moment, int post)
+{
+	CHECK(!shell(node, "echo %d >%s%s", post, BREAKER, moment));
+}
+
+static bool has_broken(int node, const char *moment)
+{
+	return !shell(node, "[ $(cat %s%s) = 0 ]", BREAKER, moment);
+}
+
+#define START_WITH_BREAKERS() do {						\
+	NEED_GUESTS();								\
+	load_breaker(HERE);							\
+	load_breaker(THERE);							\
+	START(THERE, NULL, NULL);						\
+} while (0)
+
+ONCE_TEST(a_break_between_a_fetch_add_and_its_reply)
+{
+	struct amrdma_locator word;
+	uint64_t old, count = 0;
+
+	START_WITH_BREAKERS();
+	word = expose(self->peer, 8, 0, ALL_RIGHTS);
+	for (int node = HERE; node <= THERE; node++) {
+		for (size_t i = 0; i < ARRAY_SIZE(moments); i++) {
+			arm(node, moments[i], 1);
+			ASSERT_EQ(0, amrdma_fetch_add(self->peer, &word, 0, 1, &old, NULL));
+			ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+			ASSERT_TRUE(has_broken(node, moments[i]));
+			ASSERT_EQ(count++, old);
+		}
+	}
+	ASSERT_EQ(hash_bytes(&count, 8), remote_hash(self->peer, &word));
+}
+
+/* The target posts a READ, a DONE, and the signal's DONE; the caller, two PIECEs. */
+ONCE_TEST(a_break_at_each_step_of_a_put_with_a_signal)
+{
+	struct amrdma_locator to, word;
+	const size_t size = 40000;
+	uint64_t count = 0;
+
+	START_WITH_BREAKERS();
+	to = expose(self->peer, size, 100, ALL_RIGHTS);
+	word = expose(self->peer, 8, 0, ALL_RIGHTS);
+	for (int step = 0; step < 10; step++) {
+		int node = step < 6 ? THERE : HERE, post = step % 6 / 2 + 1;
+		void *data = random_bytes(size, step);
+
+		arm(node, moments[step % 2], post);
+		ASSERT_EQ(0, amrdma_put(self->peer, &to, 0, data, size,
+					MEMORY_OPTIONS(.signal = &word)));
+		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+		ASSERT_TRUE(has_broken(node, moments[step % 2]));
+		ASSERT_EQ(hash_bytes(data, size), remote_hash(self->peer, &to));
+		count++;
+		ASSERT_EQ(hash_bytes(&count, 8), remote_hash(self->peer, &word));
+	}
+}
+
+ONCE_TEST(a_break_in_the_middle_of_a_large_put_and_get)
+{
+	struct amrdma_locator region;
+
+	START_WITH_BREAKERS();
+	region = expose(self->peer, LARGE, 100, ALL_RIGHTS);
+	for (int post = 2; post <= (brief_run() ? 2 : 4); post++) {
+		void *data = random_bytes(LARGE, post), *back = zeroed_pages(LARGE);
+
+		arm(THERE, "after", post);
+		ASSERT_EQ(0, amrdma_put(self->peer, &region, 0, data, LARGE, NULL));
+		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+		ASSERT_TRUE(has_broken(THERE, "after"));
+		ASSERT_EQ(hash_bytes(data, LARGE), remote_hash(self->peer, &region));
+
+		arm(THERE, "after", post);
+		ASSERT_EQ(0, amrdma_get(self->peer, &region, 0, back, LARGE, NULL));
+		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+		ASSERT_TRUE(has_broken(THERE, "after"));
+		ASSERT_EQ(0, memcmp(data, back, LARGE));
+	}
+}
+
+/* Long enough for both sides to drop the connection, with full windows both ways. */
+ONCE_TEST(an_outage_shorter_than_the_timeout)
+{
+	const struct flood flood = { 1500, 1000 };
+
+	NEED_GUESTS();
+	START(THERE, NULL, NULL);
+	ASSERT_EQ(0, amrdma_call(self->peer, FLOOD, &flood, sizeof(flood)));
+	party_await(&self->me, &self->me.tally.calls, 1);
+	ASSERT_EQ(0, shell(HERE, "cable 6 >/dev/null 2>&1 & %s",
+			   "until grep -q 0 /sys/class/net/eth0/carrier; do :; done"));
+	send_numbered(self->peer, flood.count, flood.size);
+	ASSERT_DELIVERED(flood.count);
+	party_await(&self->me, &self->me.tally.calls, (int64_t)flood.count);
+	ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
+	ASSERT_EQ(1, await_qps(HERE, 1));
+}
+
+ONCE_TEST(an_outage_longer_than_the_timeout)
+{
+	NEED_GUESTS();
+	START(THERE, NULL, NULL);
+	set_parameter(HERE, "timeout_ms", SHORT_TIMEOUT);
+	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem loss 100%%"));
+	send_numbered(self->peer, 7, 8);
+	party_await(&self->me, &self->me.tally.failed, 1);
+	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
+	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	ASSERT_EQ(-ENOLINK, self->me.tally.error);
+	ASSERT_EQ(7, self->me.tally.unknown);
+
+	/* The other side has not given up yet, and must not resume what this side did. */
+	self->peer = server_connect(&self->server, &self->me);
+	server_await(&self->server, &self->server.tally.failed, 1);
+	send_numbered(self->peer, 5, 8);
+	ASSERT_DELIVERED(5);
+}
+
+/* The new incarnation comes up behind a dead network, so the old one says no word. */
+ONCE_TEST(a_node_comes_back_as_a_new_incarnation)
+{
+	NEED_GUESTS();
+	/* So that only the answer of the new incarnation can end the old flow in time. */
+	set_parameter(HERE, "timeout_ms", "600000");
+	for (int dialler = HERE; dialler <= THERE; dialler++) {
+		if (dialler == THERE) {
+			ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD " && ! amrdma ping node1:1"));
+			ASSERT_SAYS(shell_output, "no endpoint is open");
+		}
+		START(THERE, NULL, NULL);
+		ASSERT_EQ(0, shell(THERE, "tc qdisc add dev eth0 root netem loss 100%%; %s; %s",
+				   "kill -9 $(pidof heal)",
+				   UNLOAD "; " LOAD " && tc qdisc delete dev eth0 root"));
+		send_numbered(self->peer, 7, 8);
+		party_await(&self->me, &self->me.tally.failed, 1);
+		ASSERT_EQ(-ENOLINK, self->me.tally.error);
+
+		server_start(&self->server, THERE, NULL);
+		self->peer = server_connect(&self->server, &self->me);
+		send_numbered(self->peer, 5, 8);
+		ASSERT_DELIVERED(5);
+		ASSERT_EQ(0, server_close(&self->server));
+		ASSERT_EQ(0, amrdma_close(self->me.ep));
+	}
+	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
+}
+
+ONCE_TEST(only_a_link_without_flows_closes)
+{
+	int64_t rounds = brief_run() ? 4 : 20;
+
+	NEED_GUESTS();
+	START(THERE, NULL, NULL);
+	set_parameter(HERE, "idle_ms", "100");
+	ASSERT_EQ(-ETIMEDOUT, amrdma_wait(self->me.ep, 2000));
+	/* Connects land on either side of the look at which the link leaves. */
+	for (int64_t i = 1; i <= rounds; i++) {
+		send_numbered(self->peer, 5, 8);
+		ASSERT_DELIVERED(5 * i);
+		ASSERT_EQ(0, amrdma_disconnect(self->peer));
+		usleep(100000 + mix(i) % 700000);
+		self->peer = server_connect(&self->server, &self->me);
+	}
+	ASSERT_EQ(0, amrdma_disconnect(self->peer));
+	ASSERT_EQ(0, await_qps(HERE, 0));
+	ASSERT_EQ(0, await_qps(THERE, 0));
+	set_parameter(HERE, "idle_ms", "300000");
+	ASSERT_EQ(0, self->me.tally.errors + server_tally(&self->server)->errors);
+}
+
+/* Neither process lends a hand: one is stopped, and the other sits in the shell's command. */
+ONCE_TEST(the_device_is_removed_under_traffic_and_added_back)
+{
+	struct amrdma_buffer *buffer;
+	struct amrdma_locator region;
+	int64_t start;
+
+	NEED_GUESTS();
+	for (int node = HERE; node <= THERE; node++) {
+		START(THERE, NULL, NULL);
+		region = expose(self->peer, LARGE, 0, ALL_RIGHTS);
+		buffer = random_buffer(self->me.ep, LARGE, 1);
+		process_signal(&self->server.process, SIGSTOP);
+		for (int i = 0; i < 500; i++)
+			ASSERT_EQ(0, (i % 2 ? amrdma_put_buffer(self->peer, &region, 0, buffer, 0,
+								LARGE, NULL) :
+					      amrdma_get_buffer(self->peer, &region, 0, buffer, 0,
+								LARGE, NULL)));
+		start = now_ms();
+		ASSERT_EQ(0, shell(node, REMOVE_DEVICE));
+		TH_LOG("removed in %ld ms", (long)(now_ms() - start));
+		ASSERT_LT(now_ms() - start, MARGIN_MS);
+		ASSERT_EQ(0, shell(node, ADD_DEVICE));
+		ASSERT_EQ(-ENOLINK, amrdma_sync(self->peer, PATIENCE_MS));
+
+		process_signal(&self->server.process, SIGCONT);
+		self->peer = server_connect(&self->server, &self->me);
+		send_numbered(self->peer, 5, 8);
+		ASSERT_DELIVERED(5);
+	}
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ten times the usual number of endpoints and flows costs no more for each. */
+#include <sys/epoll.h>
+
+#include "../lib/root.h"
+#include "../lib/test.h"
+
+#define ENDPOINTS	320
+#define FLOWS		10000
+#define FIRST_PORT	20000
+#define RINGS(...)	OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST, .max_peers = 128, \
+				__VA_ARGS__)
+
+static struct party parties[ENDPOINTS];
+
+static void serve_many(void)
+{
+	struct epoll_event events[64];
+	int epoll = epoll_create1(0);
+
+	for (int i = 0; i < ENDPOINTS; i++) {
+		party_open(&parties[i], RINGS(.port = FIRST_PORT + i));
+		events[0] = (struct epoll_event) { EPOLLIN, { parties[i].ep } };
+		CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, amrdma_fd(parties[i].ep), events));
+	}
+	role_tell(0);
+	for (;;) {
+		for (int i = epoll_wait(epoll, events, ARRAY_SIZE(events), -1); i > 0; i--)
+			CHECK_OK(amrdma_poll(events[i - 1].data.ptr, 0, AMRDMA_FLUSH));
+	}
+}
+
+ROLE(serve_many);
+
+struct cost {
+	int64_t open_us;
+	int64_t call_us;
+	int64_t bytes;
+};
+
+/* Opens the flows from @first on among @endpoints, and then calls on all so far. */
+static struct cost grow(int endpoints, int first, int end)
+{
+	static struct amrdma_peer *peers[FLOWS];
+	int64_t kib = kernel_kib(), start = now_us();
+	struct cost cost;
+
+	for (int i = first; i < end; i++)
+		CHECK_OK(amrdma_connect(parties[i % endpoints].ep,
+					node_address(THERE, FIRST_PORT + (int)(mix(i) % endpoints)),
+					CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peers[i]));
+	for (int i = first; i < end; i++) {
+		send_numbered(peers[i], 1, 8);
+		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
+	}
+	cost.open_us = (now_us() - start) / (end - first);
+	cost.bytes = (kernel_kib() - kib) * (int64_t)KIB / (end - first);
+
+	start = now_us();
+	for (int i = 0; i < end; i++) {
+		send_numbered(peers[i], 10, 8);
+		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
+	}
+	cost.call_us = (now_us() - start) / end;
+	return cost;
+}
+
+ONCE_TEST(time_and_memory_for_each_flow_stay_flat)
+{
+	struct cost usual, large;
+	struct process server;
+
+	NEED_NODES(2);
+	NEED_ROOT();
+	process_start(&server, THERE, "serve_many");
+	for (int i = 0; i < ENDPOINTS; i++)
+		party_open(&parties[i], RINGS());
+	process_hear(&server);
+	/* The link itself is not counted. */
+	grow(1, 0, 1);
+	usual = grow(ENDPOINTS / 10, 1, FLOWS / 10);
+	large = grow(ENDPOINTS, FLOWS / 10, FLOWS);
+	TH_LOG("for each flow: %ld then %ld us to open, %ld then %ld us to use, %ld then %ld bytes",
+	       (long)usual.open_us, (long)large.open_us, (long)usual.call_us, (long)large.call_us,
+	       (long)usual.bytes, (long)large.bytes);
+
+	ASSERT_GT(large.bytes, 0);
+	ASSERT_LT(large.bytes, 2048);
+	/* A cost that grew with the number of flows would show as ten times. */
+	ASSERT_LT(large.open_us, 5 * usual.open_us);
+	ASSERT_LT(large.call_us, 5 * usual.call_us);
+	for (int i = 0; i < ENDPOINTS; i++)
+		ASSERT_EQ(0, parties[i].tally.errors);
+}
+
+TEST_HARNESS_MAIN

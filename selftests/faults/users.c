@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Promise 6 between users: each has its own quotas, and nothing of the other's. */
+#include <fcntl.h>
+#include <linux/amrdma.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "../lib/root.h"
+#include "../lib/test.h"
+
+enum { ALICE = 2001, BOB };
+
+#define SMALL_RINGS	OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST, .max_peers = 16)
+
+static void become(int user)
+{
+	CHECK(!chmod("/dev/amrdma", 0666) && !setuid(user));
+}
+
+/* Each takes one more of something, and keeps it. */
+static int take_endpoint(struct party *party)
+{
+	struct amrdma_endpoint *ep;
+
+	return amrdma_open(SMALL_RINGS, &ep);
+}
+
+static int take_rings(struct party *party)
+{
+	struct amrdma_endpoint *ep;
+
+	return amrdma_open(NULL, &ep);
+}
+
+static int take_flow(struct party *party)
+{
+	struct amrdma_peer *peer;
+
+	return amrdma_connect(party->ep, node_address(HERE, amrdma_port(party->ep)), NULL, &peer);
+}
+
+static int take_region(struct party *party)
+{
+	struct amrdma_region *region;
+
+	return amrdma_region_register(party->ep, zeroed_pages(MIB), MIB, 0, &region);
+}
+
+/* The endpoint's flow 0 leads to its own ring, which it never reads. */
+static int take_queue(struct party *party)
+{
+	static char data[16000];
+	struct amrdma_span spans[60];
+	struct amrdma_cmd_send cmd = { sizeof(cmd), 0, 0, ARRAY_SIZE(spans), (uintptr_t)spans };
+
+	if (!party->tally.arrived)
+		CHECK_OK(take_flow(party));
+	for (size_t i = 0; i < ARRAY_SIZE(spans); i++)
+		spans[i] = (struct amrdma_span) { (uintptr_t)data, AMRDMA_RUN(0xc008, 0, 16000) };
+	return ioctl(amrdma_fd(party->ep), AMRDMA_CMD_SEND, &cmd) ? -errno : 0;
+}
+
+static const struct quota {
+	const char *name;
+	int limit;
+	int (*take)(struct party *party);
+	int count;		/* that fit, beside the party's own endpoint */
+	int error;
+} quotas[] = {
+	{ "user_endpoints", 4, take_endpoint, 3, -ENFILE },
+	{ "user_ring_mib", 8, take_rings, 2, -ENFILE },
+	{ "user_flows", 5, take_flow, 5, -EMLINK },
+	{ "user_regions", 3, take_region, 3, -ETOOMANYREFS },
+	{ "user_pinned_mib", 2, take_region, 2, -ETOOMANYREFS },
+	{ "user_queued_mib", 3, take_queue, 3, -ENOBUFS },
+};
+
+/* Returns how many a new process of @user got before the quota's error. It stays alive. */
+static int exhaust(const struct quota *quota, int user, int *pid)
+{
+	int result[2], count = 0, err = 0;
+	struct party party;
+
+	CHECK(!pipe(result));
+	*pid = fork();
+	if (!*pid) {
+		become(user);
+		party_open(&party, SMALL_RINGS);
+		while (count < 7 && !(err = quota->take(&party)))
+			count++;
+		CHECK(!err || err == quota->error);
+		CHECK(write(result[1], &count, sizeof(count)) > 0);
+		pause();
+	}
+	close(result[1]);
+	CHECK(read(result[0], &count, sizeof(count)) > 0);
+	return count;
+}
+
+/* That all is given back is the module's own check, which warns when a user goes. */
+ONCE_TEST(a_user_at_a_quota_takes_nothing_from_another)
+{
+	NEED_GUESTS();
+	set_parameter(HERE, "linger_ms", "100");
+	for (size_t i = 0; i < ARRAY_SIZE(quotas); i++) {
+		const struct quota *quota = &quotas[i];
+		int alice = ALICE + 10 * (int)(i + 1), pids[3];
+		char path[128];
+		int64_t usual;
+
+		snprintf(path, sizeof(path), PARAMETERS "%s", quota->name);
+		usual = read_number(path, "");
+		write_number(path, quota->limit);
+		EXPECT_EQ(quota->count, exhaust(quota, alice, &pids[0])) TH_LOG("%s", quota->name);
+		EXPECT_EQ(quota->count, exhaust(quota, alice + 1, &pids[1]));
+		EXPECT_EQ(7, exhaust(quota, 0, &pids[2]));
+		write_number(path, usual);
+		if (quota->error != -ENOBUFS)
+			ASSERT_SAYS(amrdma_strerror(quota->error), quota->name);
+		for (size_t j = 0; j < ARRAY_SIZE(pids); j++) {
+			kill(pids[j], SIGKILL);
+			exit_status(pids[j]);
+		}
+	}
+	set_parameter(HERE, "linger_ms", "30000");
+}
+
+ONCE_TEST(a_quota_spans_processes_and_user_namespaces)
+{
+	struct amrdma_endpoint *ep;
+	int pid, second;
+
+	NEED_GUESTS();
+	set_parameter(HERE, "user_endpoints", "4");
+	ASSERT_EQ(3, exhaust(&quotas[0], ALICE, &pid));
+	second = fork();
+	if (!second) {
+		become(ALICE);
+		CHECK(!unshare(CLONE_NEWUSER));
+		CHECK(amrdma_open(NULL, &ep) == -ENFILE);
+		_exit(0);
+	}
+	EXPECT_EQ(0, exit_status(second));
+	set_parameter(HERE, "user_endpoints", "4096");
+	kill(pid, SIGKILL);
+}
+
+void server_prepare(struct party *party)
+{
+	owner_prepare(party);
+}
+
+ONCE_TEST(another_user_gets_no_port_call_or_region)
+{
+	struct amrdma_endpoint *ep;
+	struct amrdma_locator region;
+	struct amrdma_peer *peer;
+	struct server open;
+	const char *address;
+	uint64_t word;
+
+	NEED_GUESTS();
+	server_start(&self->server, HERE, OPTIONS(.key = "the owner's"));
+	server_start(&open, HERE, NULL);
+	party_open(&self->me, NULL);
+	address = node_address(HERE, self->server.port);
+	ASSERT_EQ(0, amrdma_connect(self->me.ep, address, CONNECT_OPTIONS(.key = "the owner's"),
+				    &self->peer));
+	region = expose(self->peer, 8, 0, ALL_RIGHTS);
+
+	become(BOB);
+	ASSERT_EQ(-EADDRINUSE, amrdma_open(OPTIONS(.port = self->server.port), &ep));
+	ASSERT_EQ(-EPERM, amrdma_open(OPTIONS(.port = 1023), &ep));
+	ASSERT_EQ(0, amrdma_open(NULL, &ep));
+	ASSERT_EQ(-EKEYREJECTED, amrdma_connect(ep, address, NULL, &peer));
+	/* Even with the locator, no other process's endpoint leads to the region. */
+	ASSERT_EQ(0, amrdma_connect(ep, node_address(HERE, open.port), NULL, &peer));
+	ASSERT_EQ(0, amrdma_get(peer, &region, 0, &word, sizeof(word), NULL));
+	ASSERT_EQ(-ESTALE, amrdma_sync(peer, PATIENCE_MS));
+	send_numbered(self->peer, 5, 8);
+	ASSERT_DELIVERED(5);
+}
+
+/* More than a workqueue runs at once. Each address keeps a dial asleep for seconds. */
+ONCE_TEST(one_users_dead_addresses_do_not_hold_up_another)
+{
+	struct amrdma_peer *peer;
+	char address[64];
+	int pid, ready[2];
+
+	NEED_GUESTS();
+	start_afresh("");
+	server_start(&self->server, THERE, NULL);
+	ASSERT_EQ(0, pipe(ready));
+	pid = fork();
+	if (!pid) {
+		become(ALICE);
+		party_open(&self->me, NULL);
+		for (int i = 0; i <= 1200; i++) {
+			snprintf(address, sizeof(address), "[2001:db8::1:%x]:7000", i);
+			CHECK_OK(amrdma_connect(self->me.ep, i < 1200 ? address : "node2:7000",
+						CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peer));
+		}
+		CHECK(write(ready[1], "", 1) == 1);
+		pause();
+	}
+	close(ready[1]);
+	ASSERT_EQ(1, read(ready[0], address, 1));
+	ASSERT_EQ(0, shell(HERE, "rdma resource show cm_id | grep -c 2001:db8::1: || true"));
+	ASSERT_LE(strtol(shell_output, NULL, 10), 16);
+	party_open(&self->me, NULL);
+	self->peer = server_connect(&self->server, &self->me);
+	send_numbered(self->peer, 5, 8);
+	ASSERT_DELIVERED(5);
+	kill(pid, SIGKILL);
+	ASSERT_EQ(0, amrdma_close(self->me.ep));
+	start_afresh("");
+}
+
+TEST_HARNESS_MAIN

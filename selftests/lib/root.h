@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What root does to a guest: the module and its parameters, the device, and faults. */
+#ifndef ROOT_H
+#define ROOT_H
+
+#include "node.h"
+
+#define PARAMETERS	"/sys/module/amrdma/parameters/"
+#define BREAKER		"/sys/module/breaker/parameters/"
+/* The default of timeout_ms, and what a busy machine may add to it. */
+#define NODE_TIMEOUT_MS	10000
+#define MARGIN_MS	10000
+
+#define REMOVE_DEVICE	"rdma link delete ${AMRDMA_DRIVER}0"
+#define ADD_DEVICE	"rdma link add ${AMRDMA_DRIVER}0 type $AMRDMA_DRIVER netdev eth0"
+/* The processes of earlier tests may still be on their way out. */
+#define UNLOAD \
+	"while [ $(cat /sys/module/amrdma/refcnt) != 0 ]; do sleep 0.1; done; rmmod amrdma"
+#define LOAD		"insmod \"$AMRDMA_MODULE\""
+
+void unload(int node);
+void load(int node, const char *parameters);
+/* Leaves this node with no link, and the others with none to it. */
+void start_afresh(const char *parameters);
+void set_parameter(int node, const char *name, const char *value);
+void write_number(const char *path, int64_t number);
+void load_breaker(int node);
+bool over_siw(void);
+/* Whether the faults group was asked for its short counts. */
+bool brief_run(void);
+int64_t kernel_kib(void);
+
+#endif
