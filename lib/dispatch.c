@@ -98,7 +98,7 @@ static int take_control(struct amrdma_endpoint *ep, struct amrdma_peer *peer, ui
 	}
 }
 
-/* Takes the run's records one by one. Returns how many handlers ran, or -EPROTO. */
+/* Takes the run's records one by one. Returns how many handlers ran, even after a bad one. */
 static int take_records(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned int budget)
 {
 	struct cursor *cursor = &ep->cursor;
@@ -115,8 +115,11 @@ static int take_records(struct amrdma_endpoint *ep, struct amrdma_peer *peer, un
 			ret = take_control(ep, peer, tag_id(tag), data, size);
 		else
 			ret = take_call(ep, peer, tag, data, size);
-		if (ret < 0)
-			return ret;
+		if (ret < 0) {
+			if (ep->control)
+				amr_peer_reject(peer, ret);
+			break;
+		}
 		ran += ret;
 	} while ((uintptr_t)cursor->pos < (uintptr_t)cursor->stop && ran < budget);
 	return (int)ran;
