@@ -23,7 +23,7 @@ EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/exam
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out selftests/lib/% selftests/fuzz/%,$(wildcard selftests/*/*.c)))
 
-.PHONY: default all module selftests cuda-selftest demo test test-debug soak breaker bench lint clean FORCE
+.PHONY: default all module selftests cuda-selftest demo test test-debug test-sanitized soak breaker bench lint clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
@@ -60,6 +60,13 @@ build/examples/%: build/obj/tools/examples/%.o $(LIB)
 build/bench/%: build/obj/tools/bench/%.o $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB) -pthread
+
+build/bench/first-reply: LINK_LIB += -lrdmacm -libverbs
+
+# With the library's own objects, but no door to the module.
+build/bench/instructions: build/obj/tools/bench/instructions.o $(filter-out %/door.o,$(LIB_OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIB_LIBS)
 
 build/guest/on: build/obj/tools/guest/on.o
 	@mkdir -p $(@D)
@@ -133,6 +140,15 @@ test:
 
 test-debug:
 	@selftests/run-in-guests debug $(TESTS)
+
+# In a copy of the tree, which then has a build/ of its own. Tests end without freeing.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+test-sanitized:
+	@mkdir -p build/sanitized
+	@cp -a Kbuild Makefile include kernel lib selftests tools build/sanitized
+	@rm build/sanitized/selftests/*/native
+	@ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
+		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 TESTS='$(filter-out faults%,$(TESTS))'
 
 soak:
 	@AMRDMA_SOAK_MINUTES=$(or $(MINUTES),30) selftests/run-in-guests debug faults/soak

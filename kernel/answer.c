@@ -45,10 +45,10 @@ static enum amrdma_answer open(struct amrdma_conn *conn,
 		amrdma_link_put(rival);
 	} else {
 		mutex_lock(&link->conn_lock);
-		/* Whoever knows the link's ID may have resumed it already. */
+		/* No honest dialler resumes a link before it has been answered. */
 		if (link->connection)
 			amrdma_conn_free(conn);
-		else if (adopt(link, conn, question))
+		if (link->connection || adopt(link, conn, question))
 			amrdma_link_kill(link);
 		mutex_unlock(&link->conn_lock);
 	}
@@ -96,26 +96,24 @@ static enum amrdma_answer inquire(const struct amrdma_wire_greeting *question)
 	return AMRDMA_ANSWER_OK;
 }
 
-/* Takes over @conn. Sleeps for up to timeout_ms. */
-void amrdma_answer(struct amrdma_conn *conn)
+/* Takes over @conn, whose greeting has been proved. Sleeps for up to half of timeout_ms. */
+void amrdma_answer(struct amrdma_conn *conn, const struct amrdma_wire_greeting *question)
 {
-	struct amrdma_wire_greeting question, answer = { .answer = AMRDMA_ANSWER_SECRET };
-	int err = amrdma_handshake_hear(conn, &question);
+	struct amrdma_wire_greeting answer = {
+		.purpose = question->purpose,
+		.connection = question->connection,
+		.lane = question->lane,
+	};
 
-	if (!err) {
-		answer.purpose = question.purpose;
-		answer.connection = question.connection;
-		memcpy(answer.link, question.link, sizeof(answer.link));
-		if (question.purpose == AMRDMA_PURPOSE_NEW)
-			answer.answer = open(conn, &question);
-		else if (question.purpose == AMRDMA_PURPOSE_RESUME)
-			answer.answer = resume(conn, &question);
-		else
-			answer.answer = inquire(&question);
-		if (!answer.answer && question.purpose != AMRDMA_PURPOSE_INQUIRE)
-			return;
+	memcpy(answer.link, question->link, sizeof(answer.link));
+	if (question->purpose == AMRDMA_PURPOSE_NEW)
+		answer.answer = open(conn, question);
+	else if (question->purpose == AMRDMA_PURPOSE_RESUME)
+		answer.answer = resume(conn, question);
+	else
+		answer.answer = inquire(question);
+	if (answer.answer || question->purpose == AMRDMA_PURPOSE_INQUIRE) {
+		amrdma_handshake_last_word(conn, &answer);
+		amrdma_conn_free(conn);
 	}
-	if ((!err || err == -EKEYREVOKED) && !amrdma_handshake_greet(conn, &answer))
-		amrdma_handshake_await_end(conn);
-	amrdma_conn_free(conn);
 }

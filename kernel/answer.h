@@ -2,8 +2,8 @@
 #ifndef AMRDMA_ANSWER_H
 #define AMRDMA_ANSWER_H
 
-struct amrdma_conn;
+#include "conn.h"
 
-void amrdma_answer(struct amrdma_conn *conn);
+void amrdma_answer(struct amrdma_conn *conn, const struct amrdma_wire_greeting *question);
 
 #endif

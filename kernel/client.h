@@ -3,6 +3,7 @@
 #ifndef AMRDMA_CLIENT_H
 #define AMRDMA_CLIENT_H
 
+#include <linux/ktime.h>
 #include <linux/list.h>
 #include <linux/rbtree.h>
 
@@ -66,6 +67,8 @@ void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link,
 void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency urgency);
 void amrdma_client_kick(struct amrdma_client *client);
 void amrdma_client_kick_later(struct amrdma_client *client);
+void amrdma_client_poll(struct amrdma_client *client, ktime_t now);
+void amrdma_client_stop_polling(struct amrdma_client *client);
 void amrdma_client_destroy(struct amrdma_client *client);
 
 /* For amrdma_client_fill(). The second may sleep. */

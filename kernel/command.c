@@ -7,6 +7,7 @@
 #include "copy.h"
 #include "endpoint.h"
 #include "region.h"
+#include "spin.h"
 #include "watch.h"
 
 union argument {
@@ -64,9 +65,24 @@ static int run_connect(struct amrdma_endpoint *ep, union argument *arg)
 
 static int run_doorbell(struct amrdma_endpoint *ep, union argument *arg)
 {
-	if (arg->value & ~(u64)AMRDMA_DOORBELL_OPEN_SLOTS)
+	u32 spin_us = arg->value / AMRDMA_DOORBELL_SPIN(1);
+	struct amrdma_flow *flow = NULL;
+	int ret;
+
+	if (arg->value & ~(u64)(AMRDMA_DOORBELL_OPEN_SLOTS | AMRDMA_DOORBELL_SPIN(U16_MAX)))
 		return -EOPNOTSUPP;
+	ret = spin_us > AMRDMA_SPIN_MAX_US ? -EINVAL : lock(ep, false);
+	if (ret)
+		return ret;
 	amrdma_submit_doorbell(&ep->submit, arg->value & AMRDMA_DOORBELL_OPEN_SLOTS);
+	if (spin_us)
+		flow = amrdma_endpoint_last_flow(ep);
+	mutex_unlock(&ep->lock);
+
+	if (spin_us)
+		amrdma_spin(&ep->port->rings, flow ? &flow->client : NULL, spin_us);
+	if (flow)
+		amrdma_flow_put(flow);
 	return 0;
 }
 
@@ -222,7 +238,7 @@ static const struct command commands[] = {
 		.size = sizeof(struct amrdma_cmd_connect),
 		.min_size = offsetofend(struct amrdma_cmd_connect, key),
 	},
-	[INDEX(AMRDMA_CMD_DOORBELL)] = { .run = run_doorbell },
+	[INDEX(AMRDMA_CMD_DOORBELL)] = { .run = run_doorbell, .locks_itself = true },
 	[INDEX(AMRDMA_CMD_DISCONNECT)] = {
 		.run = run_disconnect,
 		.size = sizeof(struct amrdma_cmd_disconnect),

@@ -2,10 +2,13 @@
 /* One connection through rdma_cm. */
 #include <linux/random.h>
 #include <linux/slab.h>
+#include <net/addrconf.h>
 #include <net/ipv6.h>
+#include <net/route.h>
 #include <rdma/ib_cm.h>
 
 #include "conn.h"
+#include "main.h"
 #include "parse.h"
 
 /* 7 would retry for ever on rxe. */
@@ -150,6 +153,21 @@ void amrdma_conn_free(struct amrdma_conn *conn)
 	kfree(conn);
 }
 
+static void free_work(struct work_struct *work)
+{
+	amrdma_conn_free(container_of(work, struct amrdma_conn, free_work));
+}
+
+/* Frees a dial that failed. On iWARP that waits for the adapter to give up, for minutes. */
+void amrdma_conn_abandon(struct amrdma_conn *conn)
+{
+	INIT_WORK(&conn->free_work, free_work);
+	if (conn->id->qp && rdma_protocol_iwarp(conn->id->device, conn->id->port_num))
+		queue_work(amrdma_abandon_wq, &conn->free_work);
+	else
+		amrdma_conn_free(conn);
+}
+
 static void make_hello(struct amrdma_wire_hello *hello)
 {
 	*hello = (struct amrdma_wire_hello) {
@@ -196,6 +214,21 @@ bool amrdma_conn_mtu_fits(struct rdma_cm_id *request)
 	return !path || ib_mtu_enum_to_int(path->mtu) <= (int)port_mtu(request);
 }
 
+/*
+ * But for iWARP, a request's addresses are only its dialler's word. A false one for this end
+ * would let a proof be relayed. The other end's can be checked on RoCE, where it is the GID.
+ */
+bool amrdma_conn_addrs_true(struct rdma_cm_id *request)
+{
+	struct sa_path_rec *path = roce_path(request);
+	struct amrdma_addr own, other;
+
+	amrdma_conn_addr(request, true, &own);
+	amrdma_conn_addr(request, false, &other);
+	return amrdma_addr_is_own(&own) &&
+	       (!path || !memcmp(other.ip, path->dgid.raw, sizeof(other.ip)));
+}
+
 /* @mtu is the most that the other side takes, in bytes, or 0 if it has not said. */
 int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu)
 {
@@ -227,6 +260,22 @@ int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *r
 	param.responder_resources = min(param.responder_resources, request->responder_resources);
 	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_accept(conn->id, &param);
+}
+
+bool amrdma_addr_is_own(const struct amrdma_addr *addr)
+{
+	struct net_device *netdev;
+	struct in6_addr ip;
+	bool own;
+
+	memcpy(&ip, addr->ip, sizeof(ip));
+	if (ipv6_addr_v4mapped(&ip))
+		return inet_addr_type(&init_net, ip.s6_addr32[3]) == RTN_LOCAL;
+	rcu_read_lock();
+	netdev = dev_get_by_index_rcu(&init_net, addr->scope_id);
+	own = IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, &ip, netdev, 0);
+	rcu_read_unlock();
+	return own;
 }
 
 void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,

@@ -49,6 +49,7 @@ static struct amrdma_link *attempt(const struct amrdma_addr *addr, unsigned long
 
 	if (IS_ERR(conn))
 		return ERR_CAST(conn);
+	question.lane = cpu_to_le32(addr->port);
 	get_random_bytes(question.link, sizeof(question.link));
 	err = amrdma_handshake_ask(conn, &question, &answer);
 	if (!err || err == -EALREADY)
@@ -69,7 +70,7 @@ static struct amrdma_link *find_usable(const struct amrdma_pair *pair)
 	return NULL;
 }
 
-/* Sleeps until about @deadline at most. Returns a reference. */
+/* The port in @addr is the lane. Sleeps until about @deadline at most. Returns a reference. */
 struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr, unsigned long deadline)
 {
 	struct amrdma_pair pair;

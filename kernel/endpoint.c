@@ -135,6 +135,16 @@ static struct amrdma_flow *find_flow(struct amrdma_endpoint *ep, u64 index)
 	return index < ep->port->max_flows ? xa_load(&ep->port->flows, index) : NULL;
 }
 
+/* Returns a reference to the flow whose link is likeliest to bring the next news, or NULL. */
+struct amrdma_flow *amrdma_endpoint_last_flow(struct amrdma_endpoint *ep)
+{
+	struct amrdma_flow *flow = find_flow(ep, READ_ONCE(ep->port->last_flow));
+
+	if (flow)
+		kref_get(&flow->ref);
+	return flow;
+}
+
 int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
 			       const struct amrdma_cmd_disconnect *cmd)
 {

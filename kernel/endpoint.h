@@ -25,6 +25,7 @@ void amrdma_endpoint_destroy(struct amrdma_endpoint *ep);
 /* Commands, called with the lock held; all but the first, on a live endpoint. */
 int amrdma_endpoint_setup(struct amrdma_endpoint *ep, struct amrdma_cmd_setup *cmd);
 int amrdma_endpoint_connect(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd);
+struct amrdma_flow *amrdma_endpoint_last_flow(struct amrdma_endpoint *ep);
 int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
 			       const struct amrdma_cmd_disconnect *cmd);
 int amrdma_endpoint_forget(struct amrdma_endpoint *ep, u64 index);

@@ -120,7 +120,7 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 	}
 	flow->charged = true;
 	memcpy(flow->key, cmd->key, sizeof(flow->key));
-	err = amrdma_route_attach(&flow->client, &flow->addr, user);
+	err = amrdma_route_attach(&flow->client, &flow->addr, port->number, user);
 	if (err)
 		amrdma_client_detached(&flow->client, err);
 	return flow;

@@ -4,11 +4,13 @@
 
 #include <linux/slab.h>
 
+#include "busy.h"
 #include "frame.h"
 #include "heal.h"
 #include "keepalive.h"
 #include "node.h"
 #include "parse.h"
+#include "trace.h"
 
 /* The answer to an OPEN that made no flow. */
 struct refusal {
@@ -153,6 +155,7 @@ static int receive_frame(struct amrdma_link *link, const struct amrdma_wire_fram
 	    take_ack(link, le32_to_cpu(frame->ack), link->posted))
 		return -EPROTO;
 
+	trace_amrdma_frame_receive(link->pair.node, link->received, size);
 	link->received++;
 	link->may_send = true;
 	if (link->list_when_heard) {
@@ -197,7 +200,7 @@ void amrdma_frames_receive(struct amrdma_link *link)
 		fail(link, ended);
 	else if (ret && ret != -EAGAIN)
 		fail(link, ret);
-	else if (!ret || !amrdma_qp_arm(qp))
+	else if (!ret || !(amrdma_busy_defer(link) || amrdma_qp_arm(qp)))
 		amrdma_link_poll_soon(link);
 }
 
@@ -333,6 +336,7 @@ static int send_frame(struct amrdma_link *link)
 	frame->ack = cpu_to_le32(link->received);
 	link->received_acked = link->received;
 	link->frame_due = false;
+	trace_amrdma_frame_send(link->pair.node, link->posted, le32_to_cpu(frame->size));
 	link->posted++;
 	return amrdma_qp_send(&link->conn->qp, index, le32_to_cpu(frame->size)) ?: 1;
 }

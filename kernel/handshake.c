@@ -73,7 +73,7 @@ struct amrdma_conn *amrdma_handshake_dial(const struct amrdma_addr *from,
 			return conn;
 		if (err == -EMSGSIZE)
 			mtu = le32_to_cpu(conn->answer.mtu);
-		amrdma_conn_free(conn);
+		amrdma_conn_abandon(conn);
 	} while (mtu && !asked);
 	return ERR_PTR(err == -EMSGSIZE ? -EPROTO : err);
 }
@@ -125,7 +125,8 @@ static int poll(struct amrdma_conn *conn, const void **data)
 
 static bool ended(struct amrdma_conn *conn)
 {
-	return amrdma_conn_reached(conn, AMRDMA_CONN_NEW) < 0 || amrdma_node_stopping();
+	return amrdma_conn_reached(conn, AMRDMA_CONN_NEW) < 0 || READ_ONCE(conn->evicted) ||
+	       amrdma_node_stopping();
 }
 
 /* Returns -EKEYREVOKED if either side found the other's proof wrong. */
@@ -135,7 +136,8 @@ int amrdma_handshake_hear(struct amrdma_conn *conn, struct amrdma_wire_greeting 
 	const void *data;
 	int ret;
 
-	wait_event_idle_timeout(amrdma_node_wait, (ret = poll(conn, &data)) != -EAGAIN || ended(conn),
+	wait_event_idle_timeout(amrdma_node_wait,
+				(ret = poll(conn, &data)) != -EAGAIN || ended(conn),
 				amrdma_timeout() / 2);
 	if (ret < 0)
 		return -ECONNRESET;
@@ -161,16 +163,18 @@ int amrdma_handshake_ask(struct amrdma_conn *conn, struct amrdma_wire_greeting *
 		return err == -EIO ? -ECONNRESET : err;
 	if (answer->purpose != question->purpose || answer->connection != question->connection ||
 	    memcmp(answer->link, question->link, sizeof(answer->link)) ||
-	    answer->answer == AMRDMA_ANSWER_MTU)
+	    answer->lane != question->lane || answer->answer == AMRDMA_ANSWER_MTU)
 		return -EPROTO;
 	return amrdma_answer_error(answer->answer);
 }
 
 /* Leaves the disconnect to the dialler, which by then has read the greeting. */
-void amrdma_handshake_await_end(struct amrdma_conn *conn)
+void amrdma_handshake_last_word(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
 {
 	const void *data;
 
+	if (amrdma_handshake_greet(conn, greeting))
+		return;
 	wait_event_idle_timeout(amrdma_node_wait, ended(conn) || poll(conn, &data) != -EAGAIN,
 				amrdma_timeout() / 2);
 }

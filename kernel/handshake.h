@@ -10,6 +10,6 @@ int amrdma_handshake_greet(struct amrdma_conn *conn, struct amrdma_wire_greeting
 int amrdma_handshake_hear(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting);
 int amrdma_handshake_ask(struct amrdma_conn *conn, struct amrdma_wire_greeting *question,
 			 struct amrdma_wire_greeting *answer);
-void amrdma_handshake_await_end(struct amrdma_conn *conn);
+void amrdma_handshake_last_word(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting);
 
 #endif

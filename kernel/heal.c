@@ -4,6 +4,8 @@
  * neither sends nor receives, so its counts stand still for the greetings. How
  * long it may stay so is the keepalive's affair.
  */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include "frame.h"
 #include "handshake.h"
 #include "heal.h"
@@ -48,6 +50,8 @@ static void drop(struct amrdma_link *link)
 	link->conn = NULL;
 	mutex_unlock(&link->lock);
 
+	RCU_INIT_POINTER(link->polled_qp, NULL);
+	synchronize_rcu();
 	amrdma_conn_free(conn);
 	mutex_lock(&link->lock);
 	amrdma_pieces_interrupt(link);
@@ -73,6 +77,7 @@ static void drop_work(struct work_struct *work)
 	if (broken(link)) {
 		if (link->conn && amrdma_conn_reached(link->conn, AMRDMA_CONN_NEW) == -ENODEV)
 			amrdma_link_kill(link);
+		pr_info_ratelimited("the link to %pI6c broke\n", link->addr.ip);
 		drop(link);
 		heal_later(link, link->dialled ? 0 : INQUIRE_MS);
 	}
@@ -84,6 +89,7 @@ void amrdma_link_describe(struct amrdma_link *link, struct amrdma_wire_greeting 
 {
 	lockdep_assert_held(&link->conn_lock);
 	memcpy(greeting->link, link->id, sizeof(link->id));
+	greeting->lane = cpu_to_le32(link->pair.lane);
 	greeting->connection = cpu_to_le32(link->connection);
 	greeting->received = cpu_to_le32(link->received);
 	greeting->answered = cpu_to_le32(link->pieces.answered);
@@ -118,6 +124,7 @@ int amrdma_link_connect(struct amrdma_link *link, struct amrdma_conn *conn,
 	mutex_lock(&link->lock);
 	link->conn = conn;
 	WRITE_ONCE(conn->owner, link);
+	rcu_assign_pointer(link->polled_qp, &conn->qp);
 	err = amrdma_frames_resume(link, le32_to_cpu(greeting->received)) ?:
 	      amrdma_pieces_resume(link, le32_to_cpu(greeting->answered));
 	if (err)

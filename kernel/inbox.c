@@ -7,6 +7,7 @@
 #include "flow.h"
 #include "inbox.h"
 #include "operation.h"
+#include "trace.h"
 
 /* Results wait only for the link, never for a process, so pausing for them cannot deadlock. */
 #define RESULTS_MAX	SZ_256K
@@ -52,6 +53,7 @@ static enum amrdma_recv_state take(struct amrdma_flow *flow, struct amrdma_batch
 		return AMRDMA_RECV_PAUSED;
 	}
 
+	trace_amrdma_batch_receive(flow->client.id, flow->received, le32_to_cpu(batch->msg->arg));
 	flow->received += le32_to_cpu(batch->msg->arg);
 	if (batch->results && batch->results->size) {
 		list_add_tail(&batch->results->node, &flow->results);
@@ -88,6 +90,7 @@ enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 	struct amrdma_batch batch = { .msg = msg, .port = flow->port };
 	enum amrdma_verdict verdict;
 
+	WRITE_ONCE(flow->port->last_flow, flow->index);
 	amrdma_batch_survey(&batch);
 	if (batch.results_room)
 		batch.results = alloc_results(flow->port, batch.results_room);

@@ -4,6 +4,8 @@
  * acknowledgment: a path that lets only small packets through would pass a weaker
  * test for ever. Counting looks, not time, forgives a stall on this side.
  */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include "frame.h"
 #include "heal.h"
 #include "keepalive.h"
@@ -12,7 +14,8 @@
 
 #define LOOKS_PER_TIMEOUT	16
 #define PING_LOOKS		3
-#define BREAK_LOOKS		8
+/* No sooner, since on a slow path a frame waits behind whole pieces, which would restart. */
+#define BREAK_LOOKS		LOOKS_PER_TIMEOUT
 #define DIAL_LOOKS		3
 /* An outage may start just before a ping, and end just after a dial has begun. */
 #define DEATH_LOOKS		(PING_LOOKS + LOOKS_PER_TIMEOUT + DIAL_LOOKS + 2)
@@ -100,12 +103,15 @@ static void look(struct amrdma_link *link)
 
 	lockdep_assert_held(&link->lock);
 	link->conn_looks++;
-	if (++link->looks >= DEATH_LOOKS || amrdma_pieces_look(&link->pieces) > PIECE_LOOKS)
+	if (++link->looks >= DEATH_LOOKS || amrdma_pieces_look(&link->pieces) > PIECE_LOOKS) {
+		pr_notice_ratelimited("giving up the link to %pI6c, which %s\n", link->addr.ip,
+				      link->looks >= DEATH_LOOKS ? "is silent" : "moves no data");
 		amrdma_link_kill(link);
-	else if (min(link->looks, link->conn_looks) >= BREAK_LOOKS)
+	} else if (min(link->looks, link->conn_looks) >= BREAK_LOOKS) {
 		amrdma_link_break(link);
-	else if (link->looks == PING_LOOKS)
+	} else if (link->looks == PING_LOOKS) {
 		link->flags_due |= AMRDMA_FRAME_PING;
+	}
 	if (time_after(jiffies, link->last_used + idle))
 		leave(link);
 	amrdma_frames_send(link, AMRDMA_BUDGET);

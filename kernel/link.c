@@ -2,6 +2,7 @@
 /* The life of a link: its work items, its clients and its death. */
 #include <linux/slab.h>
 
+#include "busy.h"
 #include "frame.h"
 #include "heal.h"
 #include "keepalive.h"
@@ -34,14 +35,20 @@ void amrdma_link_notify(struct amrdma_qp *qp)
 		wake_up_all(&amrdma_node_wait);
 }
 
+void amrdma_link_poll(struct amrdma_link *link)
+{
+	lockdep_assert_held(&link->lock);
+	if (link->conn && amrdma_link_running(link))
+		amrdma_frames_receive(link);
+	amrdma_frames_send(link, AMRDMA_BUDGET);
+}
+
 static void poll_work(struct work_struct *work)
 {
 	struct amrdma_link *link = container_of(work, struct amrdma_link, poll_work);
 
 	mutex_lock(&link->lock);
-	if (link->conn && amrdma_link_running(link))
-		amrdma_frames_receive(link);
-	amrdma_frames_send(link, AMRDMA_BUDGET);
+	amrdma_link_poll(link);
 	mutex_unlock(&link->lock);
 }
 
@@ -83,6 +90,7 @@ static void teardown_work(struct work_struct *work)
 	amrdma_pieces_fail(link);
 	mutex_unlock(&link->lock);
 
+	hrtimer_cancel(&link->poll_timer);
 	free_frames(link);
 	amrdma_node_remove(link);
 	amrdma_link_put(link);
@@ -133,6 +141,7 @@ static struct amrdma_link *link_alloc(void)
 	INIT_LIST_HEAD(&link->parked);
 	INIT_WORK(&link->poll_work, poll_work);
 	INIT_DELAYED_WORK(&link->lazy_work, lazy_work);
+	amrdma_busy_init(link);
 	amrdma_keepalive_init(link);
 	amrdma_heal_init(link);
 	INIT_WORK(&link->teardown_work, teardown_work);
@@ -221,7 +230,7 @@ void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link,
 	INIT_LIST_HEAD(&client->starved);
 	rb_add(&client->node, &link->clients, id_less);
 	kref_get(&link->ref);
-	/* Pairs with client_link(), whose callers do not hold link->lock. */
+	/* Pairs with amrdma_client_link(), whose callers do not hold link->lock. */
 	smp_store_release(&client->link, link);
 	amrdma_client_schedule(client, AMRDMA_READY);
 }
@@ -288,16 +297,10 @@ void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, 
 	amrdma_client_detached(client, error);
 }
 
-static struct amrdma_link *client_link(struct amrdma_client *client)
-{
-	/* Pairs with amrdma_client_adopt(), which schedules whatever came before it. */
-	return smp_load_acquire(&client->link);
-}
-
 /* Has the link call amrdma_client_fill(). Outside the link's own calls, kick it too. */
 void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency urgency)
 {
-	struct amrdma_link *link = client_link(client);
+	struct amrdma_link *link = amrdma_client_link(client);
 
 	if (!link)
 		return;
@@ -316,7 +319,7 @@ void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency ur
 /* Sends in the caller's context if the link is free, and never waits for it. */
 void amrdma_client_kick(struct amrdma_client *client)
 {
-	struct amrdma_link *link = client_link(client);
+	struct amrdma_link *link = amrdma_client_link(client);
 
 	/* A client that is not ready has been served, or is being served now. */
 	if (!link || READ_ONCE(client->urgency) != AMRDMA_READY)
@@ -332,7 +335,7 @@ void amrdma_client_kick(struct amrdma_client *client)
 /* Leaves the sending to the link's work. */
 void amrdma_client_kick_later(struct amrdma_client *client)
 {
-	struct amrdma_link *link = client_link(client);
+	struct amrdma_link *link = amrdma_client_link(client);
 
 	if (link)
 		amrdma_link_poll_soon(link);

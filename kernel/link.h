@@ -2,6 +2,7 @@
 #ifndef AMRDMA_LINK_H
 #define AMRDMA_LINK_H
 
+#include <linux/hrtimer.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
 #include <linux/workqueue.h>
@@ -16,11 +17,12 @@ enum amrdma_link_state {
 	AMRDMA_LINK_DEAD,
 };
 
-/* The pair of devices that a link joins. */
+/* The pair of devices that a link joins, and which of their links it is. */
 struct amrdma_pair {
 	u64 node;
 	u32 device;
 	u32 own_device;
+	u64 lane;		/* as wide as that, so that there is no padding to compare */
 };
 
 /*
@@ -77,6 +79,12 @@ struct amrdma_link {
 	struct list_head lazy;
 	struct list_head parked;
 
+	/* See busy.c. */
+	struct amrdma_qp __rcu *polled_qp;
+	atomic64_t polled_at;
+	bool unarmed;
+	struct hrtimer poll_timer;
+
 	struct work_struct poll_work;
 	struct delayed_work lazy_work;
 	struct delayed_work keepalive_work;
@@ -93,11 +101,18 @@ void amrdma_link_kill(struct amrdma_link *link);
 void amrdma_link_put(struct amrdma_link *link);
 int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client);
 
-/* For frame.c. */
+/* For the files of this layer. */
+void amrdma_link_poll(struct amrdma_link *link);
 struct amrdma_client *amrdma_link_find_client(struct amrdma_link *link, u64 id);
 void amrdma_link_answered(struct amrdma_link *link, struct amrdma_client *client);
 void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, int error);
 void amrdma_link_poll_soon(struct amrdma_link *link);
+
+static inline struct amrdma_link *amrdma_client_link(struct amrdma_client *client)
+{
+	/* Pairs with amrdma_client_adopt(), which schedules whatever came before it. */
+	return smp_load_acquire(&client->link);
+}
 
 static inline bool amrdma_link_dead(const struct amrdma_link *link)
 {

@@ -4,9 +4,10 @@
 #include <linux/slab.h>
 
 #include "answer.h"
-#include "link.h"
+#include "handshake.h"
 #include "listen.h"
 #include "main.h"
+#include "node.h"
 #include "parse.h"
 #include "policy.h"
 
@@ -18,6 +19,7 @@ struct half_open {
 	struct list_head node;
 	struct amrdma_addr addr;
 	struct amrdma_conn *conn;
+	bool evictable;		/* under half_open_lock; the connection then exists */
 	bool accepted;
 	struct work_struct work;
 };
@@ -35,37 +37,75 @@ static void half_open_free(struct half_open *entry)
 	kfree(entry);
 }
 
+static void set_evictable(struct half_open *entry, bool evictable)
+{
+	spin_lock(&half_open_lock);
+	entry->evictable = evictable;
+	spin_unlock(&half_open_lock);
+}
+
 static void answer_work(struct work_struct *work)
 {
 	struct half_open *entry = container_of(work, struct half_open, work);
+	struct amrdma_wire_greeting question, refusal = { .answer = AMRDMA_ANSWER_SECRET };
+	int err = entry->accepted ? amrdma_handshake_hear(entry->conn, &question) : -ECONNRESET;
 
-	if (entry->accepted)
-		amrdma_answer(entry->conn);
-	else
+	if (err == -EKEYREVOKED)
+		amrdma_handshake_last_word(entry->conn, &refusal);
+	set_evictable(entry, false);
+	if (err)
 		amrdma_conn_free(entry->conn);
+	else
+		amrdma_answer(entry->conn, &question);
 	half_open_free(entry);
 }
 
-/* Returns NULL at either limit. */
+/*
+ * Keeps those from @addr, or with NULL all, within @limit. The oldest stranger makes way,
+ * or anyone who stayed silent could keep real nodes out. Those that are on their way out
+ * may make up as many again.
+ */
+static bool make_room(const struct amrdma_addr *addr, unsigned int limit)
+{
+	struct half_open *entry, *oldest = NULL;
+	unsigned int count = 0;
+
+	lockdep_assert_held(&half_open_lock);
+	list_for_each_entry(entry, &half_open, node) {
+		if (addr && memcmp(entry->addr.ip, addr->ip, sizeof(addr->ip)))
+			continue;
+		count++;
+		if (entry->evictable)
+			oldest = entry;
+	}
+	if (count < limit)
+		return true;
+	if (!oldest || count / 2 >= limit)
+		return false;
+	oldest->evictable = false;
+	WRITE_ONCE(oldest->conn->evicted, true);
+	wake_up_all(&amrdma_node_wait);
+	return true;
+}
+
 static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
 {
-	struct half_open *entry = kzalloc(sizeof(*entry), GFP_KERNEL), *other;
-	unsigned int all = 0, same = 0;
+	struct half_open *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
+	bool room;
 
 	if (!entry)
 		return NULL;
 	entry->addr = *addr;
 	INIT_WORK(&entry->work, answer_work);
 	spin_lock(&half_open_lock);
-	list_for_each_entry(other, &half_open, node) {
-		all++;
-		same += !memcmp(other->addr.ip, addr->ip, sizeof(addr->ip));
-	}
-	list_add(&entry->node, &half_open);
+	room = make_room(addr, HALF_OPEN_PER_ADDRESS) &&
+	       make_room(NULL, READ_ONCE(amrdma_max_half_open));
+	if (room)
+		list_add(&entry->node, &half_open);
 	spin_unlock(&half_open_lock);
-	if (all < READ_ONCE(amrdma_max_half_open) && same < HALF_OPEN_PER_ADDRESS)
+	if (room)
 		return entry;
-	half_open_free(entry);
+	kfree(entry);
 	return NULL;
 }
 
@@ -79,7 +119,8 @@ static enum amrdma_answer take(struct rdma_cm_id *id, const struct rdma_conn_par
 	amrdma_conn_addr(id, false, &addr);
 	if (amrdma_parse_hello(&hello, request->private_data, request->private_data_len))
 		return AMRDMA_ANSWER_VERSION;
-	if (!amrdma_policy_allows_device(id->device) || !amrdma_policy_allows_addr(&addr))
+	if (!amrdma_policy_allows_device(id->device) || !amrdma_policy_allows_addr(&addr) ||
+	    !amrdma_conn_addrs_true(id))
 		return AMRDMA_ANSWER_POLICY;
 	if (!amrdma_conn_mtu_fits(id))
 		return AMRDMA_ANSWER_MTU;
@@ -96,6 +137,7 @@ static enum amrdma_answer take(struct rdma_cm_id *id, const struct rdma_conn_par
 	entry->accepted = !amrdma_conn_accept(entry->conn, request);
 	if (!entry->accepted)
 		amrdma_conn_reject(id, AMRDMA_ANSWER_BUSY);
+	set_evictable(entry, true);
 	queue_work(answer_wq, &entry->work);
 	return AMRDMA_ANSWER_OK;
 }

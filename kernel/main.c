@@ -11,17 +11,22 @@
 #include "region.h"
 #include "route.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
 bool amrdma_local_bypass = true;
 unsigned short amrdma_cm_port = 337;
 unsigned int amrdma_timeout_ms = 10000;
 unsigned int amrdma_linger_ms = 30000;
 unsigned int amrdma_idle_ms = 300000;
+unsigned int amrdma_lanes = 1;
 unsigned int amrdma_max_links = 8192;
 unsigned int amrdma_max_half_open = 128;
 
 struct workqueue_struct *amrdma_wq;
 struct workqueue_struct *amrdma_teardown_wq;
 struct workqueue_struct *amrdma_heal_wq;
+struct workqueue_struct *amrdma_abandon_wq;
 
 static int set_duration(const char *value, const struct kernel_param *param)
 {
@@ -30,6 +35,16 @@ static int set_duration(const char *value, const struct kernel_param *param)
 
 static const struct kernel_param_ops duration_ops = {
 	.set = set_duration,
+	.get = param_get_uint,
+};
+
+static int set_lanes(const char *value, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(value, param, 1, 8);
+}
+
+static const struct kernel_param_ops lanes_ops = {
+	.set = set_lanes,
 	.get = param_get_uint,
 };
 
@@ -43,10 +58,45 @@ module_param_cb(linger_ms, &duration_ops, &amrdma_linger_ms, 0644);
 MODULE_PARM_DESC(linger_ms, "Keep sending this long after a close or a crash (default: 30000)");
 module_param_cb(idle_ms, &duration_ops, &amrdma_idle_ms, 0644);
 MODULE_PARM_DESC(idle_ms, "Close a link that has had no flow this long (default: 300000)");
+module_param_cb(lanes, &lanes_ops, &amrdma_lanes, 0644);
+MODULE_PARM_DESC(lanes, "Queue pairs to spread the flows to a node over, up to 8 (default: 1)");
 module_param_named(max_links, amrdma_max_links, uint, 0644);
 MODULE_PARM_DESC(max_links, "Links to other nodes (default: 8192)");
 module_param_named(max_half_open, amrdma_max_half_open, uint, 0644);
 MODULE_PARM_DESC(max_half_open, "Accepted connections yet to prove themselves (default: 128)");
+
+/* Destroyed in this order, since the work of each may queue some on the later ones. */
+static const struct {
+	struct workqueue_struct **queue;
+	const char *name;
+	unsigned int flags;
+} workqueues[] = {
+	{ &amrdma_heal_wq, "amrdma_heal" },
+	{ &amrdma_abandon_wq, "amrdma_abandon" },
+	{ &amrdma_wq, "amrdma", WQ_HIGHPRI },
+	{ &amrdma_teardown_wq, "amrdma_teardown" },
+};
+
+static int alloc_workqueues(void)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(workqueues); i++) {
+		*workqueues[i].queue = alloc_workqueue("%s", WQ_UNBOUND | workqueues[i].flags, 0,
+						       workqueues[i].name);
+		if (!*workqueues[i].queue)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void destroy_workqueues(void)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(workqueues) && *workqueues[i].queue; i++)
+		destroy_workqueue(*workqueues[i].queue);
+}
 
 static void stop_links(void)
 {
@@ -54,7 +104,6 @@ static void stop_links(void)
 	amrdma_listen_exit();
 	amrdma_route_exit();
 	amrdma_node_exit();
-	destroy_workqueue(amrdma_heal_wq);
 }
 
 static int __init amrdma_init(void)
@@ -68,16 +117,9 @@ static int __init amrdma_init(void)
 	err = amrdma_regions_init();
 	if (err)
 		return err;
-	err = -ENOMEM;
-	amrdma_wq = alloc_workqueue("amrdma", WQ_UNBOUND | WQ_HIGHPRI, 0);
-	if (!amrdma_wq)
-		goto err_regions;
-	amrdma_teardown_wq = alloc_workqueue("amrdma_teardown", WQ_UNBOUND, 0);
-	if (!amrdma_teardown_wq)
-		goto err_wq;
-	amrdma_heal_wq = alloc_workqueue("amrdma_heal", WQ_UNBOUND, 0);
-	if (!amrdma_heal_wq)
-		goto err_teardown_wq;
+	err = alloc_workqueues();
+	if (err)
+		goto err_workqueues;
 
 	amrdma_node_init();
 	err = amrdma_route_init();
@@ -96,11 +138,8 @@ static int __init amrdma_init(void)
 
 err_links:
 	stop_links();
-err_teardown_wq:
-	destroy_workqueue(amrdma_teardown_wq);
-err_wq:
-	destroy_workqueue(amrdma_wq);
-err_regions:
+err_workqueues:
+	destroy_workqueues();
 	amrdma_regions_exit();
 	return err;
 }
@@ -111,9 +150,7 @@ static void __exit amrdma_exit(void)
 	/* No file is open, but the flows of closed ones may still linger. */
 	amrdma_node_drain();
 	stop_links();
-	/* In this order: a linger timer's work may let go of the last port. */
-	destroy_workqueue(amrdma_wq);
-	destroy_workqueue(amrdma_teardown_wq);
+	destroy_workqueues();
 	amrdma_regions_exit();
 }
 

@@ -22,6 +22,7 @@ extern unsigned short amrdma_cm_port;
 extern unsigned int amrdma_timeout_ms;
 extern unsigned int amrdma_linger_ms;
 extern unsigned int amrdma_idle_ms;
+extern unsigned int amrdma_lanes;
 extern unsigned int amrdma_max_links;
 extern unsigned int amrdma_max_half_open;
 
@@ -36,5 +37,7 @@ extern struct workqueue_struct *amrdma_wq;
 extern struct workqueue_struct *amrdma_teardown_wq;
 /* Dialling for broken links, which waits for the network. */
 extern struct workqueue_struct *amrdma_heal_wq;
+/* Freeing connections that were never answered, which nothing else may wait for. */
+extern struct workqueue_struct *amrdma_abandon_wq;
 
 #endif

@@ -16,7 +16,7 @@
 #include "node.h"
 
 #define DRAIN_MS	1000
-/* Far more than a node has pairs of devices, so that no one address can take all links. */
+/* More than a node has pairs of devices and lanes, so that no one address can take all links. */
 #define LINKS_PER_ADDRESS	64
 
 u64 amrdma_node_id;
@@ -38,6 +38,7 @@ struct amrdma_pair amrdma_node_pair(const struct amrdma_conn *conn,
 		.node = le64_to_cpu(greeting->node),
 		.device = le32_to_cpu(greeting->device),
 		.own_device = conn->id->device->index,
+		.lane = le32_to_cpu(greeting->lane),
 	};
 }
 

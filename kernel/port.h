@@ -17,6 +17,7 @@ struct amrdma_port {
 	struct mm_struct *mm;
 	struct mem_cgroup *memcg;
 	struct amrdma_rings rings;
+	u32 last_flow;		/* to send or receive; only a hint */
 
 	struct mutex lock;	/* closed, against accepts */
 	bool closed;

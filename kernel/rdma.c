@@ -5,8 +5,6 @@
 #include "verbs.h"
 
 #define SGE_MAX		16
-/* The most in one of rdma_rw's MRs. */
-#define IWARP_PAGES	256
 
 /* Sets the limits that pieces need. Returns how many work requests they can have posted. */
 u32 amrdma_rdma_size_qp(struct rdma_cm_id *id, struct ib_qp_init_attr *attr)
@@ -40,7 +38,7 @@ int amrdma_rdma_init(struct amrdma_qp *qp)
 			       AMRDMA_PIECE_PAGES);
 	/* There the peer reads through one MR, whose pages need not line up with these. */
 	if (rdma_protocol_iwarp(qp->id->device, qp->id->port_num))
-		qp->lend_pages = min_t(u32, qp->lend_pages - 1, IWARP_PAGES - 1);
+		qp->lend_pages--;
 	if (qp->id->device->attrs.max_fast_reg_page_list_len < 2)
 		return -ENODEV;
 	for (i = 0; i < AMRDMA_PIECES; i++) {
@@ -54,11 +52,19 @@ int amrdma_rdma_init(struct amrdma_qp *qp)
 	return 0;
 }
 
+static size_t segment_max(struct ib_device *device)
+{
+	if (ib_uses_virt_dma(device))
+		return SIZE_MAX;
+	/* The second is that of bounce buffers. */
+	return min_t(size_t, ib_dma_max_seg_size(device), dma_max_mapping_size(device->dma_device));
+}
+
 /* Returns the count of entries. Neighbouring pages share one, which saves work requests. */
 static u32 fill_sg(struct amrdma_qp *qp, struct amrdma_mapping *mapping,
 		   const struct amrdma_piece *piece)
 {
-	u32 most = ib_dma_max_seg_size(qp->id->device);
+	size_t most = segment_max(qp->id->device);
 	u32 pages = PFN_UP(piece->offset + piece->length);
 	u32 offset = piece->offset, left = piece->length;
 	struct scatterlist *sg = mapping->sg;
@@ -125,7 +131,8 @@ int amrdma_rdma_lend(struct amrdma_qp *qp, u32 index, const struct amrdma_piece 
 		return -ENOMEM;
 	}
 	/* On software devices it is a kernel address. */
-	mr->iova &= ~PAGE_MASK;
+	if (ib_uses_virt_dma(qp->id->device))
+		mr->iova &= ~PAGE_MASK;
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	wr.key = mr->rkey;
 	wr.access = piece->written ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
@@ -174,7 +181,8 @@ int amrdma_rdma_move(struct amrdma_qp *qp, u32 index, const struct amrdma_piece 
 	if (ret < 0)
 		return ret;
 	/* A READ names its destination to the peer, and siw's address is a kernel pointer. */
-	if (piece->written && rdma_protocol_iwarp(qp->id->device, qp->id->port_num)) {
+	if (piece->written && ib_uses_virt_dma(qp->id->device) &&
+	    rdma_protocol_iwarp(qp->id->device, qp->id->port_num)) {
 		for (i = 0; i < mapping->rw.nr_ops; i++) {
 			mapping->rw.reg[i].mr->iova &= ~PAGE_MASK;
 			mapping->rw.reg[i].sge.addr = mapping->rw.reg[i].mr->iova;

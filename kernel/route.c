@@ -4,9 +4,7 @@
 #include <linux/inetdevice.h>
 #include <linux/jhash.h>
 #include <linux/slab.h>
-#include <net/addrconf.h>
 #include <net/ipv6.h>
-#include <net/route.h>
 
 #include "dial.h"
 #include "link.h"
@@ -43,22 +41,6 @@ static bool is_loopback(const struct in6_addr *ip)
 	if (ipv6_addr_v4mapped(ip))
 		return !ip->s6_addr32[3] || ipv4_is_loopback(ip->s6_addr32[3]);
 	return ipv6_addr_any(ip) || ipv6_addr_loopback(ip);
-}
-
-static bool is_local(const struct in6_addr *ip, u32 scope_id)
-{
-	struct net_device *netdev;
-	bool local;
-
-	if (is_loopback(ip))
-		return true;
-	if (ipv6_addr_v4mapped(ip))
-		return inet_addr_type(&init_net, ip->s6_addr32[3]) == RTN_LOCAL;
-	rcu_read_lock();
-	netdev = dev_get_by_index_rcu(&init_net, scope_id);
-	local = IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, ip, netdev, 0);
-	rcu_read_unlock();
-	return local;
 }
 
 /* On Ethernet, rdma_cm cannot reach a loopback address, so use a device's own. */
@@ -191,7 +173,7 @@ static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_use
  * Attaches @client to the link to @addr, now or when the link is up. After
  * success, amrdma_client_detached() is sure to be called some day.
  */
-int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr,
+int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr, u32 own_port,
 			struct amrdma_user *user)
 {
 	struct amrdma_addr node = *addr;
@@ -201,12 +183,12 @@ int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *
 	int err = 0;
 
 	memcpy(&ip, addr->ip, sizeof(ip));
-	/* Or one node would have any number of routes. */
-	node.port = 0;
+	/* A route has a lane for a port. Two endpoints get the same one from either side. */
+	node.port = (own_port + addr->port) % READ_ONCE(amrdma_lanes);
 	if (!(ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL))
 		node.scope_id = 0;
 
-	if (READ_ONCE(amrdma_local_bypass) && is_local(&ip, node.scope_id)) {
+	if (READ_ONCE(amrdma_local_bypass) && (is_loopback(&ip) || amrdma_addr_is_own(&node))) {
 		u32 i = (u32)atomic_inc_return(&next_local) % local_link_count;
 
 		return amrdma_link_attach(local_links[i], client);

@@ -8,7 +8,7 @@ struct amrdma_user;
 
 int amrdma_route_init(void);
 void amrdma_route_exit(void);
-int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr,
+int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr, u32 own_port,
 			struct amrdma_user *user);
 
 #endif

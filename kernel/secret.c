@@ -27,7 +27,7 @@ int amrdma_secret_prove(const void *data, size_t size, u8 proof[AMRDMA_PROOF_SIZ
 	return err;
 }
 
-static void replace(void *new)
+static void replace(struct crypto_shash *new)
 {
 	mutex_lock(&secret_lock);
 	crypto_free_shash(hmac);
@@ -62,9 +62,15 @@ static int set_secret(const char *value, const struct kernel_param *param)
 	return err;
 }
 
+/* Also after a load that failed. Nothing else of the module runs by then. */
+static void free_secret(void *arg)
+{
+	crypto_free_shash(hmac);
+}
+
 static const struct kernel_param_ops secret_ops = {
 	.set = set_secret,
-	.free = replace,
+	.free = free_secret,
 };
 
 module_param_cb(secret, &secret_ops, NULL, 0200);

@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 
 #include "sendq.h"
+#include "trace.h"
 
 static u32 slot_size(const struct amrdma_slot *slot)
 {
@@ -242,6 +243,7 @@ static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_fr
 	if (last >= from)
 		body[(last - from) / sizeof(*body)] = cpu_to_le64(slot->commit);
 
+	trace_amrdma_batch_send(id, q->sent, size);
 	q->sent += size;
 	q->ever_sent = max(q->ever_sent, q->sent);
 	settle(q);

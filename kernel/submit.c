@@ -29,6 +29,7 @@ static void kick(struct amrdma_submit *submit)
 
 	list_for_each_entry_safe(flow, next, &submit->touched, touched) {
 		list_del_init(&flow->touched);
+		WRITE_ONCE(submit->port->last_flow, flow->index);
 		amrdma_client_kick(&flow->client);
 		cond_resched();
 	}

@@ -6,6 +6,9 @@
 #include "flow.h"
 #include "region.h"
 
+/* At any alignment this lies in 256 pages, which rdma_rw may have to fit into one MR. */
+#define PIECE_SIZE	(AMRDMA_PIECE_MAX - SZ_4K)
+
 static bool is_ordered(const struct amrdma_transfer *transfer)
 {
 	return !(transfer->cmd.flags & AMRDMA_TRANSFER_UNORDERED);
@@ -437,7 +440,7 @@ static int cut_piece(struct amrdma_transfer *transfer, u32 room, struct amrdma_p
 
 	if (err)
 		return err;
-	piece->length = min_t(u64, left, min(room - piece->offset, AMRDMA_PIECE_MAX));
+	piece->length = min_t(u64, left, min(room - piece->offset, PIECE_SIZE));
 	*request = (struct amrdma_wire_piece) {
 		.region = cpu_to_le64(cmd->remote_region),
 		.offset = cpu_to_le64(cmd->remote_offset + transfer->issued),

@@ -5,6 +5,9 @@
 #include "verbs.h"
 #include "wire.h"
 
+/* A lone small call and the acknowledgment that rides with it; siw takes no more. */
+#define INLINE_MAX	80
+
 /* rxe holds its CQ's lock here, so polling has to wait for another context. */
 static void cq_completion(struct ib_cq *cq, void *context)
 {
@@ -96,6 +99,21 @@ static int post_receive(struct amrdma_qp *qp, const struct amrdma_dma_buffer *bu
 	return ib_post_recv(qp->id->qp, &wr, NULL);
 }
 
+/* No device says how much it can take inline, except by refusing. */
+static int create_qp(struct amrdma_qp *qp, const struct ib_qp_init_attr *wanted)
+{
+	struct ib_qp_init_attr attr = *wanted;
+	int err = rdma_create_qp(qp->id, qp->pd, &attr);
+
+	if (err == -EINVAL) {
+		attr = *wanted;
+		attr.cap.max_inline_data = 0;
+		err = rdma_create_qp(qp->id, qp->pd, &attr);
+	}
+	qp->inline_max = min_t(u32, attr.cap.max_inline_data, INLINE_MAX);
+	return err;
+}
+
 /* On failure too, amrdma_qp_destroy() frees whatever was made. */
 int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 {
@@ -111,6 +129,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 			.max_send_wr = AMRDMA_WINDOW + 1,
 			.max_recv_wr = AMRDMA_WINDOW,
 			.max_recv_sge = 1,
+			.max_inline_data = INLINE_MAX,
 		},
 		/* siw may still read the buffer of an unsignalled send. */
 		.sq_sig_type = IB_SIGNAL_ALL_WR,
@@ -123,6 +142,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	attr.cap.max_send_wr += amrdma_rdma_size_qp(id, &attr);
 	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
 	qp->id = id;
+	spin_lock_init(&qp->wc_lock);
 	pd = ib_alloc_pd(device, 0);
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
@@ -136,9 +156,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = alloc_receives(qp) ?: amrdma_rdma_init(qp);
-	if (!err)
-		err = rdma_create_qp(id, pd, &attr);
+	err = alloc_receives(qp) ?: amrdma_rdma_init(qp) ?: create_qp(qp, &attr);
 	for (i = 0; !err && i < AMRDMA_WINDOW; i++)
 		err = post_receive(qp, &qp->recv[i]);
 	return err;
@@ -169,9 +187,10 @@ void amrdma_qp_destroy(struct amrdma_qp *qp)
 	ib_dealloc_pd(qp->pd);
 }
 
-static int post_send(struct amrdma_qp *qp, u64 dma, u32 size, struct ib_cqe *cqe)
+static int post_send(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer, u32 size,
+		     struct ib_cqe *cqe)
 {
-	struct ib_sge sge = { .addr = dma, .length = size, .lkey = qp->pd->local_dma_lkey };
+	struct ib_sge sge = { .addr = buffer->dma, .length = size, .lkey = qp->pd->local_dma_lkey };
 	struct ib_send_wr wr = {
 		.wr_cqe = cqe,
 		.sg_list = &sge,
@@ -180,6 +199,11 @@ static int post_send(struct amrdma_qp *qp, u64 dma, u32 size, struct ib_cqe *cqe
 		.send_flags = IB_SEND_SIGNALED,
 	};
 
+	/* The device then need not fetch it. Such an SGE holds the CPU's address. */
+	if (size <= qp->inline_max) {
+		sge.addr = (uintptr_t)buffer->data;
+		wr.send_flags |= IB_SEND_INLINE;
+	}
 	return ib_post_send(qp->id->qp, &wr, NULL) ? -EIO : 0;
 }
 
@@ -192,7 +216,7 @@ int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *gre
 		kfree(copy);
 		return -ENOMEM;
 	}
-	return post_send(qp, qp->greeting.dma, sizeof(*greeting), &qp->greeting_cqe);
+	return post_send(qp, &qp->greeting, sizeof(*greeting), &qp->greeting_cqe);
 }
 
 /* Buffers are sent in turn. Returns NULL if the device may still be reading this one. */
@@ -209,21 +233,47 @@ int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size)
 {
 	ib_dma_sync_single_for_device(qp->id->device, qp->send[index].dma, size, DMA_TO_DEVICE);
 	qp->sends_posted++;
-	return post_send(qp, qp->send[index].dma, size, &qp->send_cqe);
+	return post_send(qp, &qp->send[index], size, &qp->send_cqe);
 }
 
-static int next_completion(struct amrdma_qp *qp, const struct ib_wc **wc)
+static bool refill(struct amrdma_qp *qp)
 {
-	if (qp->wc_next == qp->wc_count) {
-		int count = ib_poll_cq(qp->cq, ARRAY_SIZE(qp->wc), qp->wc);
+	int count;
 
-		if (count <= 0)
-			return count || READ_ONCE(qp->failed) ? -EIO : -EAGAIN;
-		qp->wc_count = count;
-		qp->wc_next = 0;
-	}
-	*wc = &qp->wc[qp->wc_next++];
-	return (*wc)->status == IB_WC_SUCCESS ? 0 : -EIO;
+	lockdep_assert_held(&qp->wc_lock);
+	if (qp->wc_next != qp->wc_count)
+		return true;
+	count = ib_poll_cq(qp->cq, ARRAY_SIZE(qp->wc), qp->wc);
+	if (count < 0)
+		WRITE_ONCE(qp->failed, true);
+	qp->wc_count = max(count, 0);
+	qp->wc_next = 0;
+	return count > 0;
+}
+
+/* This takes completions off the CQ, so after true someone must call amrdma_qp_poll(). */
+bool amrdma_qp_pending(struct amrdma_qp *qp)
+{
+	bool pending;
+
+	spin_lock(&qp->wc_lock);
+	pending = refill(qp) || READ_ONCE(qp->failed);
+	spin_unlock(&qp->wc_lock);
+	return pending;
+}
+
+static int next_completion(struct amrdma_qp *qp, struct ib_wc *wc)
+{
+	bool found;
+
+	spin_lock(&qp->wc_lock);
+	found = refill(qp);
+	if (found)
+		*wc = qp->wc[qp->wc_next++];
+	spin_unlock(&qp->wc_lock);
+	if (!found)
+		return READ_ONCE(qp->failed) ? -EIO : -EAGAIN;
+	return wc->status == IB_WC_SUCCESS ? 0 : -EIO;
 }
 
 /*
@@ -233,25 +283,25 @@ static int next_completion(struct amrdma_qp *qp, const struct ib_wc **wc)
 int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 {
 	const struct amrdma_dma_buffer *buffer;
-	const struct ib_wc *wc;
+	struct ib_wc wc;
 	int err;
 
 	for (;;) {
 		err = next_completion(qp, &wc);
 		if (err)
 			return err;
-		if (wc->wr_cqe == &qp->recv_cqe)
+		if (wc.wr_cqe == &qp->recv_cqe)
 			break;
-		if (wc->wr_cqe == &qp->send_cqe)
+		if (wc.wr_cqe == &qp->send_cqe)
 			qp->sends_done++;
-		else if (wc->wr_cqe && wc->wr_cqe != &qp->greeting_cqe)
-			container_of(wc->wr_cqe, struct amrdma_mapping, cqe)->busy = false;
+		else if (wc.wr_cqe && wc.wr_cqe != &qp->greeting_cqe)
+			container_of(wc.wr_cqe, struct amrdma_mapping, cqe)->busy = false;
 	}
 	buffer = &qp->recv[qp->next_receive];
 	ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
 				   DMA_FROM_DEVICE);
 	*frame = buffer->data;
-	return wc->byte_len;
+	return wc.byte_len;
 }
 
 int amrdma_qp_repost(struct amrdma_qp *qp)

@@ -16,7 +16,8 @@ struct amrdma_dma_buffer {
 
 /*
  * A queue pair with its receive buffers. The send buffers are the link's, and outlive
- * it. The owner serialises all calls. Both queues complete in order.
+ * it. The owner serialises all calls but amrdma_qp_pending().
+ * Both queues complete in order.
  */
 struct amrdma_qp {
 	struct rdma_cm_id *id;
@@ -28,9 +29,12 @@ struct amrdma_qp {
 	u32 sends_posted;
 	u32 sends_done;
 	u32 next_receive;
+	u32 inline_max;
+	spinlock_t wc_lock;	/* polling the CQ, and this group */
 	u32 wc_next;
 	u32 wc_count;
 	struct ib_wc wc[16];
+
 	struct amrdma_dma_buffer greeting;
 	struct amrdma_dma_buffer send[AMRDMA_WINDOW];
 	struct amrdma_dma_buffer recv[AMRDMA_WINDOW];
@@ -51,6 +55,7 @@ int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *gre
 int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW]);
 void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index);
 int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size);
+bool amrdma_qp_pending(struct amrdma_qp *qp);
 int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame);
 int amrdma_qp_repost(struct amrdma_qp *qp);
 bool amrdma_qp_arm(struct amrdma_qp *qp);

@@ -59,7 +59,7 @@ struct amrdma_wire_greeting {
 	__le32 connection;	/* counts the link's connections */
 	__le32 received;	/* frames */
 	__le32 answered;	/* PIECEs whose DONE has come */
-	__le32 reserved;
+	__le32 lane;		/* tells apart the links of one pair of devices */
 	u8 proof[AMRDMA_PROOF_SIZE];
 };
 

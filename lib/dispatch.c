@@ -158,7 +158,7 @@ static int take_requests(struct amrdma_endpoint *ep, struct amrdma_peer *peer, u
 		call.number = peer->next_request++;
 		call.answered = false;
 		peer->consumed++;
-		handler.fn(&call, data, size, handler.arg);
+		handler_run(&handler, &call, data, size);
 		if (!call.answered && ep->control)
 			amr_answer(&call, 0, NULL, 0);
 	} while (++ran < budget && (uintptr_t)cursor->pos < (uintptr_t)cursor->stop);
@@ -183,14 +183,20 @@ static int take_plain_calls(struct amrdma_endpoint *ep, struct amrdma_peer *peer
 		amr_status_refuse(peer, tag_id(cursor->tag), left / stride, REFUSED_NO_HANDLER);
 		return 0;
 	}
-	if (found->on_worker)
+	if (found->on_worker || (found->takes_array && size != stride))
 		return take_records(ep, peer, budget);
 	handler = *found;
 	cursor->stop = pos + (left < (uint64_t)budget * stride ? left : budget * stride);
-	do {
-		handler.fn(&cursor->call, pos, size, handler.arg);
-		pos += stride;
-	} while ((uintptr_t)pos < (uintptr_t)cursor->stop);
+	if (handler.takes_array) {
+		pos = cursor->stop;
+		handler.array_fn(&cursor->call, cursor->pos, size, (pos - cursor->pos) / size,
+				 handler.arg);
+	} else {
+		do {
+			handler.fn(&cursor->call, pos, size, handler.arg);
+			pos += stride;
+		} while ((uintptr_t)pos < (uintptr_t)cursor->stop);
+	}
 	if (!ep->control)
 		return 0;
 

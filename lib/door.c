@@ -6,20 +6,21 @@
 
 #include "internal.h"
 
+/* Doorbells that the kernel's thread has yet to take. */
+#define SQPOLL_ENTRIES	256
+#define SQPOLL_IDLE_MS	10
+
 static void drop_uring(struct door *door)
 {
-	if (door->has_uring)
+	if (door->kind != DOOR_IOCTL)
 		io_uring_queue_exit(&door->uring);
-	door->has_uring = false;
+	door->kind = DOOR_IOCTL;
 }
 
-/* Returns false if the command was not submitted. */
-static bool uring_command(struct door *door, uint32_t number, uint64_t arg, int *result)
+static bool submit(struct door *door, uint32_t number, uint64_t arg)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&door->uring);
 	struct amrdma_uring_cmd payload = { .arg = arg };
-	struct io_uring_cqe *cqe;
-	int err;
 
 	if (!sqe)
 		return false;
@@ -28,7 +29,16 @@ static bool uring_command(struct door *door, uint32_t number, uint64_t arg, int 
 	sqe->fd = door->fd;
 	sqe->cmd_op = number;
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
-	if (io_uring_submit(&door->uring) != 1)
+	return io_uring_submit(&door->uring) > 0;
+}
+
+/* Returns false if the command was not submitted. */
+static bool uring_command(struct door *door, uint32_t number, uint64_t arg, int *result)
+{
+	struct io_uring_cqe *cqe;
+	int err;
+
+	if (!submit(door, number, arg))
 		return false;
 
 	/* Commands finish inline, so this finds the completion waiting. */
@@ -45,17 +55,29 @@ int amr_command(struct door *door, uint32_t number, uint64_t arg)
 {
 	int ret;
 
-	if (door->has_uring && uring_command(door, number, arg, &ret))
-		return ret;
-	/* A seccomp filter can forbid io_uring at any time. */
-	drop_uring(door);
+	/* Nobody waits for a doorbell. Other commands take the send ring themselves if need be. */
+	if (door->kind == DOOR_SQPOLL && number == AMRDMA_CMD_DOORBELL) {
+		io_uring_cq_advance(&door->uring, io_uring_cq_ready(&door->uring));
+		if (submit(door, number, arg))
+			return 0;
+	} else if (door->kind == DOOR_URING) {
+		if (uring_command(door, number, arg, &ret))
+			return ret;
+		/* A seccomp filter can forbid io_uring at any time. */
+		drop_uring(door);
+	}
 	ret = ioctl(door->fd, number, (unsigned long)arg);
 	return ret < 0 ? -errno : ret;
 }
 
-int amr_door_open(struct door *door, bool try_uring)
+/* The door is then as good as @kind allows. @spin_us keeps a polling thread awake. */
+int amr_door_open(struct door *door, enum door_kind kind, int spin_us)
 {
-	int version;
+	struct io_uring_params params = {
+		.flags = kind == DOOR_SQPOLL ? IORING_SETUP_SQPOLL : 0,
+		.sq_thread_idle = MAX(spin_us / 1000, SQPOLL_IDLE_MS),
+	};
+	int version = -EPERM;
 
 	door->fd = open("/dev/amrdma", O_RDWR | O_CLOEXEC);
 	/* A node left in /dev without the module. */
@@ -64,9 +86,12 @@ int amr_door_open(struct door *door, bool try_uring)
 	/* A device cgroup refuses with EPERM. */
 	if (door->fd < 0)
 		return errno == EPERM ? -EACCES : -errno;
-	door->has_uring = try_uring && !io_uring_queue_init(1, &door->uring, 0);
-	version = amr_command(door, AMRDMA_CMD_VERSION, 0);
-	if (version < 0 && door->has_uring) {
+	if (kind != DOOR_IOCTL &&
+	    !io_uring_queue_init_params(params.flags ? SQPOLL_ENTRIES : 1, &door->uring, &params)) {
+		door->kind = kind;
+		uring_command(door, AMRDMA_CMD_VERSION, 0, &version);
+	}
+	if (version < 0) {
 		/* A security module may forbid only the passthrough. */
 		drop_uring(door);
 		version = amr_command(door, AMRDMA_CMD_VERSION, 0);

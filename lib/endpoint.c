@@ -12,7 +12,8 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 
 	if (err)
 		return err;
-	if (options->flags & ~(AMRDMA_NONBLOCK | AMRDMA_IOCTL))
+	if (options->flags & ~(AMRDMA_NONBLOCK | AMRDMA_IOCTL | AMRDMA_SQPOLL) ||
+	    (options->flags & AMRDMA_IOCTL && options->flags & AMRDMA_SQPOLL))
 		return -EOPNOTSUPP;
 	if (options->pool_size > AMRDMA_POOL_MAX || options->recv_size > AMRDMA_RECV_MAX ||
 	    options->max_peers > AMRDMA_FLOWS_MAX || options->max_results > REQUESTS_MAX ||
@@ -23,7 +24,6 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	options->queue_size = options->queue_size ?: 1 << 20;
 	options->max_peers = options->max_peers ?: 4096;
 	options->deadline_us = options->deadline_us ?: 1000;
-	options->spin_us = options->spin_us ?: 50;
 	options->close_timeout_ms = options->close_timeout_ms ?: 5000;
 	options->max_results = options->max_results ?: REQUESTS_MAX;
 	options->workers = options->workers ?: 4;
@@ -86,10 +86,12 @@ static int set_up(struct amrdma_endpoint *ep)
 		.max_flows = options->max_peers,
 		.deadline_us = options->deadline_us,
 	};
+	enum door_kind kind = options->flags & AMRDMA_IOCTL ? DOOR_IOCTL :
+			      options->flags & AMRDMA_SQPOLL ? DOOR_SQPOLL : DOOR_URING;
 	char *map;
 	int err;
 
-	err = amr_door_open(&ep->door, !(options->flags & AMRDMA_IOCTL)) ?:
+	err = amr_door_open(&ep->door, kind, options->spin_us) ?:
 	      amr_copy_key(setup.key, options->key) ?:
 	      amr_command(&ep->door, AMRDMA_CMD_SETUP, (uintptr_t)&setup);
 	if (err)
@@ -100,6 +102,7 @@ static int set_up(struct amrdma_endpoint *ep)
 
 	options->port = setup.out_port;
 	options->key = NULL;
+	ep->spin_us = options->spin_us ?: SPIN_US;
 	ep->control = (struct amrdma_control *)map;
 	ep->map_size = setup.out_map_size;
 	ep->events = (const struct amrdma_event *)(map + setup.out_event_offset);

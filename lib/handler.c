@@ -43,7 +43,7 @@ int amr_run_call(struct amrdma_endpoint *ep, struct amrdma_call *call, uint32_t 
 	else if (handler->on_worker)
 		err = amr_worker_submit(ep, call, handler, data, size);
 	else
-		handler->fn(call, data, size, handler->arg);
+		handler_run(handler, call, data, size);
 	if (ep->control && !call->answered)
 		amr_answer(call, err, NULL, 0);
 	return err;
@@ -70,11 +70,19 @@ static int set_handler(struct amrdma_endpoint *ep, unsigned int id, struct handl
 int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 		    void *arg)
 {
-	return set_handler(ep, id, (struct handler) { handler, arg, false, NULL });
+	return set_handler(ep, id, (struct handler) { .fn = handler, .arg = arg });
+}
+
+int amrdma_register_array(struct amrdma_endpoint *ep, unsigned int id, amrdma_array_fn handler,
+			  void *arg)
+{
+	return set_handler(ep, id,
+			   (struct handler) { .array_fn = handler, .arg = arg, .takes_array = true });
 }
 
 int amrdma_register_worker(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 			   void *arg)
 {
-	return set_handler(ep, id, (struct handler) { handler, arg, !!handler, NULL });
+	return set_handler(ep, id,
+			   (struct handler) { .fn = handler, .arg = arg, .on_worker = !!handler });
 }

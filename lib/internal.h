@@ -56,7 +56,7 @@ int amr_resolve(const char *text, struct amrdma_addr *addrs, int max);
 int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size);
 
 /* door.c */
-int amr_door_open(struct door *door, bool try_uring);
+int amr_door_open(struct door *door, enum door_kind kind, int spin_us);
 void amr_door_close(struct door *door);
 int amr_command(struct door *door, uint32_t number, uint64_t arg);
 
@@ -71,6 +71,8 @@ int amr_doorbell(struct amrdma_endpoint *ep, uint32_t flags);
 void amr_seal(struct amrdma_peer *peer);
 int amr_flush(struct amrdma_peer *peer);
 void amr_flush_soon(struct amrdma_peer *peer);
+uint32_t amr_seal_all(struct amrdma_endpoint *ep);
+int amr_ring_if_due(struct amrdma_endpoint *ep, uint32_t flags);
 int amr_flush_all(struct amrdma_endpoint *ep);
 
 /* pack.c */
@@ -225,6 +227,8 @@ int amr_ms_until(int64_t deadline);
 int amr_check_may_dispatch(const struct amrdma_endpoint *ep);
 bool amr_has_work(const struct amrdma_endpoint *ep);
 void amr_reap(struct amrdma_endpoint *ep);
+/* Where nothing is known of how long a wait will be. */
+#define SPIN_US	50
 bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline);
 int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	     struct pollfd *other, int64_t deadline);
@@ -244,6 +248,7 @@ static inline void amr_update_limit(struct amrdma_peer *peer)
 		      !list_empty(&peer->queue);
 
 	peer->limit = barred ? 0 : peer->capacity;
+	peer->word_limit = 0;
 }
 
 #endif

@@ -29,6 +29,13 @@ static inline void record_pad(char *place, uint32_t size)
 	memset(place + record_stride(size) - 8, 0, 8);
 }
 
+static inline void publish(struct amrdma_peer *peer, uint64_t commit)
+{
+	peer->commit = commit;
+	/* Pairs with the read barrier in the kernel's amrdma_sendq_refresh(). */
+	store_release(peer->commit_word, htole64(commit));
+}
+
 /* Makes the record at record_place() visible to the kernel. */
 static inline void record_commit(struct amrdma_peer *peer, uint32_t tag)
 {
@@ -37,15 +44,13 @@ static inline void record_commit(struct amrdma_peer *peer, uint32_t tag)
 	if (unlikely(tag != AMRDMA_RUN_TAG(commit))) {
 		uint32_t end = AMRDMA_RUN_END(commit);
 
+		peer->word_limit = 0;
 		/* A run's last commit word becomes its header. */
 		*(__le64 *)(peer->data + AMRDMA_RUN_START(commit)) = htole64(commit);
 		/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it misses the cast to 64 bits */
 		commit = AMRDMA_RUN(tag, end, end + AMRDMA_RUN_HEADER);
 	}
-	commit += record_stride(tag_size(tag));
-	peer->commit = commit;
-	/* Pairs with the read barrier in the kernel's amrdma_sendq_refresh(). */
-	store_release(peer->commit_word, htole64(commit));
+	publish(peer, commit + record_stride(tag_size(tag)));
 }
 
 static inline void record_write(struct amrdma_peer *peer, uint32_t type, const void *data,

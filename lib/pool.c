@@ -62,6 +62,7 @@ static void close_slot(struct amrdma_peer *peer)
 	peer->commit = 0;
 	peer->capacity = 0;
 	peer->limit = 0;
+	peer->word_limit = 0;
 	list_remove(&peer->open_node);
 }
 
@@ -84,14 +85,14 @@ static uint32_t end_batch(struct amrdma_peer *peer)
 	return 0;
 }
 
-static int ring_if_due(struct amrdma_endpoint *ep, uint32_t flags)
+int amr_ring_if_due(struct amrdma_endpoint *ep, uint32_t flags)
 {
 	return flags || ep->pool.tail != ep->pool.rung_tail ? amr_doorbell(ep, flags) : 0;
 }
 
 int amr_flush(struct amrdma_peer *peer)
 {
-	return ring_if_due(peer->ep, end_batch(peer));
+	return amr_ring_if_due(peer->ep, end_batch(peer));
 }
 
 /* A slot comes back only once it is sealed, so have the next pass do that. */
@@ -104,7 +105,8 @@ void amr_flush_soon(struct amrdma_peer *peer)
 	amr_wake(peer->ep->shared);
 }
 
-int amr_flush_all(struct amrdma_endpoint *ep)
+/* Returns the flags for the doorbell that must follow. */
+uint32_t amr_seal_all(struct amrdma_endpoint *ep)
 {
 	struct list *node = ep->pool.open.next;
 	uint32_t flags = 0;
@@ -115,7 +117,12 @@ int amr_flush_all(struct amrdma_endpoint *ep)
 		node = node->next;
 		flags |= end_batch(peer);
 	}
-	return ring_if_due(ep, flags);
+	return flags;
+}
+
+int amr_flush_all(struct amrdma_endpoint *ep)
+{
+	return amr_ring_if_due(ep, amr_seal_all(ep));
 }
 
 /*
@@ -195,7 +202,7 @@ bool amr_slot_next(struct amrdma_peer *peer, size_t wanted)
 		if (pool->free < pool->count / 8)
 			amr_flush_all(ep);
 		else
-			ring_if_due(ep, 0);
+			amr_ring_if_due(ep, 0);
 		return false;
 	}
 	if (pool->unrung_bytes >= pool->batch_bytes)

@@ -6,6 +6,7 @@
 #include "internal.h"
 
 #define NS_PER_S	1000000000
+#define SPIN_MAX_US	1000
 
 static int64_t now(void)
 {
@@ -159,16 +160,47 @@ static bool idling_over(const void *arg)
 	return amr_has_work(idling->ep) || (idling->done && idling->done(idling->arg));
 }
 
+/*
+ * Flushes, and returns whether spinning then brought an end to the wait. The module spins
+ * better, since it polls the link and sees who else wants the CPU. But it cannot see @done.
+ */
+static bool flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling, int64_t start,
+			   int64_t deadline)
+{
+	int64_t spin_us = MIN(ep->spin_us, (deadline - start) / 1000);
+	uint32_t flags = amr_seal_all(ep);
+
+	if (spin_us > 0 && spin_us <= AMRDMA_SPIN_MAX_US && !idling->done &&
+	    ep->door.kind != DOOR_SQPOLL && !amr_has_work(ep)) {
+		amr_doorbell(ep, flags | AMRDMA_DOORBELL_SPIN(spin_us));
+		return amr_has_work(ep);
+	}
+	amr_ring_if_due(ep, flags);
+	if (idling->done && !ep->options.spin_us)
+		spin_us = MIN(spin_us, SPIN_US);
+	return amr_spin(idling_over, idling, (int)spin_us, deadline);
+}
+
+/* After a wait that had to sleep: spin if that would have spared the sleep, and else less. */
+static void adapt_spin(struct amrdma_endpoint *ep, int64_t waited_us)
+{
+	if (ep->options.spin_us)
+		return;
+	if (waited_us < SPIN_MAX_US)
+		ep->spin_us = (int)MIN(MAX(2 * waited_us, ep->spin_us), SPIN_MAX_US);
+	else
+		ep->spin_us /= 2;
+}
+
 /* Flushes, spins and sleeps until there is work, @other is readable, or the deadline comes. */
 static int idle(struct amrdma_endpoint *ep, const struct idling *idling, struct pollfd *other,
 		int64_t deadline)
 {
 	struct pollfd fds[] = { { ep->door.fd, POLLIN, 0 }, { other ? other->fd : -1, POLLIN, 0 } };
+	int64_t start = now(), left;
 	struct timespec timeout;
-	int64_t left;
 
-	amr_flush_all(ep);
-	if (amr_spin(idling_over, idling, ep->options.spin_us, deadline))
+	if (flush_and_spin(ep, idling, start, deadline))
 		return 0;
 	left = deadline - now();
 	if (left <= 0)
@@ -177,6 +209,7 @@ static int idle(struct amrdma_endpoint *ep, const struct idling *idling, struct 
 	timeout = (struct timespec) { left / NS_PER_S, left % NS_PER_S };
 	if (ppoll(fds, other ? 2 : 1, deadline == NO_DEADLINE ? NULL : &timeout, NULL) < 0)
 		return -errno;
+	adapt_spin(ep, (now() - start) / 1000);
 	if (other)
 		other->revents = fds[1].revents;
 	return fds[0].revents & ~POLLIN ? -EBADF : 0;

@@ -156,28 +156,71 @@ int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data
 	       amr_send_call(peer, &item, &options);
 }
 
-static inline int call_in_place(struct amrdma_peer *peer, unsigned int id, const void *data,
-				size_t size)
+static __attribute__((noinline)) int call_any(struct amrdma_peer *peer, unsigned int id,
+					      const void *data, size_t size)
 {
-	if (unlikely(!record_fits(peer, size)))
+	if (unlikely(!peer || id > AMRDMA_ID_MAX || size > RECORD_MAX || (!data && size) ||
+		     !record_fits(peer, size)))
 		return amrdma_call_with(peer, id, data, size, NULL);
 	record_write(peer, record_type(KIND_CALL, id), data, size);
 	peer->calls++;
+	if (size == 8) {
+		peer->word_id = id;
+		peer->word_limit = peer->commit - AMRDMA_RUN_END(peer->commit) + peer->limit;
+	}
 	return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
-}
-
-static __attribute__((noinline)) int call_any_size(struct amrdma_peer *peer, unsigned int id,
-						   const void *data, size_t size)
-{
-	if (unlikely(!peer || id > AMRDMA_ID_MAX || size > RECORD_MAX || (!data && size)))
-		return amrdma_call_with(peer, id, data, size, NULL);
-	return call_in_place(peer, id, data, size);
 }
 
 int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
 {
-	/* The commonest size gets a copy of its own, which needs no stack frame. */
-	if (likely(size == 8 && peer && data && id <= AMRDMA_ID_MAX))
-		return call_in_place(peer, id, data, 8);
-	return call_any_size(peer, id, data, size);
+	uint64_t commit;
+
+	/* The commonest call of all is one more of the same, and of 8 bytes. */
+	if (unlikely(size != 8 || !peer || !data || id != peer->word_id ||
+		     peer->commit >= peer->word_limit))
+		return call_any(peer, id, data, size);
+	commit = peer->commit;
+	memcpy(peer->data + AMRDMA_RUN_END(commit), data, 8);
+	publish(peer, commit + 8);
+	peer->calls++;
+	return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
+}
+
+/* Adds up to @count records to the open run, if it is one of theirs. Returns how many. */
+static size_t extend_run(struct amrdma_peer *peer, uint32_t tag, const char *data, size_t count)
+{
+	uint32_t end = AMRDMA_RUN_END(peer->commit), size = tag_size(tag);
+
+	if (AMRDMA_RUN_TAG(peer->commit) != tag || end >= peer->limit)
+		return 0;
+	count = MIN(count, (peer->limit - end) / size);
+	memcpy(peer->data + end, data, count * size);
+	peer->calls += count;
+	publish(peer, peer->commit + count * size);
+	if (unlikely(timer_stopped(peer)))
+		wake_timer(peer);
+	return count;
+}
+
+int amrdma_call_array(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		      size_t count, size_t *made)
+{
+	bool unpadded = size && size <= RECORD_MAX && !(size % 8);
+	const char *bytes = data;
+	size_t done = 0;
+	int err = 0;
+
+	/* An ordinary call does the checks and the waiting, and starts each slot's run. */
+	while (done < count) {
+		err = amrdma_call(peer, id, size ? bytes + done * size : NULL, size);
+		if (err)
+			break;
+		done++;
+		if (unpadded)
+			done += extend_run(peer, record_type(KIND_CALL, id) | (uint32_t)size,
+					   bytes + done * size, count - done);
+	}
+	if (made)
+		*made = done;
+	return err;
 }

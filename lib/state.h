@@ -99,6 +99,9 @@ struct assembly {
 struct amrdma_peer {
 	/* The open slot. A limit of 0 sends amrdma_call() down its slow path. */
 	uint64_t commit;
+	/* Below this commit word, the open run takes another 8-byte call of word_id. Or 0. */
+	uint64_t word_limit;
+	uint32_t word_id;
 	uint32_t limit;
 	uint32_t capacity;
 	char *data;
@@ -206,20 +209,35 @@ struct answer {
 };
 
 struct handler {
-	amrdma_handler_fn fn;
+	union {
+		amrdma_handler_fn fn;
+		amrdma_array_fn array_fn;
+	};
 	void *arg;
 	bool on_worker;
+	bool takes_array;
 	amrdma_placer_fn placer;
 };
+
+static inline void handler_run(const struct handler *handler, struct amrdma_call *call,
+			       const void *data, size_t size)
+{
+	if (handler->takes_array)
+		handler->array_fn(call, data, size, 1, handler->arg);
+	else
+		handler->fn(call, data, size, handler->arg);
+}
 
 struct handlers {
 	struct handler *table;
 	unsigned int count;
 };
 
+enum door_kind { DOOR_IOCTL, DOOR_URING, DOOR_SQPOLL };
+
 struct door {
 	int fd;
-	bool has_uring;
+	enum door_kind kind;
 	struct io_uring uring;
 };
 
@@ -285,6 +303,7 @@ struct amrdma_endpoint {
 	struct handler any;	/* if set, takes every call, and finds its ID below */
 	uint32_t any_id;
 	struct assembly spare;
+	int spin_us;		/* for the next wait */
 	bool in_handler;
 	bool had_news;
 	int unreported;

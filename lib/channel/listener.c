@@ -56,7 +56,7 @@ static int take(struct listener *listener, unsigned int budget, int64_t deadline
 	if (!listener->writers && !listener->peers)
 		return listener->failure ?: -EPIPE;
 	if (!amr_expired(deadline) &&
-	    !amr_spin(has_news, listener, listener->ep->options.spin_us, deadline))
+	    !amr_spin(has_news, listener, listener->ep->spin_us, deadline))
 		poll(&fd, 1, amr_ms_until(deadline));
 	return 0;
 }

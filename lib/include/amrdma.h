@@ -95,11 +95,13 @@ enum amrdma_peer_event {
 #define AMRDMA_UNORDERED	(1U << 10)
 /* A device raises this semaphore or writes this channel, and wakes nobody: so poll. */
 #define AMRDMA_POLLED		(1U << 11)
+/* A kernel thread takes the batches, and spins for more. For an endpoint. */
+#define AMRDMA_SQPOLL		(1U << 12)
 
 /**
  * struct amrdma_options - how to open an endpoint
  * @size: sizeof(struct amrdma_options)
- * @flags: %AMRDMA_NONBLOCK, %AMRDMA_IOCTL
+ * @flags: %AMRDMA_NONBLOCK, and %AMRDMA_IOCTL or %AMRDMA_SQPOLL
  * @port: the port that peers connect to; by default any free one
  * @key: a string of up to %AMRDMA_KEY_MAX bytes that peers must know; by default
  *	anyone may connect
@@ -110,7 +112,8 @@ enum amrdma_peer_event {
  * @max_peers: peers at one time; 4096
  * @deadline_us: how long a call may wait for others to join its batch: 20 us to
  *	60 s; 1000
- * @spin_us: how long a wait spins before it sleeps, or -1 for not at all; 50
+ * @spin_us: how long a wait spins before it sleeps, or -1 for not at all; by
+ *	default up to 1000, while recent waits have been that short
  * @close_timeout_ms: how long amrdma_close() waits; 5000
  * @max_results: results that may be outstanding from each peer; 65536, the limit
  * @workers: the most threads that run worker handlers; 4
@@ -225,6 +228,32 @@ int amrdma_close(struct amrdma_endpoint *ep);
  */
 int amrdma_register(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,
 		    void *arg);
+
+/**
+ * typedef amrdma_array_fn - a handler that takes many calls at once
+ * @call: stands for all of them
+ * @data: their payloads, one after the other as in an array
+ * @size: the length of each
+ * @count: how many, at least 1
+ * @arg: what was registered
+ */
+typedef void (*amrdma_array_fn)(struct amrdma_call *call, const void *data, size_t size,
+				size_t count, void *arg);
+
+/**
+ * amrdma_register_array() - set a handler that takes whole runs of calls
+ * @ep: the endpoint
+ * @id: up to %AMRDMA_ID_MAX
+ * @handler: the function
+ * @arg: passed to it
+ *
+ * Calls come together if one peer made them in a row, by any function, with one size
+ * that is a multiple of 8. Those that want an answer, and all others, come singly.
+ *
+ * Return: as amrdma_register(), which also removes such a handler.
+ */
+int amrdma_register_array(struct amrdma_endpoint *ep, unsigned int id, amrdma_array_fn handler,
+			  void *arg);
 
 /**
  * amrdma_register_worker() - set a handler that runs on a worker thread
@@ -377,6 +406,20 @@ int amrdma_caller_name(const struct amrdma_call *call, char *name, size_t size);
  * amrdma_reserve() and amrdma_commit(); or the error that ended the peer.
  */
 int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size);
+
+/**
+ * amrdma_call_array() - make a call for each element of an array
+ * @peer: the peer
+ * @id: the handler's ID, of any kind
+ * @data: the array
+ * @size: the length of an element. Multiples of 8 are copied many at a time
+ * @count: how many elements
+ * @made: if not NULL, gets how many calls were made, which matters after an error
+ *
+ * Return: as amrdma_call().
+ */
+int amrdma_call_array(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		      size_t count, size_t *made);
 
 /**
  * amrdma_call_with() - amrdma_call() with options

@@ -56,7 +56,7 @@ int amr_memory_command(struct memory *memory, uint32_t number, void *cmd)
 
 	pthread_mutex_lock(&memory->lock);
 	if (memory->fd < 0) {
-		err = amr_door_open(&door, false);
+		err = amr_door_open(&door, DOOR_IOCTL, 0);
 		if (err)
 			amr_door_close(&door);
 		else

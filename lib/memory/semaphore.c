@@ -9,7 +9,6 @@
 
 #include "memory.h"
 
-#define SPIN_US		50
 /* How often a wait looks for what nothing will wake it for. */
 #define POLL_MS		1
 #define PEER_CHECK_MS	200

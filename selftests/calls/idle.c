@@ -166,4 +166,55 @@ FLOW_TEST(io_uring_is_forbidden_half_way)
 	ASSERT_DELIVERED(50000);
 }
 
+/* These are all that the library could use. The timer, once started, must not stop. */
+FLOW_TEST(with_sqpoll_a_stream_makes_no_system_call)
+{
+	START(variant->node, OPTIONS(.flags = AMRDMA_SQPOLL, .spin_us = PATIENCE_MS * 1000,
+				     .deadline_us = NEVER_US), NULL);
+	send_numbered(self->peer, 1, 8);
+	server_await(&self->server, &self->server.tally.calls, 1);
+	ASSERT_EQ(0, amrdma_flush(self->peer));
+	die_at_system_call(SYS_io_uring_enter);
+	die_at_system_call(SYS_ioctl);
+	die_at_system_call(SYS_ppoll);
+	send_numbered(self->peer, 200000, 8);
+	ASSERT_DELIVERED(200001);
+}
+
+static void poll_and_stop(void)
+{
+	struct amrdma_peer *peer;
+	struct party me;
+
+	party_open(&me, OPTIONS(.spin_us = 10000));
+	peer = party_connect(&me, THERE, (int)role_hear());
+	for (;;) {
+		role_hear();
+		for (int i = 0; i < 20; i++) {
+			send_numbered(peer, 1, 8);
+			CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+		}
+		role_tell(0);
+	}
+}
+
+ROLE(poll_and_stop);
+
+/* It leaves the link's CQ unarmed. This side never spins, so only the timer can mend that. */
+ONCE_TEST(a_process_that_stops_polling_holds_up_nobody)
+{
+	struct process poller;
+
+	NEED_NODES(2);
+	START(THERE, OPTIONS(.spin_us = -1), NULL);
+	process_start(&poller, HERE, "poll_and_stop");
+	process_tell(&poller, self->server.port);
+	for (int i = 1; i <= 20; i++) {
+		process_tell(&poller, 0);
+		process_hear(&poller);
+		send_numbered(self->peer, 1, 8);
+		ASSERT_EQ(0, amrdma_sync(self->peer, 5000));
+	}
+}
+
 TEST_HARNESS_MAIN

@@ -141,6 +141,24 @@ ONCE_TEST(ipv6_opens_a_link_and_ipv4_shares_it)
 	}
 }
 
+ONCE_TEST(lanes_spread_flows_over_queue_pairs)
+{
+	struct party parties[6];
+
+	NEED_GUESTS();
+	start_afresh("lanes=3");
+	server_start(&self->server, THERE, NULL);
+	for (int i = 0; i < (int)ARRAY_SIZE(parties); i++) {
+		party_open(&parties[i], OPTIONS(.port = FIRST_PORT + i));
+		self->peer = server_connect(&self->server, &parties[i]);
+		send_numbered(self->peer, CALLS_EACH, 1000);
+		ASSERT_DELIVERED((i + 1) * CALLS_EACH);
+	}
+	write_text(PARAMETERS "lanes", "1");
+	ASSERT_EQ(3, await_qps(HERE, 3));
+	ASSERT_EQ(3, await_qps(THERE, 3));
+}
+
 ONCE_TEST(local_bypass_off_goes_through_the_device)
 {
 	const char *const hosts[] = { "127.0.0.1", "[::1]", "node1", "[2001:db8::1]" };

@@ -171,6 +171,9 @@ DOOR_TEST(commands_check_their_arguments)
 	ASSERT_EQ(MAP_FAILED, map(raw, raw->setup.out_map_size, MAP_PRIVATE));
 	ASSERT_EQ(MAP_FAILED, map(raw, raw->setup.out_map_size + MIB, MAP_SHARED));
 	ASSERT_EQ(-EOPNOTSUPP, command(raw, AMRDMA_CMD_DOORBELL, 2));
+	ASSERT_EQ(-EINVAL,
+		  command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_SPIN(AMRDMA_SPIN_MAX_US + 1)));
+	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_SPIN(100)));
 	ASSERT_EQ(-ENOENT, command(raw, AMRDMA_CMD_QUERY, (uintptr_t)&query));
 	ASSERT_EQ(-ENOENT, command(raw, AMRDMA_CMD_FORGET, UINT32_MAX));
 	ASSERT_EQ(-EBUSY,

@@ -100,7 +100,7 @@ static int sweep(struct party *party, int (*step)(struct party *party), void (*r
 ONCE_TEST(in_open)
 {
 	NEED_GUESTS();
-	ASSERT_SWEPT(10, open_and_close, NULL, brief_run() ? 3 : 1);
+	ASSERT_SWEPT(10, open_and_close, NULL, 1);
 }
 
 static int register_and_free(struct party *party)

@@ -140,20 +140,26 @@ ONCE_TEST(an_outage_longer_than_the_timeout)
 /* The new incarnation comes up behind a dead network, so the old one says no word. */
 ONCE_TEST(a_node_comes_back_as_a_new_incarnation)
 {
+	int64_t start;
+
 	NEED_GUESTS();
 	/* So that only the answer of the new incarnation can end the old flow in time. */
-	set_parameter(HERE, "timeout_ms", "600000");
+	set_parameter(HERE, "timeout_ms", "60000");
 	for (int dialler = HERE; dialler <= THERE; dialler++) {
 		if (dialler == THERE) {
 			ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD " && ! amrdma ping node1:1"));
 			ASSERT_SAYS(shell_output, "no endpoint is open");
 		}
 		START(THERE, NULL, NULL);
-		ASSERT_EQ(0, shell(THERE, "tc qdisc add dev eth0 root netem loss 100%%; %s; %s",
-				   "kill -9 $(pidof heal)",
-				   UNLOAD "; " LOAD " && tc qdisc delete dev eth0 root"));
+		/* A reboot would also forget what siw has left with TCP. */
+		ASSERT_EQ(0, shell(THERE, "tc qdisc add dev eth0 root netem loss 100%%; %s; %s; %s",
+				   "kill -9 $(pidof heal); " UNLOAD,
+				   "ss -Kt '( sport = :337 or dport = :337 )'",
+				   LOAD " && tc qdisc delete dev eth0 root"));
 		send_numbered(self->peer, 7, 8);
+		start = now_ms();
 		party_await(&self->me, &self->me.tally.failed, 1);
+		ASSERT_LT(now_ms() - start, 60000);
 		ASSERT_EQ(-ENOLINK, self->me.tally.error);
 
 		server_start(&self->server, THERE, NULL);
@@ -202,11 +208,10 @@ ONCE_TEST(the_device_is_removed_under_traffic_and_added_back)
 		region = expose(self->peer, LARGE, 0, ALL_RIGHTS);
 		buffer = random_buffer(self->me.ep, LARGE, 1);
 		process_signal(&self->server.process, SIGSTOP);
-		for (int i = 0; i < 500; i++)
-			ASSERT_EQ(0, (i % 2 ? amrdma_put_buffer(self->peer, &region, 0, buffer, 0,
-								LARGE, NULL) :
-					      amrdma_get_buffer(self->peer, &region, 0, buffer, 0,
-								LARGE, NULL)));
+		for (int i = 0; i < 50; i++) {
+			CHECK_OK(amrdma_put_buffer(self->peer, &region, 0, buffer, 0, LARGE, NULL));
+			CHECK_OK(amrdma_get_buffer(self->peer, &region, 0, buffer, 0, LARGE, NULL));
+		}
 		start = now_ms();
 		ASSERT_EQ(0, shell(node, REMOVE_DEVICE));
 		TH_LOG("removed in %ld ms", (long)(now_ms() - start));

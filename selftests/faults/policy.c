@@ -106,7 +106,8 @@ ONCE_TEST(the_traffic_class_is_on_the_packets)
 		ASSERT_EQ(0, bind(tap, (struct sockaddr *)&on, sizeof(on)));
 		send_numbered(self->peer, 5, 2000);
 		ASSERT_DELIVERED(5);
-		ASSERT_EQ(class != 0, count_marked(tap, 96) > 0);
+		/* siw takes no notice of the class that it is given. */
+		ASSERT_EQ(class && !over_siw(), count_marked(tap, 96) > 0);
 		ASSERT_EQ(0, amrdma_close(self->me.ep));
 	}
 }

@@ -173,7 +173,8 @@ static void command(void)
 	if (number == AMRDMA_CMD_CLOSE && (now_ms() < vandal.end - 50 || vandal.seed % 2))
 		return;
 	if (!make_argument(number, &arg, &span))
-		value = about(number == AMRDMA_CMD_FORGET ? FLOWS : 2);
+		value = number == AMRDMA_CMD_DOORBELL && !below(4) ? AMRDMA_DOORBELL_SPIN(100) :
+			about(number == AMRDMA_CMD_FORGET ? FLOWS : 2);
 	else if (!below(8) && number != AMRDMA_CMD_CONNECT && number != AMRDMA_CMD_REGISTER)
 		arg.words[below(8)] = about(256);
 	if (ioctl(vandal.fd, number, value) < 0 || index >= COMMANDS)

@@ -398,7 +398,6 @@ WIRE_TEST(silence)
 	struct link *link;
 	struct flow flow;
 	int64_t deadline;
-	int refused = 0;
 
 	ASSERT_EQ(0, shell(THERE, "echo %d > " PARAMETERS "timeout_ms", SHORT_MS));
 	link = link_open(NULL, NULL);
@@ -411,22 +410,15 @@ WIRE_TEST(silence)
 		mute[i] = conn_new(NULL);
 	for (int i = 0; i <= HALF_OPEN_MAX; i++)
 		conn_dial(mute[i]);
-	for (int i = 0; i <= HALF_OPEN_MAX; i++) {
-		int answer = conn_await_answer(mute[i]);
-
-		if (answer) {
-			ASSERT_EQ(ANSWER_BUSY, answer);
-			refused++;
-		}
-	}
-	ASSERT_EQ(1, refused);
+	for (int i = 0; i <= HALF_OPEN_MAX; i++)
+		ASSERT_EQ(0, conn_await_answer(mute[i]));
+	/* Silent connections cannot keep a new one out: the oldest makes way. */
+	ASSERT_TRUE(conn_await_end(mute[0], mute[0]->dialled_ms + SHORT_MS / 2));
 	send_numbered(self->peer, CALLS, CALL_SIZE);
 	ASSERT_DELIVERED(2 * CALLS);
 
-	for (int i = 0; i <= HALF_OPEN_MAX; i++) {
-		if (mute[i]->reply.answer)
-			continue;
-		ASSERT_TRUE(conn_await_end(mute[i], mute[i]->accepted_ms + SHORT_MS * 9 / 10));
+	for (int i = 1; i <= HALF_OPEN_MAX; i++) {
+		ASSERT_TRUE(conn_await_end(mute[i], mute[i]->accepted_ms + SHORT_MS + MARGIN_MS));
 		ASSERT_GT(now_ms() - mute[i]->dialled_ms, SHORT_MS * 2 / 5);
 	}
 	for (int i = 0; i <= HALF_OPEN_MAX; i++)

@@ -113,6 +113,11 @@ void deny_system_call(int number, int error)
 	filter(number, SECCOMP_RET_ERRNO | error, SECCOMP_RET_ALLOW);
 }
 
+void die_at_system_call(int number)
+{
+	filter(number, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+}
+
 /* Any other system call then kills the process. */
 void allow_only_exit(void)
 {

@@ -39,6 +39,7 @@ uint64_t scaled(uint64_t count);
 int64_t read_number(const char *path, const char *label);
 void write_text(const char *path, const char *text);
 void deny_system_call(int number, int error);
+void die_at_system_call(int number);
 void allow_only_exit(void);
 int exit_status(int pid);
 

@@ -14,6 +14,7 @@ static const char usage[] =
 	"Measure against 'amrdma serve'. The clock stops when the last call has been checked.\n"
 	"\n"
 	"  rate, bw   one-way calls, in calls and payload bytes a second\n"
+	"  array      the same, sent as arrays and handled in runs\n"
 	"  lat        half a round trip\n"
 	"  results    pipelined calls whose payloads come back as results\n"
 	"  put, get   pipelined transfers to or from one region, which is checked at the end\n"
@@ -25,6 +26,7 @@ static const char usage[] =
 #define SIZE_UNSET	UINT64_MAX
 #define DEFAULT_CALLS	10000000
 #define DEFAULT_BYTES	(256 << 20)
+#define ARRAY_BYTES	16384
 #define LAT_CALLS	1000
 #define LAT_WARM_UP	10
 /* Together, the default max_results. */
@@ -46,31 +48,54 @@ static void reported(struct amrdma_call *call, const void *data, size_t size, vo
 	answer->arrived = true;
 }
 
-/* Returns the seconds taken. */
-static double stream(const struct client *client, bool *verified)
+static int send_singly(const struct client *client, unsigned int sink, void *buffer)
 {
 	const uint64_t size = client->size, count = client->count;
-	const uint64_t wire_size = htole64(size);
 	struct amrdma_peer *peer = client->peer;
-	void *buffer = must_alloc(size);
-	static struct answer answer;
-	double start, time;
 	int err = 0;
 
-	client_check(client, amrdma_register(client->ep, REPORTED, reported, &answer) ?:
-			     amrdma_call(peer, START, &wire_size, sizeof(wire_size)) ?:
-			     amrdma_sync(peer, client->timeout_ms));
-	start = seconds();
 	for (uint64_t i = 0; i < count && !err; i++) {
 		pattern_fill(buffer, size, i);
-		err = amrdma_call(peer, SINK, buffer, size);
+		err = amrdma_call(peer, sink, buffer, size);
 	}
-	client_check(client, err ?: amrdma_call(peer, REPORT, NULL, 0));
+	return err;
+}
+
+static int send_arrays(const struct client *client, unsigned int sink, void *buffer)
+{
+	const uint64_t size = client->size, most = ARRAY_BYTES / size + 1;
+	int err = 0;
+
+	for (uint64_t first = 0; first < client->count && !err; first += most) {
+		uint64_t count = MIN(most, client->count - first);
+
+		for (uint64_t i = 0; i < count; i++)
+			pattern_fill((char *)buffer + i * size, size, first + i);
+		err = amrdma_call_array(client->peer, sink, buffer, size, count, NULL);
+	}
+	return err;
+}
+
+/* Returns the seconds taken. */
+static double stream(const struct client *client, bool array, bool *verified)
+{
+	void *buffer = must_alloc(client->size + ARRAY_BYTES);
+	uint64_t wire_size = htole64(client->size), sink = 0;
+	static struct answer answer;
+	double start, time;
+
+	client_check(client, amrdma_register(client->ep, REPORTED, reported, &answer) ?:
+			     amrdma_invoke(client->peer, array ? START_ARRAY : START, &wire_size,
+					   sizeof(wire_size), &sink, sizeof(sink),
+					   client->timeout_ms));
+	start = seconds();
+	client_check(client, (array ? send_arrays : send_singly)(client, le64toh(sink), buffer) ?:
+			     amrdma_call(client->peer, REPORT, NULL, 0));
 	client_await(client, &answer.arrived);
 	time = seconds() - start;
 
 	free(buffer);
-	*verified = le64toh(answer.report.calls) == count && !answer.report.wrong;
+	*verified = le64toh(answer.report.calls) == client->count && !answer.report.wrong;
 	return time;
 }
 
@@ -86,7 +111,14 @@ void set_rate(const struct client *client, struct result *result, double time)
 
 static void measure_rate(const struct client *client, struct result *result)
 {
-	set_rate(client, result, stream(client, &result->verified));
+	set_rate(client, result, stream(client, false, &result->verified));
+}
+
+static void measure_array(const struct client *client, struct result *result)
+{
+	if (!client->size || client->size % 8)
+		die(EXIT_USAGE, "--size must be a multiple of 8 for this mode");
+	set_rate(client, result, stream(client, true, &result->verified));
 }
 
 /* Calls whose results share a completion, and are checked together. */
@@ -186,6 +218,7 @@ static const struct mode {
 	uint64_t count;
 } modes[] = {
 	{ "rate", measure_rate, 8, DEFAULT_CALLS },
+	{ "array", measure_array, 8, DEFAULT_CALLS },
 	{ "lat", measure_latency, 8, LAT_CALLS },
 	{ "bw", measure_rate, 64 << 10, DEFAULT_CALLS },
 	{ "results", measure_results, 8, DEFAULT_CALLS },

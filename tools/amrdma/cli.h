@@ -16,6 +16,7 @@ struct client {
 	uint64_t count;
 	int timeout_ms;
 	bool wait;
+	bool sqpoll;
 	bool json;
 	struct amrdma_endpoint *ep;
 	struct amrdma_peer *peer;

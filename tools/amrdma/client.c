@@ -13,6 +13,7 @@ static const char common_usage[] =
 	"  -k, --key KEY        the server's key (default $AMRDMA_KEY)\n"
 	"  -t, --timeout SECS   give up on a silent server (default 30)\n"
 	"  -w, --wait           keep trying until the server has started\n"
+	"      --sqpoll         send through a polling thread of the kernel's, and never sleep\n"
 	"      --json           print the result as one JSON object\n";
 
 static struct {
@@ -32,6 +33,7 @@ void client_parse(struct client *client, int argc, char **argv, const char *usag
 		{ "key", required_argument, NULL, 'k' },
 		{ "timeout", required_argument, NULL, 't' },
 		{ "wait", no_argument, NULL, 'w' },
+		{ "sqpoll", no_argument, NULL, 'q' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{}
@@ -59,6 +61,9 @@ void client_parse(struct client *client, int argc, char **argv, const char *usag
 			break;
 		case 'w':
 			client->wait = true;
+			break;
+		case 'q':
+			client->sqpoll = true;
 			break;
 		case 'j':
 			client->json = true;
@@ -93,6 +98,8 @@ void client_connect(struct client *client)
 {
 	const struct amrdma_options options = {
 		.size = sizeof(options),
+		.flags = client->sqpoll ? AMRDMA_SQPOLL : 0,
+		.spin_us = client->sqpoll ? 1000000 : 0,
 		.on_error = failed,
 		.arg = client,
 	};

@@ -13,8 +13,8 @@
 enum {
 	ECHO,		/* calls ECHOED back with the same payload */
 	ECHOED,
-	START,		/* the size of the SINK calls to come, as 64 bits */
-	SINK,		/* checks the payload against the pattern for its number */
+	START,		/* takes the size of the calls to come, and answers with their sink's ID */
+	START_ARRAY,	/* the same, for a sink that takes whole runs */
 	REPORT,		/* calls REPORTED back with a struct report */
 	REPORTED,
 	MIRROR,		/* answers with the same payload */
@@ -22,6 +22,7 @@ enum {
 	EXPOSE,		/* takes a size, and answers with the locator of a region so large */
 	FILL,		/* takes a number, and fills that region with its pattern */
 	CHECK,		/* takes a number, and answers with an error unless it has that pattern */
+	FIRST_SINK,	/* a client's own: checks each payload against the pattern for its number */
 };
 
 /* Little-endian, like all numbers here. */
@@ -40,6 +41,11 @@ static inline void pattern_fill(void *data, size_t size, uint64_t number)
 	uint64_t *words = data, last;
 	size_t i;
 
+	if (size == 8) {
+		words[0] = pattern_word(number, 0);
+		return;
+	}
+#pragma GCC unroll 8
 	for (i = 0; i < size / 8; i++)
 		words[i] = pattern_word(number, i);
 	if (size % 8) {
@@ -51,17 +57,26 @@ static inline void pattern_fill(void *data, size_t size, uint64_t number)
 static inline bool pattern_matches(const void *data, size_t size, uint64_t number)
 {
 	const uint64_t *words = data;
-	uint64_t last;
+	uint64_t last, difference = 0;
 	size_t i;
 
-	for (i = 0; i < size / 8; i++) {
-		if (words[i] != pattern_word(number, i))
-			return false;
-	}
-	if (!(size % 8))
-		return true;
+	if (size == 8)
+		return words[0] == pattern_word(number, 0);
+#pragma GCC unroll 8
+	for (i = 0; i < size / 8; i++)
+		difference |= words[i] ^ pattern_word(number, i);
 	last = pattern_word(number, i);
-	return !memcmp(words + i, &last, size % 8);
+	return !difference && (!(size % 8) || !memcmp(words + i, &last, size % 8));
+}
+
+/* For payloads in a row, numbered from @first. With more than one, @size is a multiple of 8. */
+static inline bool patterns_match(const char *data, size_t size, size_t count, uint64_t first)
+{
+	bool right = true;
+
+	for (size_t i = 0; i < count; i++)
+		right &= pattern_matches(data + i * size, size, first + i);
+	return right;
 }
 
 #endif

@@ -23,6 +23,8 @@ static const char usage[] =
 #define REGION_MAX	(64 << 20)
 
 struct tally {
+	struct amrdma_endpoint *ep;
+	unsigned int sink;
 	uint64_t size;
 	uint64_t calls;
 	uint64_t wrong;
@@ -40,6 +42,8 @@ static void forget(struct amrdma_peer *peer)
 {
 	struct tally *tally = amrdma_peer_data(peer);
 
+	if (tally->sink)
+		amrdma_register(tally->ep, tally->sink, NULL, NULL);
 	amrdma_region_free(tally->region);
 	free(tally);
 }
@@ -74,20 +78,55 @@ static void echo(struct amrdma_call *call, const void *data, size_t size, void *
 	answer(call, ECHOED, data, size);
 }
 
-static void start(struct amrdma_call *call, const void *data, size_t size, void *arg)
-{
-	struct tally *tally = tally_of(call);
-
-	*tally = (struct tally) { .size = number_in(data, size), .region = tally->region };
-}
-
 static void sink(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct tally *tally = tally_of(call);
+	struct tally *tally = arg;
 
 	if (size != tally->size || !pattern_matches(data, size, tally->calls))
 		tally->wrong++;
 	tally->calls++;
+}
+
+static void sink_array(struct amrdma_call *call, const void *data, size_t size, size_t count,
+		       void *arg)
+{
+	struct tally *tally = arg;
+
+	if (size != tally->size || !patterns_match(data, size, count, tally->calls))
+		tally->wrong++;
+	tally->calls += count;
+}
+
+static void start_sink(struct amrdma_call *call, struct amrdma_endpoint *ep, uint64_t size,
+		       bool array)
+{
+	struct tally *tally = tally_of(call);
+	unsigned int id = FIRST_SINK - 1;
+	uint64_t answer;
+	int err;
+
+	if (tally->sink)
+		amrdma_register(ep, tally->sink, NULL, NULL);
+	do {
+		err = array ? amrdma_register_array(ep, ++id, sink_array, tally) :
+			      amrdma_register(ep, ++id, sink, tally);
+	} while (err == -EEXIST);
+	*tally = (struct tally) { ep, err ? 0 : id, size, 0, 0, tally->region };
+	answer = htole64(id);
+	if (err)
+		amrdma_reply_error(call, err);
+	else
+		amrdma_reply(call, &answer, sizeof(answer));
+}
+
+static void start(struct amrdma_call *call, const void *data, size_t size, void *ep)
+{
+	start_sink(call, ep, number_in(data, size), false);
+}
+
+static void start_array(struct amrdma_call *call, const void *data, size_t size, void *ep)
+{
+	start_sink(call, ep, number_in(data, size), true);
 }
 
 static void sink_bulk(struct amrdma_call *call, const void *data, size_t size, void *arg)
@@ -208,8 +247,8 @@ int serve_main(int argc, char **argv)
 	sigaction(SIGTERM, &action, NULL);
 	err = amrdma_open(&options, &ep) ?:
 	      amrdma_register(ep, ECHO, echo, NULL) ?:
-	      amrdma_register(ep, START, start, NULL) ?:
-	      amrdma_register(ep, SINK, sink, NULL) ?:
+	      amrdma_register(ep, START, start, ep) ?:
+	      amrdma_register(ep, START_ARRAY, start_array, ep) ?:
 	      amrdma_register(ep, REPORT, report, NULL) ?:
 	      amrdma_register(ep, MIRROR, mirror, NULL) ?:
 	      amrdma_register(ep, SINK_BULK, sink_bulk, NULL) ?:

@@ -330,9 +330,13 @@ struct amrdma_cmd_connect {
 /*
  * Takes flags. Consumes the send ring, sends the sealed slots and resumes
  * paused flows. With OPEN_SLOTS, also sends what is committed in open slots.
+ * With SPIN, it then polls the link last used, for up to that many microseconds:
+ * until poll() would find the file readable, or another task needs the CPU.
  */
 #define AMRDMA_CMD_DOORBELL	AMRDMA_CMD(0x43)
 #define AMRDMA_DOORBELL_OPEN_SLOTS	(1U << 0)
+#define AMRDMA_DOORBELL_SPIN(us)	((__u32)(us) << 16)
+#define AMRDMA_SPIN_MAX_US		10000
 
 /**
  * struct amrdma_cmd_disconnect - stop receiving on a flow, drain it and end it

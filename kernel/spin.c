@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A short wait for news, which polls the link so that no work item has to be woken. */
+#include <linux/sched/signal.h>
+#include <linux/sched/stat.h>
+
+#include "spin.h"
+
+/* The task that wants this CPU may be the very one that would bring the news. */
+static bool may_spin(void)
+{
+	return single_task_running() && !need_resched() && !signal_pending(current);
+}
+
+/* @client may be NULL. */
+void amrdma_spin(struct amrdma_rings *rings, struct amrdma_client *client, u32 spin_us)
+{
+	ktime_t now = ktime_get(), end = ktime_add_us(now, spin_us);
+
+	do {
+		if (client)
+			amrdma_client_poll(client, now);
+		if (amrdma_rings_readable(rings))
+			return;
+		cpu_relax();
+		cond_resched();
+		now = ktime_get();
+	} while (ktime_before(now, end) && may_spin());
+	if (client)
+		amrdma_client_stop_polling(client);
+}

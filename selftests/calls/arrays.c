@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Many calls sent at once, and many handled at once. */
+#include "../lib/test.h"
+
+#define TAKE_MANY	FIRST_FREE_ID
+
+static char *numbered_array(uint64_t first, size_t size, size_t count)
+{
+	static uint64_t element[8192];
+	char *array = zeroed_pages(size * count);
+
+	for (size_t i = 0; i < count; i++) {
+		fill_numbered(element, size, first + i);
+		memcpy(array + i * size, element, size);
+	}
+	return array;
+}
+
+/* Counts the calls as tally.calls, and its own runs as tally.extra. */
+static void take_many(struct amrdma_call *call, const void *data, size_t size, size_t count,
+		      void *arg)
+{
+	struct tally *tally = &((struct party *)arg)->tally;
+
+	tally->extra++;
+	tally->wrong += !count || (count > 1 && (!size || size % 8));
+	for (size_t i = 0; i < count; i++)
+		tally->wrong += !is_numbered((const char *)data + i * size, size, tally->calls++);
+	amrdma_reply(call, &count, sizeof(count));
+}
+
+void server_prepare(struct party *party)
+{
+	CHECK_OK(amrdma_register_array(party->ep, TAKE_MANY, take_many, party));
+}
+
+/* On both sides of a slot, of a wide one, and of what the pool can hold for a peer. */
+FLOW_TEST(arrays_of_every_size_reach_both_kinds_of_handler)
+{
+	static const size_t sizes[] = { 8, 0, 1, 12, 16, 24, 2040, 2048, 16312, 16320, 8 };
+
+	for (int id = NUMBERED; id <= TAKE_MANY; id += TAKE_MANY) {
+		uint64_t sent = 0;
+		size_t made;
+
+		START(variant->node, OPTIONS(.pool_size = 8 * SMALLEST), NULL);
+		for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+			size_t size = sizes[i], count = 200000 / (size + 8) + i;
+
+			ASSERT_EQ(0, amrdma_call_array(self->peer, id,
+						       numbered_array(sent, size, count), size,
+						       count, &made));
+			ASSERT_EQ(count, made);
+			sent += count;
+		}
+		ASSERT_DELIVERED(sent);
+	}
+}
+
+FLOW_TEST(single_calls_are_handled_together_and_requests_alone)
+{
+	const size_t count = 5000;
+	uint64_t *array = (uint64_t *)numbered_array(0, 8, count + 1);
+	size_t together = 0;
+
+	START(variant->node, OPTIONS(.deadline_us = NEVER_US), NULL);
+	for (size_t i = 0; i < count; i++)
+		ASSERT_EQ(0, amrdma_call(self->peer, TAKE_MANY, &array[i], 8));
+	ASSERT_LE(0, amrdma_invoke(self->peer, TAKE_MANY, &array[count], 8, &together,
+				   sizeof(together), PATIENCE_MS));
+	ASSERT_EQ(1U, together);
+	ASSERT_DELIVERED(count + 1);
+	ASSERT_LT(self->server.tally.extra, 50);
+}
+
+FLOW_TEST(an_array_leaves_by_the_deadline)
+{
+	START(variant->node, NULL, NULL);
+	ASSERT_EQ(0, amrdma_call_array(self->peer, TAKE_MANY, numbered_array(0, 8, 100), 8, 100,
+				       NULL));
+	server_await(&self->server, &self->server.tally.calls, 100);
+	ASSERT_EQ(0, self->server.tally.wrong);
+}
+
+FLOW_TEST(an_array_that_runs_out_of_room_says_how_far_it_got)
+{
+	const size_t count = 200000;
+	char *array = numbered_array(0, 8, count);
+	size_t made;
+
+	START(variant->node, OPTIONS(.flags = AMRDMA_NONBLOCK, .pool_size = SMALLEST),
+	      OPTIONS(.recv_size = SMALLEST));
+	server_hold(&self->server, true);
+	ASSERT_EQ(-EAGAIN, amrdma_call_array(self->peer, TAKE_MANY, array, 8, count, &made));
+	ASSERT_GT(made, 0U);
+	server_hold(&self->server, false);
+	ASSERT_DELIVERED(made);
+	ASSERT_EQ(-EINVAL, amrdma_call_array(self->peer, TAKE_MANY, NULL, 8, 1, &made));
+	ASSERT_EQ(0U, made);
+}
+
+ONCE_TEST(a_budget_counts_the_calls_of_a_run)
+{
+	struct party *me = &self->me, sender;
+
+	party_open(me, NULL);
+	party_open(&sender, NULL);
+	server_prepare(me);
+	self->peer = party_connect(&sender, HERE, amrdma_port(me->ep));
+	ASSERT_EQ(0, amrdma_call_array(self->peer, TAKE_MANY, numbered_array(0, 8, 100), 8, 100,
+				       NULL));
+	while (me->tally.calls < 100) {
+		int64_t before = me->tally.calls;
+		int ran = amrdma_poll(me->ep, 7, 0);
+
+		ASSERT_LE(ran, 7);
+		ASSERT_EQ(before + ran, me->tally.calls);
+	}
+	ASSERT_EQ(0, me->tally.wrong);
+}
+
+TEST_HARNESS_MAIN
