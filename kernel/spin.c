@@ -6,9 +6,12 @@
 #include "spin.h"
 
 /* The task that wants this CPU may be the very one that would bring the news. */
-static bool may_spin(void)
+static void give_way(void)
 {
-	return single_task_running() && !need_resched() && !signal_pending(current);
+	if (single_task_running())
+		cond_resched();
+	else
+		schedule();
 }
 
 /* @client may be NULL. */
@@ -22,9 +25,9 @@ void amrdma_spin(struct amrdma_rings *rings, struct amrdma_client *client, u32 s
 		if (amrdma_rings_readable(rings))
 			return;
 		cpu_relax();
-		cond_resched();
+		give_way();
 		now = ktime_get();
-	} while (ktime_before(now, end) && may_spin());
+	} while (ktime_before(now, end) && !signal_pending(current));
 	if (client)
 		amrdma_client_stop_polling(client);
 }

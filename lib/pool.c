@@ -126,12 +126,15 @@ int amr_flush_all(struct amrdma_endpoint *ep)
 }
 
 /*
- * A peer may hold a quarter of what is still free, and always one slot. So each
- * stalled peer ties up a fifth of what the earlier ones left.
+ * Half of the pool is first come, first served, since one stream needs that much to ride
+ * out late acknowledgments. Beyond it a peer may hold a quarter of what is still free, and
+ * always one slot. So each further stalled peer ties up a fifth of what the others left.
  */
 static bool within_share(const struct amrdma_peer *peer, uint32_t span)
 {
-	return peer->held + span <= peer->ep->pool.free / 4;
+	const struct pool *pool = &peer->ep->pool;
+
+	return pool->free >= pool->count / 2 + span || peer->held + span <= pool->free / 4;
 }
 
 bool amr_slot_available(const struct amrdma_peer *peer)

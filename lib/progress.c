@@ -162,7 +162,7 @@ static bool idling_over(const void *arg)
 
 /*
  * Flushes, and returns whether spinning then brought an end to the wait. The module spins
- * better, since it polls the link and sees who else wants the CPU. But it cannot see @done.
+ * better, since it polls the link and gives way to other tasks. But it cannot see @done.
  */
 static bool flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling, int64_t start,
 			   int64_t deadline)
@@ -200,8 +200,12 @@ static int idle(struct amrdma_endpoint *ep, const struct idling *idling, struct 
 	int64_t start = now(), left;
 	struct timespec timeout;
 
-	if (flush_and_spin(ep, idling, start, deadline))
+	if (flush_and_spin(ep, idling, start, deadline)) {
+		/* Only another task's turn on this CPU makes a spin so long. Sleepers get ahead. */
+		if (now() - start > 2 * SPIN_MAX_US * 1000)
+			adapt_spin(ep, SPIN_MAX_US);
 		return 0;
+	}
 	left = deadline - now();
 	if (left <= 0)
 		return 0;

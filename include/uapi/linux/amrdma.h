@@ -331,7 +331,7 @@ struct amrdma_cmd_connect {
  * Takes flags. Consumes the send ring, sends the sealed slots and resumes
  * paused flows. With OPEN_SLOTS, also sends what is committed in open slots.
  * With SPIN, it then polls the link last used, for up to that many microseconds:
- * until poll() would find the file readable, or another task needs the CPU.
+ * until poll() would find the file readable. Other tasks may run meanwhile.
  */
 #define AMRDMA_CMD_DOORBELL	AMRDMA_CMD(0x43)
 #define AMRDMA_DOORBELL_OPEN_SLOTS	(1U << 0)
