@@ -6,7 +6,7 @@ amrdma-y := $(addprefix kernel/, \
 	inbox.o operation.o transfer.o serve.o region.o watch.o \
 	route.o dial.o listen.o answer.o handshake.o node.o \
 	link.o frame.o busy.o piece.o heal.o keepalive.o conn.o verbs.o rdma.o \
-	parse.o user.o policy.o secret.o)
+	parse.o user.o policy.o secret.o stat.o)
 
 ccflags-y := -I$(src)/include/uapi
 CFLAGS_kernel/main.o := -I$(src)/kernel

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-TESTS ?= calls jobs memory channel faults
+TESTS ?= calls jobs memory channel examples faults
 KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
@@ -11,19 +11,25 @@ COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MMD -M
 # Programs find the library beside them, wherever build/ is.
 LINK_LIB := -Lbuild/lib -lamrdma -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
 
+CXXFLAGS ?= $(CFLAGS)
+COMPILE_CXX = $(CXX) -std=c++17 -Wall -Wextra $(INCLUDES) $(CPPFLAGS) $(CXXFLAGS) -MMD -MP
+
+VERSION := $(shell sed -n 's/.*AMRDMA_VERSION\s*"\(.*\)"/\1/p' lib/include/amrdma.h)
 SONAME := libamrdma.so.0
 LIB := build/lib/libamrdma.so
 
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*.c lib/*/*.c)
 LIB_LIBS := -luring -pthread
+COMMAND_LIBS := -libverbs -luring -pthread
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
 EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/examples/*.c))
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out selftests/lib/% selftests/fuzz/%,$(wildcard selftests/*/*.c)))
 
-.PHONY: default all module selftests cuda-selftest demo test test-debug test-sanitized soak breaker bench lint clean FORCE
+.PHONY: default all module selftests cuda-selftest demo test test-debug test-sanitized
+.PHONY: soak breaker bench lint abi docs clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
@@ -51,16 +57,35 @@ $(LIB): $(LIB_OBJECTS) lib/libamrdma.map
 
 build/bin/amrdma: $(call objects,tools/amrdma/*.c) $(LIB)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB) $(COMMAND_LIBS)
 
 build/examples/%: build/obj/tools/examples/%.o $(LIB)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB)
+
+build/examples/hex: $(call objects,tools/examples/search/*.c)
+build/examples/hex: LINK_LIB += -lm
+build/examples/kv: LINK_LIB += -luring
+build/examples/raw: LINK_LIB := -luring
+
+build/obj/%.o: %.cpp Makefile
+	@mkdir -p $(@D)
+	$(COMPILE_CXX) -c -o $@ $<
+
+# Only the tests build these, so that "make" needs no C++ compiler.
+CXX_PROGRAMS := build/examples/lambdas build/selftests/programs/lambdas
+build/examples/lambdas: build/obj/tools/examples/lambdas.o
+build/selftests/programs/lambdas: $(patsubst %.cpp,build/obj/%.o,$(wildcard selftests/programs/*.cpp))
+$(CXX_PROGRAMS): $(LIB)
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB)
 
 build/bench/%: build/obj/tools/bench/%.o $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB) -pthread
 
+build/obj/tools/bench/accumulate.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
+build/bench/accumulate: LINK_LIB += $(shell pkg-config --libs ompi-c)
 build/bench/first-reply: LINK_LIB += -lrdmacm -libverbs
 
 # With the library's own objects, but no door to the module.
@@ -130,7 +155,7 @@ build/selftests/channel/cuda: selftests/channel/cuda.cu $(wildcard lib/include/a
 	$(NVCC) -arch=sm_75 -Werror all-warnings -Ilib/include -o $@ $< -Lbuild/lib -lamrdma \
 		-Xlinker -rpath,'$$ORIGIN/../../lib'
 
-selftests: all cuda-selftest $(SELFTESTS) build/selftests/without-pmix/$(SONAME)
+selftests: all cuda-selftest $(SELFTESTS) $(CXX_PROGRAMS) build/selftests/without-pmix/$(SONAME)
 
 demo:
 	@tools/guest/run tools/bench/demo
@@ -145,7 +170,7 @@ test-debug:
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 test-sanitized:
 	@mkdir -p build/sanitized
-	@cp -a Kbuild Makefile include kernel lib selftests tools build/sanitized
+	@cp -a Kbuild Makefile README include kernel lib selftests tools build/sanitized
 	@rm build/sanitized/selftests/*/native
 	@ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
 		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 TESTS='$(filter-out faults%,$(TESTS))'
@@ -158,6 +183,14 @@ bench:
 
 lint:
 	@tools/lint
+
+abi:
+	@tools/abi/check --update
+
+docs:
+	@tools/make-docs
+
+include tools/packaging/install.mk
 
 clean:
 	rm -rf build

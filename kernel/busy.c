@@ -72,7 +72,7 @@ void amrdma_client_poll(struct amrdma_client *client, ktime_t now)
 	struct amrdma_qp *qp;
 	bool pending;
 
-	if (!link || link->local_frame)
+	if (!link || link->local_frame || !amrdma_link_caller_may_work())
 		return;
 	atomic64_set(&link->polled_at, now);
 	rcu_read_lock();
@@ -88,7 +88,7 @@ void amrdma_client_stop_polling(struct amrdma_client *client)
 {
 	struct amrdma_link *link = amrdma_client_link(client);
 
-	if (!link || link->local_frame)
+	if (!link || link->local_frame || !amrdma_link_caller_may_work())
 		return;
 	atomic64_set(&link->polled_at, 0);
 	if (READ_ONCE(link->unarmed))

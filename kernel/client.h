@@ -63,6 +63,7 @@ struct amrdma_wire_msg *amrdma_frame_add(struct amrdma_frame *frame, enum amrdma
 					 u64 id, size_t body);
 
 const struct amrdma_addr *amrdma_link_addr(const struct amrdma_link *link);
+u64 amrdma_client_link_number(struct amrdma_client *client);
 void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link, u64 id);
 void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency urgency);
 void amrdma_client_kick(struct amrdma_client *client);

@@ -8,6 +8,7 @@
 #include "endpoint.h"
 #include "region.h"
 #include "spin.h"
+#include "stat.h"
 #include "watch.h"
 
 union argument {
@@ -23,6 +24,9 @@ union argument {
 	struct amrdma_cmd_resolve resolve;
 	struct amrdma_cmd_transfer transfer;
 	struct amrdma_cmd_cancel cancel;
+	struct amrdma_cmd_stat_link stat_link;
+	struct amrdma_cmd_stat_endpoint stat_endpoint;
+	struct amrdma_cmd_stat_flow stat_flow;
 };
 
 struct command {
@@ -219,6 +223,21 @@ static int run_cancel(struct amrdma_endpoint *ep, union argument *arg)
 	return amrdma_endpoint_cancel(ep, &arg->cancel);
 }
 
+static int run_stat_link(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_stat_link(&arg->stat_link);
+}
+
+static int run_stat_endpoint(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_stat_endpoint(&arg->stat_endpoint);
+}
+
+static int run_stat_flow(struct amrdma_endpoint *ep, union argument *arg)
+{
+	return amrdma_stat_flow(&arg->stat_flow);
+}
+
 #define INDEX(number)	((number) - AMRDMA_CMD_VERSION)
 
 static const struct command commands[] = {
@@ -294,6 +313,27 @@ static const struct command commands[] = {
 		.run = run_cancel,
 		.size = sizeof(struct amrdma_cmd_cancel),
 		.min_size = offsetofend(struct amrdma_cmd_cancel, id),
+	},
+	[INDEX(AMRDMA_CMD_STAT_LINK)] = {
+		.run = run_stat_link,
+		.size = sizeof(struct amrdma_cmd_stat_link),
+		.min_size = offsetofend(struct amrdma_cmd_stat_link, out_reconnects),
+		.has_output = true,
+		.locks_itself = true,
+	},
+	[INDEX(AMRDMA_CMD_STAT_ENDPOINT)] = {
+		.run = run_stat_endpoint,
+		.size = sizeof(struct amrdma_cmd_stat_endpoint),
+		.min_size = offsetofend(struct amrdma_cmd_stat_endpoint, out_errors),
+		.has_output = true,
+		.locks_itself = true,
+	},
+	[INDEX(AMRDMA_CMD_STAT_FLOW)] = {
+		.run = run_stat_flow,
+		.size = sizeof(struct amrdma_cmd_stat_flow),
+		.min_size = offsetofend(struct amrdma_cmd_stat_flow, out_bytes_received),
+		.has_output = true,
+		.locks_itself = true,
 	},
 };
 

@@ -7,6 +7,7 @@
 #include "inbox.h"
 #include "main.h"
 #include "route.h"
+#include "trace.h"
 
 #define RETRY_MS	50
 
@@ -154,6 +155,7 @@ static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *l
 	flow->ack_due = true;
 	spin_unlock(&flow->lock);
 	amrdma_client_adopt(&flow->client, link, id);
+	trace_amrdma_flow_open(id, port->number, &addr, 0);
 
 	event.index = flow->index;
 	amrdma_rings_post(&port->rings, &event);
@@ -189,6 +191,9 @@ void amrdma_client_detached(struct amrdma_client *client, int error)
 	error = error ?: flow->peer_error;
 	flow->state = AMRDMA_FLOW_ENDED;
 	flow->end_error = error;
+	trace_amrdma_flow_end(client->id, flow->port->number, &flow->addr, error);
+	if (error && error != -EPIPE)
+		atomic64_inc(&rings->counts.errors);
 	amrdma_flow_abort(flow, error ?: -EPIPE, true);
 	amrdma_inbox_drop_results(flow);
 	amrdma_recvring_leave(&rings->recv, &flow->waiter);
@@ -301,6 +306,26 @@ bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
 	*error = -flow->end_error;
 	spin_unlock(&flow->lock);
 	return ended;
+}
+
+void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd)
+{
+	cmd->out_addr = flow->addr;
+	cmd->out_link = amrdma_client_link_number(&flow->client);
+	spin_lock(&flow->lock);
+	if (flow->state == AMRDMA_FLOW_ENDED)
+		cmd->out_state = AMRDMA_STAT_ENDED;
+	else if (flow->state != AMRDMA_FLOW_OPEN)
+		cmd->out_state = AMRDMA_STAT_CONNECTING;
+	else if (flow->sendq.paused)
+		cmd->out_state = AMRDMA_STAT_PAUSED;
+	else
+		cmd->out_state = flow->closing ? AMRDMA_STAT_CLOSING : AMRDMA_STAT_RUNNING;
+	cmd->out_error = -flow->end_error;
+	cmd->out_bytes_sent = flow->sendq.acked;
+	cmd->out_bytes_queued = flow->sendq.error ? 0 : flow->sendq.tail - flow->sendq.acked;
+	cmd->out_bytes_received = flow->received;
+	spin_unlock(&flow->lock);
 }
 
 /* Drops the index of a flow that has ended, or that was disconnected for good. */

@@ -72,6 +72,7 @@ static inline bool amrdma_flow_drained(const struct amrdma_flow *flow)
 void amrdma_flow_put(struct amrdma_flow *flow);
 void amrdma_flow_resume_later(struct amrdma_flow *flow);
 void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too);
+void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd);
 
 /* For the endpoint, under its lock. Kick the flow after any of these. */
 struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,

@@ -155,7 +155,9 @@ static int receive_frame(struct amrdma_link *link, const struct amrdma_wire_fram
 	    take_ack(link, le32_to_cpu(frame->ack), link->posted))
 		return -EPROTO;
 
-	trace_amrdma_frame_receive(link->pair.node, link->received, size);
+	trace_amrdma_frame_receive(link->number, link->received, size);
+	atomic64_inc(&link->counts.frames_received);
+	atomic64_add(size, &link->counts.bytes_received);
 	link->received++;
 	link->may_send = true;
 	if (link->list_when_heard) {
@@ -298,9 +300,15 @@ static int build_frame(struct amrdma_link *link, u32 index)
 	struct amrdma_wire_frame *frame;
 	int size;
 
-	/* The last credit is kept for returning credits, so both sides never starve. */
-	if (credits < (owing ? 1 : 2) || !(due || has_messages(link)))
+	if (!due && !has_messages(link))
 		return 0;
+	/* The last credit is kept for returning credits, so both sides never starve. */
+	if (credits < (owing ? 1 : 2)) {
+		atomic64_add(!link->stalled, &link->counts.credit_stalls);
+		link->stalled = true;
+		return 0;
+	}
+	link->stalled = false;
 	frame = amrdma_qp_send_buffer(&link->conn->qp, index);
 	if (!frame)
 		return 0;
@@ -336,9 +344,22 @@ static int send_frame(struct amrdma_link *link)
 	frame->ack = cpu_to_le32(link->received);
 	link->received_acked = link->received;
 	link->frame_due = false;
-	trace_amrdma_frame_send(link->pair.node, link->posted, le32_to_cpu(frame->size));
+	trace_amrdma_frame_send(link->number, link->posted, le32_to_cpu(frame->size));
+	atomic64_inc(&link->counts.frames_sent);
+	atomic64_add(le32_to_cpu(frame->size), &link->counts.bytes_sent);
 	link->posted++;
 	return amrdma_qp_send(&link->conn->qp, index, le32_to_cpu(frame->size)) ?: 1;
+}
+
+/* As send_frame(). Pieces start after it, so that a DONE gets ahead of them. */
+static int send_next(struct amrdma_link *link)
+{
+	int ret = send_frame(link);
+
+	if (ret < 0 || !amrdma_pieces_start(link))
+		return ret;
+	amrdma_pieces_advance(link);
+	return 1;
 }
 
 static int loop_frame(struct amrdma_link *link)
@@ -348,6 +369,7 @@ static int loop_frame(struct amrdma_link *link)
 	if (!has_messages(link))
 		return 0;
 	err = receive_messages(link, link->local_frame, fill(link, link->local_frame), false);
+	amrdma_pieces_start(link);
 	amrdma_pieces_advance(link);
 	return err ?: 1;
 }
@@ -361,7 +383,7 @@ void amrdma_frames_send(struct amrdma_link *link, int budget)
 	if (!amrdma_link_running(link))
 		return;
 	for (; budget && ret > 0; budget--)
-		ret = link->conn ? send_frame(link) : loop_frame(link);
+		ret = link->conn ? send_next(link) : loop_frame(link);
 	if (ret < 0)
 		fail(link, ret);
 	else if (ret)

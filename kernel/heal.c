@@ -32,7 +32,7 @@ void amrdma_link_break(struct amrdma_link *link)
 	}
 	spin_lock_irq(&link->queue_lock);
 	if (link->state == AMRDMA_LINK_RUNNING) {
-		WRITE_ONCE(link->state, AMRDMA_LINK_BROKEN);
+		amrdma_link_set_state(link, AMRDMA_LINK_BROKEN);
 		queue_work(amrdma_teardown_wq, &link->drop_work);
 	}
 	spin_unlock_irq(&link->queue_lock);
@@ -132,7 +132,8 @@ int amrdma_link_connect(struct amrdma_link *link, struct amrdma_conn *conn,
 
 	spin_lock_irq(&link->queue_lock);
 	if (broken(link)) {
-		WRITE_ONCE(link->state, AMRDMA_LINK_RUNNING);
+		amrdma_link_set_state(link, AMRDMA_LINK_RUNNING);
+		atomic64_inc(&link->counts.connections);
 		/* Its barrier pairs with that in amrdma_link_notify(). */
 		queue_work(amrdma_wq, &link->poll_work);
 		amrdma_keepalive_start(link);

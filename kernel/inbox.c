@@ -36,7 +36,9 @@ static void free_results(struct amrdma_flow *flow, struct amrdma_results *result
 /* Returns the state that the flow is then in. */
 static enum amrdma_recv_state take(struct amrdma_flow *flow, struct amrdma_batch *batch)
 {
+	struct amrdma_endpoint_counts *counts = &flow->port->rings.counts;
 	struct amrdma_recvring *ring = &flow->port->rings.recv;
+	u32 size = le32_to_cpu(batch->msg->arg);
 
 	if (batch->results_room && (!batch->results || flow->results_room >= RESULTS_MAX)) {
 		amrdma_recvring_leave(ring, &flow->waiter);
@@ -53,8 +55,10 @@ static enum amrdma_recv_state take(struct amrdma_flow *flow, struct amrdma_batch
 		return AMRDMA_RECV_PAUSED;
 	}
 
-	trace_amrdma_batch_receive(flow->client.id, flow->received, le32_to_cpu(batch->msg->arg));
-	flow->received += le32_to_cpu(batch->msg->arg);
+	trace_amrdma_batch_receive(flow->client.id, flow->received, size);
+	atomic64_inc(&counts->batches_received);
+	atomic64_add(size, &counts->bytes_received);
+	flow->received += size;
 	if (batch->results && batch->results->size) {
 		list_add_tail(&batch->results->node, &flow->results);
 		flow->results_room += batch->results->room;

@@ -8,9 +8,22 @@
 #include "keepalive.h"
 #include "main.h"
 #include "node.h"
+#include "trace.h"
 
 /* What a process sends in its own time: a full batch, and on a local link its answer. */
 #define KICK_BUDGET	4
+
+void amrdma_link_set_state(struct amrdma_link *link, enum amrdma_link_state state)
+{
+	lockdep_assert_held(&link->queue_lock);
+	WRITE_ONCE(link->state, state);
+	if (state == AMRDMA_LINK_RUNNING)
+		trace_amrdma_link_up(link->number, &link->addr);
+	else if (state == AMRDMA_LINK_BROKEN)
+		trace_amrdma_link_break(link->number, &link->addr);
+	else
+		trace_amrdma_link_end(link->number, &link->addr);
+}
 
 void amrdma_link_poll_soon(struct amrdma_link *link)
 {
@@ -103,7 +116,8 @@ void amrdma_link_kill(struct amrdma_link *link)
 
 	spin_lock_irq(&link->queue_lock);
 	first = link->state != AMRDMA_LINK_DEAD;
-	WRITE_ONCE(link->state, AMRDMA_LINK_DEAD);
+	if (first)
+		amrdma_link_set_state(link, AMRDMA_LINK_DEAD);
 	spin_unlock_irq(&link->queue_lock);
 	if (first)
 		queue_work(amrdma_teardown_wq, &link->teardown_work);
@@ -162,6 +176,7 @@ struct amrdma_link *amrdma_link_alloc(struct amrdma_conn *conn,
 		return ERR_PTR(-ENOMEM);
 	memcpy(link->id, greeting->link, sizeof(link->id));
 	link->dialled = conn->dialled;
+	strscpy(link->device, conn->id->device->name, sizeof(link->device));
 	amrdma_conn_addr(conn->id, false, &link->addr);
 	amrdma_conn_addr(conn->id, true, &link->own_addr);
 	link->pair = amrdma_node_pair(conn, greeting);
@@ -228,6 +243,7 @@ void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link,
 	client->id = id;
 	INIT_LIST_HEAD(&client->queue);
 	INIT_LIST_HEAD(&client->starved);
+	atomic64_inc(&link->counts.flows);
 	rb_add(&client->node, &link->clients, id_less);
 	kref_get(&link->ref);
 	/* Pairs with amrdma_client_link(), whose callers do not hold link->lock. */
@@ -284,10 +300,18 @@ const struct amrdma_addr *amrdma_link_addr(const struct amrdma_link *link)
 	return &link->addr;
 }
 
+u64 amrdma_client_link_number(struct amrdma_client *client)
+{
+	struct amrdma_link *link = amrdma_client_link(client);
+
+	return link ? link->number : 0;
+}
+
 void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, int error)
 {
 	lockdep_assert_held(&link->lock);
 	link->last_used = jiffies;
+	atomic64_dec(&link->counts.flows);
 	rb_erase(&client->node, &link->clients);
 	list_del(&client->starved);
 	spin_lock_irq(&link->queue_lock);
@@ -316,6 +340,13 @@ void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency ur
 	spin_unlock_irq(&link->queue_lock);
 }
 
+/* Every user of a link waits for the holder of its lock, so that should be hard to starve. */
+bool amrdma_link_caller_may_work(void)
+{
+	return READ_ONCE(amrdma_caller_work) && task_nice(current) <= 0 &&
+	       READ_ONCE(current->policy) != SCHED_IDLE;
+}
+
 /* Sends in the caller's context if the link is free, and never waits for it. */
 void amrdma_client_kick(struct amrdma_client *client)
 {
@@ -324,7 +355,7 @@ void amrdma_client_kick(struct amrdma_client *client)
 	/* A client that is not ready has been served, or is being served now. */
 	if (!link || READ_ONCE(client->urgency) != AMRDMA_READY)
 		return;
-	if (mutex_trylock(&link->lock)) {
+	if (amrdma_link_caller_may_work() && mutex_trylock(&link->lock)) {
 		amrdma_frames_send(link, KICK_BUDGET);
 		mutex_unlock(&link->lock);
 	} else {

@@ -25,6 +25,17 @@ struct amrdma_pair {
 	u64 lane;		/* as wide as that, so that there is no padding to compare */
 };
 
+/* For statistics only, which must not wait for the link's lock. */
+struct amrdma_link_counts {
+	atomic64_t flows;
+	atomic64_t frames_sent;
+	atomic64_t bytes_sent;
+	atomic64_t frames_received;
+	atomic64_t bytes_received;
+	atomic64_t credit_stalls;
+	atomic64_t connections;
+};
+
 /*
  * A link is born with one reference, which its teardown drops. Attached flows,
  * routes and its healing keep the struct alive after that, but not its buffers.
@@ -39,6 +50,9 @@ struct amrdma_link {
 	struct amrdma_addr own_addr;
 	struct amrdma_pair pair;
 	u32 window;
+	u64 number;		/* for statistics and traces; 0 for a local link */
+	char device[IB_DEVICE_NAME_MAX];
+	struct amrdma_link_counts counts;
 
 	/* Under links_lock. */
 	struct list_head all;
@@ -63,6 +77,7 @@ struct amrdma_link {
 	u32 received;
 	u32 received_acked;
 	bool may_send;
+	bool stalled;
 	bool list_when_heard;
 	bool frame_due;
 	u32 flags_due;
@@ -102,6 +117,8 @@ void amrdma_link_put(struct amrdma_link *link);
 int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client);
 
 /* For the files of this layer. */
+void amrdma_link_set_state(struct amrdma_link *link, enum amrdma_link_state state);
+bool amrdma_link_caller_may_work(void);
 void amrdma_link_poll(struct amrdma_link *link);
 struct amrdma_client *amrdma_link_find_client(struct amrdma_link *link, u64 id);
 void amrdma_link_answered(struct amrdma_link *link, struct amrdma_client *client);

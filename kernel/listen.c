@@ -20,6 +20,7 @@ struct half_open {
 	struct amrdma_addr addr;
 	struct amrdma_conn *conn;
 	bool evictable;		/* under half_open_lock; the connection then exists */
+	bool evicted;		/* under that lock too */
 	bool accepted;
 	struct work_struct work;
 };
@@ -68,20 +69,24 @@ static void answer_work(struct work_struct *work)
 static bool make_room(const struct amrdma_addr *addr, unsigned int limit)
 {
 	struct half_open *entry, *oldest = NULL;
-	unsigned int count = 0;
+	unsigned int count = 0, leaving = 0;
 
 	lockdep_assert_held(&half_open_lock);
 	list_for_each_entry(entry, &half_open, node) {
 		if (addr && memcmp(entry->addr.ip, addr->ip, sizeof(addr->ip)))
 			continue;
 		count++;
+		leaving += entry->evicted;
 		if (entry->evictable)
 			oldest = entry;
 	}
-	if (count < limit)
-		return true;
-	if (!oldest || count / 2 >= limit)
+	if (count / 2 >= limit)
 		return false;
+	if (count - leaving < limit)
+		return true;
+	if (!oldest)
+		return false;
+	oldest->evicted = true;
 	oldest->evictable = false;
 	WRITE_ONCE(oldest->conn->evicted, true);
 	wake_up_all(&amrdma_node_wait);

@@ -15,6 +15,7 @@
 #include "trace.h"
 
 bool amrdma_local_bypass = true;
+bool amrdma_caller_work = true;
 unsigned short amrdma_cm_port = 337;
 unsigned int amrdma_timeout_ms = 10000;
 unsigned int amrdma_linger_ms = 30000;
@@ -50,6 +51,8 @@ static const struct kernel_param_ops lanes_ops = {
 
 module_param_named(local_bypass, amrdma_local_bypass, bool, 0644);
 MODULE_PARM_DESC(local_bypass, "Keep same-node flows off the RDMA device (default: 1)");
+module_param_named(caller_work, amrdma_caller_work, bool, 0644);
+MODULE_PARM_DESC(caller_work, "Let processes send and poll for their links (default: 1)");
 module_param_named(cm_port, amrdma_cm_port, ushort, 0444);
 MODULE_PARM_DESC(cm_port, "rdma_cm port of links, the same on all nodes (default: 337)");
 module_param_cb(timeout_ms, &duration_ops, &amrdma_timeout_ms, 0644);

@@ -18,6 +18,7 @@
 #include <linux/workqueue.h>
 
 extern bool amrdma_local_bypass;
+extern bool amrdma_caller_work;
 extern unsigned short amrdma_cm_port;
 extern unsigned int amrdma_timeout_ms;
 extern unsigned int amrdma_linger_ms;

@@ -24,6 +24,7 @@ DECLARE_WAIT_QUEUE_HEAD(amrdma_node_wait);
 
 static DEFINE_SPINLOCK(links_lock);
 static LIST_HEAD(links);
+static u64 last_number;
 static bool stopping;
 
 void amrdma_node_init(void)
@@ -61,10 +62,12 @@ int amrdma_node_add(struct amrdma_link *link)
 	int err = 0;
 
 	spin_lock(&links_lock);
-	if (link->local_frame || has_room(&link->addr))
+	if (link->local_frame || has_room(&link->addr)) {
+		link->number = link->local_frame ? 0 : ++last_number;
 		list_add(&link->all, &links);
-	else
+	} else {
 		err = -EXFULL;
+	}
 	spin_unlock(&links_lock);
 	return err;
 }
@@ -140,6 +143,23 @@ struct amrdma_link *amrdma_node_elect(struct amrdma_link *link)
 	spin_unlock(&links_lock);
 	wake_up_all(&amrdma_node_wait);
 	return rival;
+}
+
+/* Returns a reference to the first link to a node from @number on, or NULL. */
+struct amrdma_link *amrdma_node_next(u64 number)
+{
+	struct amrdma_link *link, *found = NULL;
+
+	spin_lock(&links_lock);
+	list_for_each_entry_reverse(link, &links, all) {
+		if (link->number && link->number >= number) {
+			kref_get(&link->ref);
+			found = link;
+			break;
+		}
+	}
+	spin_unlock(&links_lock);
+	return found;
 }
 
 /* Returns a reference, or NULL past the end. */

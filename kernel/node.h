@@ -23,6 +23,7 @@ void amrdma_node_remove(struct amrdma_link *link);
 void amrdma_node_list(struct amrdma_link *link);
 struct amrdma_link *amrdma_node_find(const struct amrdma_pair *pair);
 struct amrdma_link *amrdma_node_find_id(const u8 *id, bool dialled);
+struct amrdma_link *amrdma_node_next(u64 number);
 struct amrdma_link *amrdma_node_elect(struct amrdma_link *link);
 
 #endif

@@ -24,7 +24,7 @@ static struct amrdma_region *find(struct walk *walk, struct amrdma_region **last
 }
 
 static enum amrdma_status put_signal(struct walk *walk, struct amrdma_region *region, u64 offset,
-				     const struct amrdma_signal *signal, u32 size)
+				     const struct amrdma_signal_op *signal, u32 size)
 {
 	struct amrdma_region *word_region;
 	enum amrdma_status status;

@@ -8,6 +8,9 @@
 
 #include "link.h"
 
+/* Frames, DONE among them, queue behind the moves that have started. This keeps the wire busy. */
+#define MOVING_MAX	(SZ_512K + SZ_256K)
+
 /* Gives free entries to the clients that have waited longest. */
 static void feed_starved(struct amrdma_pieces *pieces)
 {
@@ -109,26 +112,50 @@ static void copy_piece(const struct amrdma_piece *to, const struct amrdma_piece 
 	cond_resched();
 }
 
-static enum amrdma_status move(struct amrdma_link *link, u32 index,
-			       const struct amrdma_wire_msg *msg)
+static enum amrdma_status move(struct amrdma_link *link, u32 index)
 {
-	const struct amrdma_piece *piece = &link->pieces.served[index].piece;
-	const struct amrdma_wire_piece *request = (const void *)msg->body;
+	const struct amrdma_served *entry = &link->pieces.served[index];
+	const struct amrdma_piece *piece = &entry->piece;
 	/* A local link serves its own requests, so its two rings are in step. */
 	const struct amrdma_piece *own = &link->pieces.asked[index].piece;
 
 	if (!link->conn)
 		copy_piece(piece->written ? piece : own, piece->written ? own : piece);
-	else if (amrdma_rdma_move(&link->conn->qp, index, piece, le64_to_cpu(msg->value),
-				  le32_to_cpu(request->rkey)))
+	else if (amrdma_rdma_move(&link->conn->qp, index, piece, entry->addr, entry->rkey))
 		return AMRDMA_STATUS_NO_MEMORY;
 	return AMRDMA_STATUS_OK;
+}
+
+/* Call after sending what is due. Returns whether it came to any piece with nothing to move. */
+bool amrdma_pieces_start(struct amrdma_link *link)
+{
+	struct amrdma_pieces *pieces = &link->pieces;
+	struct amrdma_served *entry;
+	u32 i, moving = 0;
+	bool idle = false;
+
+	lockdep_assert_held(&link->lock);
+	for (i = pieces->moved; i != pieces->served_count; i++) {
+		entry = &pieces->served[i % AMRDMA_PIECES];
+		if (i == pieces->started) {
+			if (link->conn && moving >= MOVING_MAX)
+				break;
+			pieces->started++;
+			if (!entry->final)
+				entry->status = move(link, i % AMRDMA_PIECES);
+			entry->final |= !!entry->status;
+			idle |= entry->final;
+		}
+		moving += entry->final ? 0 : entry->piece.length;
+	}
+	return idle;
 }
 
 /* @client is NULL if the flow has gone. */
 int amrdma_pieces_receive(struct amrdma_link *link, struct amrdma_client *client,
 			  const struct amrdma_wire_msg *msg)
 {
+	const struct amrdma_wire_piece *request = (const void *)msg->body;
 	struct amrdma_pieces *pieces = &link->pieces;
 	bool repeated = pieces->served_count != pieces->ever_served;
 	u32 index = pieces->served_count % AMRDMA_PIECES;
@@ -146,8 +173,8 @@ int amrdma_pieces_receive(struct amrdma_link *link, struct amrdma_client *client
 	entry->status = AMRDMA_STATUS_CLOSED;
 	if (client)
 		entry->status = amrdma_client_serve(client, msg, &entry->piece);
-	if (!entry->status && length)
-		entry->status = move(link, index, msg);
+	entry->addr = le64_to_cpu(msg->value);
+	entry->rkey = le32_to_cpu(request->rkey);
 	entry->final = entry->status || !length;
 	return 0;
 }
@@ -174,7 +201,7 @@ void amrdma_pieces_advance(struct amrdma_link *link)
 	struct amrdma_asked *asked;
 
 	lockdep_assert_held(&link->lock);
-	for (; pieces->moved != pieces->served_count; pieces->moved++) {
+	for (; pieces->moved != pieces->started; pieces->moved++) {
 		if (link->conn &&
 		    !amrdma_rdma_moved(&link->conn->qp, pieces->moved % AMRDMA_PIECES))
 			break;
@@ -253,6 +280,7 @@ void amrdma_pieces_interrupt(struct amrdma_link *link)
 		served = &pieces->served[pieces->moved % AMRDMA_PIECES];
 		amrdma_piece_done(&served->piece, 0, served->status);
 	}
+	pieces->started = pieces->moved;
 	pieces->served_looks = 0;
 	pieces->asked_here = pieces->answered;
 	amrdma_pieces_advance(link);
@@ -267,6 +295,7 @@ int amrdma_pieces_resume(struct amrdma_link *link, u32 answered)
 	if (pieces->ever_served - answered > AMRDMA_PIECES)
 		return -EPROTO;
 	pieces->served_count = answered;
+	pieces->started = answered;
 	pieces->moved = answered;
 	pieces->reported = answered;
 	return 0;

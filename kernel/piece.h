@@ -16,6 +16,8 @@ struct amrdma_asked {
 struct amrdma_served {
 	struct amrdma_piece piece;
 	enum amrdma_status status;
+	u64 addr;
+	u32 rkey;
 	bool final;		/* if it is asked for again, the status is the answer */
 };
 
@@ -33,6 +35,7 @@ struct amrdma_pieces {
 	struct amrdma_served served[AMRDMA_PIECES];
 	u32 ever_served;
 	u32 served_count;
+	u32 started;
 	u32 moved;
 	u32 reported;
 
@@ -44,6 +47,7 @@ struct amrdma_pieces {
 int amrdma_pieces_receive(struct amrdma_link *link, struct amrdma_client *client,
 			  const struct amrdma_wire_msg *msg);
 int amrdma_pieces_receive_done(struct amrdma_link *link, const struct amrdma_wire_msg *msg);
+bool amrdma_pieces_start(struct amrdma_link *link);
 void amrdma_pieces_advance(struct amrdma_link *link);
 bool amrdma_pieces_due(const struct amrdma_pieces *pieces);
 bool amrdma_pieces_idle(const struct amrdma_pieces *pieces);

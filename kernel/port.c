@@ -50,6 +50,8 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 	port->max_flows = setup->max_flows;
 	port->mm = current->mm;
 	mmgrab(port->mm);
+	port->pid = get_task_pid(current, PIDTYPE_TGID);
+	get_task_comm(port->command, current->group_leader);
 	port->memcg = get_mem_cgroup_from_mm(current->mm);
 	memcpy(port->key, setup->key, sizeof(port->key));
 
@@ -84,6 +86,19 @@ struct amrdma_port *amrdma_port_find(u16 number)
 	return port;
 }
 
+/* The same, for the first port from @number on. */
+struct amrdma_port *amrdma_port_next(unsigned long number)
+{
+	struct amrdma_port *port;
+
+	xa_lock(&ports);
+	port = xa_find(&ports, &number, U16_MAX, XA_PRESENT);
+	if (port)
+		kref_get(&port->ref);
+	xa_unlock(&ports);
+	return port;
+}
+
 static void free_work(struct work_struct *work)
 {
 	struct amrdma_port *port = container_of(work, struct amrdma_port, free_work);
@@ -91,6 +106,7 @@ static void free_work(struct work_struct *work)
 	amrdma_rings_destroy(&port->rings);
 	xa_destroy(&port->flows);
 	mem_cgroup_put(port->memcg);
+	put_pid(port->pid);
 	mmdrop(port->mm);
 	mutex_destroy(&port->lock);
 	kfree_sensitive(port);

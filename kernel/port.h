@@ -4,6 +4,7 @@
 
 #include <linux/kref.h>
 #include <linux/mutex.h>
+#include <linux/sched.h>
 #include <linux/xarray.h>
 
 #include "rings.h"
@@ -15,6 +16,8 @@ struct amrdma_port {
 	u32 max_flows;
 	u8 key[AMRDMA_KEY_SIZE];
 	struct mm_struct *mm;
+	struct pid *pid;
+	char command[TASK_COMM_LEN];
 	struct mem_cgroup *memcg;
 	struct amrdma_rings rings;
 	u32 last_flow;		/* to send or receive; only a hint */
@@ -29,6 +32,7 @@ struct amrdma_port {
 struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrdma_user *user);
 void amrdma_port_close(struct amrdma_port *port);
 struct amrdma_port *amrdma_port_find(u16 number);
+struct amrdma_port *amrdma_port_next(unsigned long number);
 void amrdma_port_put(struct amrdma_port *port);
 bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key);
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp);

@@ -19,6 +19,17 @@ struct amrdma_slot {
 	bool allocated;		/* not of the pool: see amrdma_sendq_insert() */
 };
 
+/* For statistics only. */
+struct amrdma_endpoint_counts {
+	atomic64_t batches_sent;
+	atomic64_t bytes_sent;
+	atomic64_t batches_received;
+	atomic64_t bytes_received;
+	atomic64_t bytes_moved;
+	atomic64_t pauses;
+	atomic64_t errors;
+};
+
 /*
  * The memory shared with a process, which may change any of it at any time.
  * Sizes and the kernel's indices are kept here, and only ever copied out.
@@ -47,6 +58,7 @@ struct amrdma_rings {
 
 	struct amrdma_recvring recv;
 	struct wait_queue_head wait;
+	struct amrdma_endpoint_counts counts;
 };
 
 int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup,

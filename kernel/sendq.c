@@ -244,6 +244,8 @@ static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_fr
 		body[(last - from) / sizeof(*body)] = cpu_to_le64(slot->commit);
 
 	trace_amrdma_batch_send(id, q->sent, size);
+	atomic64_inc(&q->rings->counts.batches_sent);
+	atomic64_add(size, &q->rings->counts.bytes_sent);
 	q->sent += size;
 	q->ever_sent = max(q->ever_sent, q->sent);
 	settle(q);
@@ -288,6 +290,8 @@ bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
 		return false;
 	q->acked = acked;
 	q->window = le32_to_cpu(msg->arg);
+	if (!q->paused && msg->flags & AMRDMA_ACK_PAUSE)
+		atomic64_inc(&q->rings->counts.pauses);
 	q->paused = msg->flags & AMRDMA_ACK_PAUSE;
 	if (msg->flags & AMRDMA_ACK_RESUME) {
 		q->sent = acked;

@@ -5,9 +5,10 @@
 #include "copy.h"
 #include "flow.h"
 #include "region.h"
+#include "trace.h"
 
-/* At any alignment this lies in 256 pages, which rdma_rw may have to fit into one MR. */
-#define PIECE_SIZE	(AMRDMA_PIECE_MAX - SZ_4K)
+/* rdma_rw may have to fit a piece into one MR, which on mlx5 holds 256 pages at any alignment. */
+#define PIECE_SIZE	SZ_512K
 
 static bool is_ordered(const struct amrdma_transfer *transfer)
 {
@@ -355,6 +356,9 @@ void amrdma_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status
 	if (!transfer)
 		return;
 	flow = transfer->flow;
+	trace_amrdma_piece(flow->client.id, piece->length, error, status);
+	if (!error && !status)
+		atomic64_add(piece->length, &flow->port->rings.counts.bytes_moved);
 	spin_lock(&flow->lock);
 	transfer->pieces--;
 	transfer->moved |= !status || piece->repeated;

@@ -317,5 +317,13 @@ int amrdma_qp_repost(struct amrdma_qp *qp)
 /* Asks for a notification. Returns false if the caller must poll again first. */
 bool amrdma_qp_arm(struct amrdma_qp *qp)
 {
-	return ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) <= 0;
+	bool empty;
+
+	if (ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
+		return false;
+	/* A process that polls may have just taken completions off the CQ. */
+	spin_lock(&qp->wc_lock);
+	empty = qp->wc_next == qp->wc_count;
+	spin_unlock(&qp->wc_lock);
+	return empty;
 }

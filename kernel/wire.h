@@ -125,7 +125,7 @@ struct amrdma_wire_piece {
 	__le64 region;
 	__le64 offset;
 	__le64 extent;		/* from the offset to the transfer's end, all of it checked */
-	struct amrdma_signal signal;	/* checked always, and raised if the length is 0 */
+	struct amrdma_signal_op signal;	/* checked always, and raised if the length is 0 */
 	__le32 rkey;
 	__le32 reserved;
 };

@@ -12,6 +12,8 @@ static int parse_port(const char *text)
 	unsigned long port;
 	char *end;
 
+	while (isspace((unsigned char)*text))
+		text++;
 	if (!isdigit((unsigned char)*text))
 		return -EDESTADDRREQ;
 	port = strtoul(text, &end, 10);
@@ -31,7 +33,9 @@ static int split(const char *text, char *host, size_t room)
 	while (isspace((unsigned char)*text))
 		text++;
 	length = colon - text;
-	if (length >= 2 && text[0] == '[' && colon[-1] == ']') {
+	while (length && isspace((unsigned char)text[length - 1]))
+		length--;
+	if (length >= 2 && text[0] == '[' && text[length - 1] == ']') {
 		text++;
 		length -= 2;
 	} else if (memchr(text, ':', length)) {

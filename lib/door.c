@@ -13,22 +13,29 @@
 static void drop_uring(struct door *door)
 {
 	if (door->kind != DOOR_IOCTL)
-		io_uring_queue_exit(&door->uring);
+		amr_uring_close(&door->uring);
 	door->kind = DOOR_IOCTL;
 }
 
-static bool submit(struct door *door, uint32_t number, uint64_t arg)
+void amr_door_prepare(const struct door *door, struct io_uring_sqe *sqe, uint32_t number,
+		      uint64_t arg)
 {
-	struct io_uring_sqe *sqe = io_uring_get_sqe(&door->uring);
 	struct amrdma_uring_cmd payload = { .arg = arg };
 
-	if (!sqe)
-		return false;
 	memset(sqe, 0, sizeof(*sqe));
 	sqe->opcode = IORING_OP_URING_CMD;
 	sqe->fd = door->fd;
 	sqe->cmd_op = number;
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
+}
+
+static bool submit(struct door *door, uint32_t number, uint64_t arg)
+{
+	struct io_uring_sqe *sqe = io_uring_get_sqe(&door->uring);
+
+	if (!sqe)
+		return false;
+	amr_door_prepare(door, sqe, number, arg);
 	return io_uring_submit(&door->uring) > 0;
 }
 
@@ -87,7 +94,7 @@ int amr_door_open(struct door *door, enum door_kind kind, int spin_us)
 	if (door->fd < 0)
 		return errno == EPERM ? -EACCES : -errno;
 	if (kind != DOOR_IOCTL &&
-	    !io_uring_queue_init_params(params.flags ? SQPOLL_ENTRIES : 1, &door->uring, &params)) {
+	    !amr_uring_open(&door->uring, params.flags ? SQPOLL_ENTRIES : 1, &params)) {
 		door->kind = kind;
 		uring_command(door, AMRDMA_CMD_VERSION, 0, &version);
 	}

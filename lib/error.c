@@ -110,6 +110,10 @@ static const char *const messages[] = {
 		"the job's environment is incomplete; set all of AMRDMA_RANK, AMRDMA_SIZE, AMRDMA_ROOT and AMRDMA_KEY, with the rank below the size",
 	[ELIBACC] =
 		"a PMIx launcher started this, but PMIx failed or is not built in; install libpmix-dev and rebuild, or use the AMRDMA_* variables",
+	[ENOTUNIQ] =
+		"static functions of two files have one name, so their lambdas cannot be told apart; rename one",
+	[EREMOTEIO] =
+		"the lambda threw an exception on the peer; catch it there, and return an error",
 	[E2BIG] =
 		"an option is newer than this library or module; upgrade them",
 };

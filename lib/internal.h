@@ -58,6 +58,10 @@ int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size);
 /* door.c */
 int amr_door_open(struct door *door, enum door_kind kind, int spin_us);
 void amr_door_close(struct door *door);
+int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring_params *params);
+void amr_uring_close(struct io_uring *uring);
+void amr_door_prepare(const struct door *door, struct io_uring_sqe *sqe, uint32_t number,
+		      uint64_t arg);
 int amr_command(struct door *door, uint32_t number, uint64_t arg);
 
 /* pool.c */

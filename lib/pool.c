@@ -241,10 +241,12 @@ void amr_slot_returned(struct amrdma_endpoint *ep, const struct amrdma_event *ev
 		close_slot(peer);
 	if (!(event->flags & AMRDMA_EVENT_UNSENT) && slot->calls > peer->maybe_sent)
 		peer->maybe_sent = slot->calls;
-	if (event->error)
+	if (event->error) {
 		amr_peer_fail(peer, -event->error);
-	else
+	} else {
+		ep->control->calls_sent += slot->calls - peer->accepted;
 		peer->accepted = slot->calls;
+	}
 	if (peer->requests.accepting)
 		amr_requests_accepted(peer);
 	if (slot->operations.first)

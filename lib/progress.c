@@ -114,6 +114,7 @@ static int progress(struct amrdma_endpoint *ep, unsigned int budget)
 	if (!ep->control)
 		return -EBADF;
 	ep->in_handler = false;
+	ep->control->calls_run += ran;
 	if (ep->mail_due || ep->pass_due || ep->ended.first || has_pulls(ep))
 		amr_wake(ep->shared);
 

@@ -17,6 +17,8 @@
 extern "C" {
 #endif
 
+#define AMRDMA_VERSION		"0.1.0"
+
 /* The IDs above are the library's own. */
 #define AMRDMA_ID_MAX		65279U
 #define AMRDMA_PAYLOAD_MAX	(16U << 20)
@@ -28,6 +30,7 @@ struct amrdma_endpoint;
 struct amrdma_peer;
 struct amrdma_call;
 struct amrdma_completion;
+struct io_uring_sqe;
 
 /**
  * typedef amrdma_handler_fn - a function that peers can call
@@ -302,9 +305,32 @@ int amrdma_port(const struct amrdma_endpoint *ep);
 int amrdma_fd(const struct amrdma_endpoint *ep);
 
 /**
+ * amrdma_prep_wait() - prepare an entry of your own io_uring that waits for work
+ * @ep: the endpoint. With %AMRDMA_IOCTL it has no io_uring of its own
+ * @sqe: the entry, which is overwritten: set its user_data and flags afterwards
+ *
+ * When it completes, call amrdma_poll() and prepare another.
+ *
+ * Return: 0.
+ */
+int amrdma_prep_wait(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe);
+
+/**
+ * amrdma_prep_flush() - prepare an entry of your own io_uring that does amrdma_flush_all()
+ * @ep: the endpoint
+ * @sqe: as for amrdma_prep_wait()
+ *
+ * It completes at once with 0 or a negative errno. If it is never submitted, the
+ * batches still leave by their deadline.
+ *
+ * Return: 0.
+ */
+int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe);
+
+/**
  * amrdma_connect() - open a flow to another endpoint
  * @ep: the endpoint
- * @address: "host:port", "192.0.2.1:7000" or "[2001:db8::1]:7000"
+ * @address: "host:port", "192.0.2.1:7000", "[2001:db8::1]:7000" or "[fe80::1%eth0]:7000"
  * @options: options, or NULL
  * @peer: gets a handle that lasts until amrdma_disconnect() or amrdma_close()
  *

@@ -24,7 +24,7 @@ struct operation {
 	enum amrdma_transfer_op transfer;
 	uint64_t region;
 	uint64_t offset;
-	struct amrdma_signal signal;
+	struct amrdma_signal_op signal;
 	struct extent local;		/* of a transfer, or for a result */
 	const struct amrdma_operation *record;
 	uint32_t id;			/* in the kernel */

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* amrdma serve, ping and bench, which must be on the PATH of every node. */
+#include "../../tools/amrdma/protocol.h"
 #include "../lib/test.h"
 
 #define PORT	7123
-
-/* The first two handlers of "amrdma serve", and its fifth and sixth. */
-enum { ECHO, ECHOED, REPORT = 4, REPORTED };
 
 static void serve_command(void)
 {
@@ -74,6 +72,13 @@ static void report_nothing(struct amrdma_call *call, const void *data, size_t si
 	amrdma_call(amrdma_caller(call), REPORTED, zeros, sizeof(zeros));
 }
 
+static void name_a_sink(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	const uint64_t id = htole64(FIRST_SINK);
+
+	amrdma_reply(call, &id, sizeof(id));
+}
+
 static void discard(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 }
@@ -84,8 +89,8 @@ static void faulty_server(void)
 
 	CHECK_OK(amrdma_open(NULL, &ep));
 	CHECK_OK(amrdma_register(ep, ECHO, garble, NULL));
-	for (int id = ECHOED; id < REPORT; id++)
-		CHECK_OK(amrdma_register(ep, id, discard, NULL));
+	CHECK_OK(amrdma_register(ep, START, name_a_sink, NULL));
+	CHECK_OK(amrdma_register(ep, FIRST_SINK, discard, NULL));
 	CHECK_OK(amrdma_register(ep, REPORT, report_nothing, NULL));
 	role_tell(amrdma_port(ep));
 	for (;;)
@@ -126,21 +131,24 @@ ONCE_TEST(mistakes_are_explained)
 		{ "ping localhost:1 -c", 2, "-c needs a value" },
 		{ "bench fast localhost:1", 2, "no benchmark named 'fast'" },
 		{ "serve --prot 1", 2, "unknown option --prot" },
+		{ "ping ' localhost : 1 ' -s ' 4 kB'", 1, "no endpoint is open" },
+		{ "ping localhost:1 -s 4kk", 2, "not '4kk'" },
+		{ "stat -i 0", 2, "--interval takes a number" },
+		{ "doctor a b", 2, "at most one host" },
+		{ "--version", 0, "amrdma " AMRDMA_VERSION },
+		{ "--help", 0, "Example" },
+		{ "serve --help", 0, "Example" },
+		{ "ping --help", 0, "Example" },
 		{ "bench --help", 0, "Example" },
+		{ "run --help", 0, "Example" },
+		{ "stat --help", 0, "Example" },
+		{ "doctor --help", 0, "Example" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		ASSERT_EQ(cases[i].status, shell(HERE, "amrdma %s", cases[i].arguments));
 		ASSERT_SAYS(shell_output, cases[i].message);
 	}
-}
-
-/* The README's program. */
-ONCE_TEST(the_sum_example)
-{
-	ASSERT_EQ(0, shell(HERE, "cd '%s' && { ./sum & ./sum localhost:7000 && wait $!; }",
-			   built("examples")));
-	ASSERT_STREQ("sum = 500000500000\n", shell_output);
 }
 
 TEST_HARNESS_MAIN

@@ -50,6 +50,20 @@ FLOW_TEST(children_do_not_disturb_the_parent)
 	ASSERT_EQ(0, self->server.tally.failed);
 }
 
+/* Through it, the child could have its parent's kernel thread run anything. */
+ONCE_TEST(a_child_gets_none_of_the_librarys_io_uring)
+{
+	static const char *const find = "{ ls -l /proc/%d/fd; cat /proc/%d/maps; } | grep io_uring";
+	int pid;
+
+	party_open(&self->me, OPTIONS(.flags = AMRDMA_SQPOLL));
+	ASSERT_EQ(0, shell(HERE, find, getpid(), getpid()));
+	pid = fork();
+	if (!pid)
+		_exit(shell(HERE, find, getpid(), getpid()));
+	ASSERT_EQ(1, exit_status(pid));
+}
+
 FLOW_TEST(the_parents_death_is_seen_while_its_child_holds_the_file)
 {
 	int to_child[2], from_child[2], pid;

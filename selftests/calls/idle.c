@@ -181,6 +181,18 @@ FLOW_TEST(with_sqpoll_a_stream_makes_no_system_call)
 	ASSERT_DELIVERED(200001);
 }
 
+/* Such a process leaves its sending and polling to the link's work item. */
+FLOW_TEST(a_niced_process_is_served)
+{
+	ASSERT_EQ(0, setpriority(PRIO_PROCESS, 0, 5));
+	START(variant->node, OPTIONS(.deadline_us = NEVER_US), NULL);
+	for (int i = 1; i <= 20; i++) {
+		send_numbered(self->peer, 1000, 8);
+		ASSERT_EQ(0, amrdma_sync(self->peer, NEVER_US / 2000));
+	}
+	ASSERT_DELIVERED(20000);
+}
+
 static void poll_and_stop(void)
 {
 	struct amrdma_peer *peer;

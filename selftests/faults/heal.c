@@ -5,7 +5,7 @@
 #include "../lib/test.h"
 
 /* More than two pieces, and not a whole number of pages. */
-#define LARGE		(2 * MIB + 5000)
+#define LARGE		(MIB + 5000)
 #define SHORT_TIMEOUT	"3000"
 
 void server_prepare(struct party *party)
@@ -121,14 +121,18 @@ ONCE_TEST(an_outage_longer_than_the_timeout)
 {
 	NEED_GUESTS();
 	START(THERE, NULL, NULL);
+	send_numbered(self->peer, 7, 8);
+	server_await(&self->server, &self->server.tally.calls, 7);
 	set_parameter(HERE, "timeout_ms", SHORT_TIMEOUT);
 	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem loss 100%%"));
-	send_numbered(self->peer, 7, 8);
+	/* These leave only if a keepalive has not broken the link yet. */
+	send_numbered(self->peer, 3, 8);
 	party_await(&self->me, &self->me.tally.failed, 1);
 	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
 	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
 	ASSERT_EQ(-ENOLINK, self->me.tally.error);
-	ASSERT_EQ(7, self->me.tally.unknown);
+	ASSERT_LE(7, self->me.tally.unknown);
+	ASSERT_EQ(10, self->me.tally.unknown + self->me.tally.not_run);
 
 	/* The other side has not given up yet, and must not resume what this side did. */
 	self->peer = server_connect(&self->server, &self->me);

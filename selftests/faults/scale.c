@@ -12,6 +12,8 @@
 				__VA_ARGS__)
 
 static struct party parties[ENDPOINTS];
+static struct amrdma_peer *peers[FLOWS];
+static int owners[FLOWS];
 
 static void serve_many(void)
 {
@@ -38,29 +40,38 @@ struct cost {
 	int64_t bytes;
 };
 
+/* Has each flow carry @count calls, and waits for all of them together. */
+static void call_on(int first, int end, int count)
+{
+	static struct amrdma_completion *done[ENDPOINTS];
+
+	for (int i = first; i < end; i++) {
+		done[owners[i]] = done[owners[i]] ?: new_completion();
+		send_numbered(peers[i], count - 1, 8);
+		CHECK_OK(try_numbered(peers[i], 8, CALL_OPTIONS(.completion = done[owners[i]])));
+	}
+	for (int i = 0; i < ENDPOINTS && done[i]; i++)
+		CHECK_OK(amrdma_completion_wait(done[i], parties[i].ep, PATIENCE_MS));
+}
+
 /* Opens the flows from @first on among @endpoints, and then calls on all so far. */
 static struct cost grow(int endpoints, int first, int end)
 {
-	static struct amrdma_peer *peers[FLOWS];
 	int64_t kib = kernel_kib(), start = now_us();
 	struct cost cost;
 
-	for (int i = first; i < end; i++)
-		CHECK_OK(amrdma_connect(parties[i % endpoints].ep,
+	for (int i = first; i < end; i++) {
+		owners[i] = i % endpoints;
+		CHECK_OK(amrdma_connect(parties[owners[i]].ep,
 					node_address(THERE, FIRST_PORT + (int)(mix(i) % endpoints)),
 					CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peers[i]));
-	for (int i = first; i < end; i++) {
-		send_numbered(peers[i], 1, 8);
-		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
 	}
+	call_on(first, end, 1);
 	cost.open_us = (now_us() - start) / (end - first);
 	cost.bytes = (kernel_kib() - kib) * (int64_t)KIB / (end - first);
 
 	start = now_us();
-	for (int i = 0; i < end; i++) {
-		send_numbered(peers[i], 10, 8);
-		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
-	}
+	call_on(0, end, 10);
 	cost.call_us = (now_us() - start) / end;
 	return cost;
 }

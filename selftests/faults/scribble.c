@@ -102,7 +102,7 @@ static void make_transfer(struct amrdma_cmd_transfer *cmd)
 		.length = about(30000),
 	};
 	if (!below(4))
-		cmd->signal = (struct amrdma_signal) { a_region(), 8 * about(64), 1 };
+		cmd->signal = (struct amrdma_signal_op) { a_region(), 8 * about(64), 1 };
 	if (!below(4))
 		cmd->span = (struct amrdma_span) { (uintptr_t)vandal.arena, a_commit() };
 }

@@ -2,17 +2,6 @@
 /* Starting a job: alone, by amrdma run, and by Open MPI's mpirun. */
 #include "../lib/test.h"
 
-static int count_of(const char *words)
-{
-	int count = 0;
-
-	for (const char *at = shell_output; (at = strstr(at, words)); at++)
-		count++;
-	return count;
-}
-
-#define ASSERT_EXITS(status, command) ASSERT_EQ(status, command) TH_LOG("%s", shell_output)
-
 ONCE_TEST(hello_alone_and_by_amrdma_run)
 {
 	ASSERT_EXITS(0, shell(HERE, "'%s'", built("examples/hello")));

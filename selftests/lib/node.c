@@ -283,3 +283,12 @@ static __attribute__((constructor)) void start(void)
 	}
 	CHECK(!role);
 }
+
+int count_of(const char *words)
+{
+	int found = 0;
+
+	for (const char *at = shell_output; (at = strstr(at, words)); at++)
+		found++;
+	return found;
+}

@@ -23,6 +23,8 @@ const char *built(const char *name);
 /* Runs a command, and keeps what it printed on both streams in shell_output. */
 int shell(int node, const char *format, ...) __attribute__((format(printf, 2, 3)));
 extern char shell_output[16384];
+/* How often it printed @words. */
+int count_of(const char *words);
 
 /* A function that this program can be started to run, on any node. */
 struct role {

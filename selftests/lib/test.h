@@ -87,6 +87,7 @@ FIXTURE_TEARDOWN(once)
 	ASSERT_EQ(0, self->server.tally.wrong);					\
 } while (0)
 
+#define ASSERT_EXITS(status, command) ASSERT_EQ(status, command) TH_LOG("%s", shell_output)
 #define ASSERT_SAYS(text, words) ASSERT_TRUE(strstr(text, words)) TH_LOG("got: %s", text)
 
 #endif

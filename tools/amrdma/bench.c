@@ -269,7 +269,9 @@ int bench_main(int argc, char **argv)
 			       DEFAULT_BYTES / client.size : mode->count;
 
 	client_connect(&client);
+	progress_start(&client);
 	mode->measure(&client, &result);
+	progress_stop();
 	client_check(&client, amrdma_close(client.ep));
 	print(&client, mode, &result);
 	return result.verified ? EXIT_SUCCESS : EXIT_FAILURE;

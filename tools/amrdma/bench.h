@@ -15,6 +15,8 @@ struct result {
 	bool verified;
 };
 
+void progress_start(const struct client *client);
+void progress_stop(void);
 void set_rate(const struct client *client, struct result *result, double time);
 void measure_put(const struct client *client, struct result *result);
 void measure_get(const struct client *client, struct result *result);

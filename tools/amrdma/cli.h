@@ -26,6 +26,8 @@ int serve_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
 int bench_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int stat_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
 
 void die(int status, const char *format, ...) __attribute__((noreturn, format(printf, 2, 3)));
 void die_of_option(int option, char **argv) __attribute__((noreturn));

@@ -19,6 +19,8 @@ static const char usage[] =
 	"  ping    check that calls get to a server and back\n"
 	"  bench   measure call rate, latency or bandwidth to a server\n"
 	"  run     start a job of several processes on this node\n"
+	"  stat    show this node's links, endpoints and flows\n"
+	"  doctor  find out why it does not work, and how to mend it\n"
 	"\n"
 	"Each command has --help. Example: amrdma ping node2:7000\n";
 
@@ -30,6 +32,8 @@ static const struct {
 	{ "ping", ping_main },
 	{ "bench", bench_main },
 	{ "run", run_main },
+	{ "stat", stat_main },
+	{ "doctor", doctor_main },
 };
 
 void die(int status, const char *format, ...)
@@ -61,23 +65,26 @@ void *must_alloc(size_t size)
 	return memory;
 }
 
-/* Takes a whole number, perhaps followed by K, M or G for powers of 1024. */
+/* Takes a whole number, perhaps followed by K, M or G for powers of 1024, and by B or iB. */
 uint64_t parse_number(const char *option, const char *text, uint64_t min, uint64_t max)
 {
-	static const char units[] = "KMG";
+	static const char units[] = "KMG", blank[] = " \t\n";
+	const char *start = text + strspn(text, blank), *unit;
 	unsigned int shift = 0;
-	const char *unit;
 	uint64_t value;
 	char *end;
 
 	errno = 0;
-	value = strtoull(text, &end, 10);
+	value = strtoull(start, &end, 10);
+	end += strspn(end, blank);
 	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
 	if (unit) {
 		shift = 10 * (unit - units + 1);
-		end += strcasecmp(end + 1, "iB") ? 1 : 3;
+		end += strncasecmp(end + 1, "iB", 2) ? 1 : 2;
 	}
-	if (!isdigit((unsigned char)*text) || errno || *end || value > max >> shift ||
+	end += toupper((unsigned char)*end) == 'B';
+	end += strspn(end, blank);
+	if (!isdigit((unsigned char)*start) || errno || *end || value > max >> shift ||
 	    value << shift < min)
 		die(EXIT_USAGE, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
 		    option, min, max, text);
@@ -107,6 +114,10 @@ int main(int argc, char **argv)
 	}
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")) {
 		fputs(usage, stdout);
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("amrdma " AMRDMA_VERSION);
 		return EXIT_SUCCESS;
 	}
 	for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++) {

@@ -20,7 +20,7 @@ static const char usage[] =
 	"signals, and the first gets its input. If one fails, the rest are stopped, and\n"
 	"its status is this command's.\n"
 	"\n"
-	"Example: amrdma run -n 4 build/examples/hello\n";
+	"Example: amrdma run -n 4 ./my-program\n";
 
 #define PROCESSES_MAX	4096
 /* After a failure: time to report it, and then time to obey SIGTERM. */

@@ -6,8 +6,8 @@
 {
 	here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 	top=$(cd "$here/../.." && pwd)
-	selftest_packages=(gcc libc6-dev make pkgconf liburing-dev libpmix-dev libopenmpi-dev openmpi-bin
-		librdmacm-dev libssl-dev)
+	selftest_packages=(gcc g++ libc6-dev make pkgconf liburing-dev libpmix-dev libopenmpi-dev openmpi-bin
+		librdmacm-dev libssl-dev jq)
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/amrdma
 }
 PATH=$PATH:/usr/sbin:/sbin

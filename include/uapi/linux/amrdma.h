@@ -53,7 +53,7 @@
  * @AMRDMA_OP_SWAP: the new value, which the old one replaces
  * @AMRDMA_OP_COMPARE_SWAP: the same, and then the value expected
  * @AMRDMA_OP_SIGNAL: an addend; also signals the eventfds that watch the word
- * @AMRDMA_OP_PUT_SIGNAL: a &struct amrdma_signal, and then the bytes to write
+ * @AMRDMA_OP_PUT_SIGNAL: a &struct amrdma_signal_op, and then the bytes to write
  */
 enum amrdma_opcode {
 	AMRDMA_OP_PUT = 1,
@@ -100,12 +100,12 @@ struct amrdma_operation {
 };
 
 /**
- * struct amrdma_signal - the word to raise once a put has been done
+ * struct amrdma_signal_op - the word to raise once a put has been done
  * @region: the handle of its region, or in a transfer, 0 for none
  * @offset: where it is in the region
  * @count: what to add
  */
-struct amrdma_signal {
+struct amrdma_signal_op {
 	__le64 region;
 	__le64 offset;
 	__le64 count;
@@ -115,6 +115,8 @@ struct amrdma_signal {
  * struct amrdma_control - the indices and flags at the start of the mapping
  * @send_tail: descriptors published; the process stores it with release order
  * @__pad0: keeps each group on its own cache line
+ * @calls_sent: the process's own count, if it likes, for %AMRDMA_CMD_STAT_ENDPOINT
+ * @calls_run: likewise
  * @recv_head: bytes of the receive ring consumed; the process writes it
  * @event_head: events consumed; the process writes it
  * @recv_paused: while the process sets this, poll() ignores the receive ring
@@ -133,7 +135,9 @@ struct amrdma_signal {
  */
 struct amrdma_control {
 	__u32 send_tail;
-	__u32 __pad0[31];
+	__u32 __pad0[27];
+	__aligned_u64 calls_sent;
+	__aligned_u64 calls_run;
 	__u32 recv_head;
 	__u32 event_head;
 	__u32 recv_paused;
@@ -562,7 +566,7 @@ struct amrdma_cmd_transfer {
 	__aligned_u64 remote_region;
 	__aligned_u64 remote_offset;
 	__aligned_u64 length;
-	struct amrdma_signal signal;
+	struct amrdma_signal_op signal;
 	struct amrdma_span span;
 };
 
@@ -583,5 +587,133 @@ struct amrdma_cmd_cancel {
 };
 
 #define AMRDMA_CMD_CANCEL	AMRDMA_CMD(0x4f)
+
+/*
+ * Each STAT command describes the first object whose number is at least the one
+ * given, and stores that number; past the last it fails with ENOENT. None needs
+ * AMRDMA_CMD_SETUP. Other users' endpoints and flows need CAP_NET_ADMIN.
+ */
+
+/**
+ * enum amrdma_stat_state - what a link or a flow is doing
+ * @AMRDMA_STAT_CONNECTING: it is opening or, for a link, healing
+ * @AMRDMA_STAT_RUNNING: it can send
+ * @AMRDMA_STAT_PAUSED: the flow's target has no room
+ * @AMRDMA_STAT_CLOSING: it sends what is left, and then ends
+ * @AMRDMA_STAT_ENDED: it is over
+ */
+enum amrdma_stat_state {
+	AMRDMA_STAT_CONNECTING = 1,
+	AMRDMA_STAT_RUNNING,
+	AMRDMA_STAT_PAUSED,
+	AMRDMA_STAT_CLOSING,
+	AMRDMA_STAT_ENDED,
+};
+
+/**
+ * struct amrdma_cmd_stat_link - describe a link to a node
+ * @size: sizeof(struct amrdma_cmd_stat_link)
+ * @flags: must be 0
+ * @link: its number, which is never 0 and never reused
+ * @out_addr: the other node; the port means nothing
+ * @out_device: the RDMA device's name when the link opened
+ * @out_state: an &enum amrdma_stat_state
+ * @out_lane: which of the links to that node it is
+ * @out_flows: the flows on it
+ * @out_frames_sent: those sent again included
+ * @out_frames_received: frames
+ * @out_bytes_sent: in frames, so transfers do not count
+ * @out_bytes_received: likewise
+ * @out_credit_stalls: how often it ran out of credits with more to send
+ * @out_reconnects: how often it has healed
+ */
+struct amrdma_cmd_stat_link {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 link;
+	struct amrdma_addr out_addr;
+	char out_device[64];
+	__u32 out_state;
+	__u32 out_lane;
+	__aligned_u64 out_flows;
+	__aligned_u64 out_frames_sent;
+	__aligned_u64 out_frames_received;
+	__aligned_u64 out_bytes_sent;
+	__aligned_u64 out_bytes_received;
+	__aligned_u64 out_credit_stalls;
+	__aligned_u64 out_reconnects;
+};
+
+#define AMRDMA_CMD_STAT_LINK	AMRDMA_CMD(0x50)
+
+/**
+ * struct amrdma_cmd_stat_endpoint - describe an endpoint
+ * @size: sizeof(struct amrdma_cmd_stat_endpoint)
+ * @flags: must be 0
+ * @port: its port, which is its number
+ * @out_pid: its process, or 0 if that is outside the caller's PID namespace
+ * @out_uid: its user
+ * @out_bad_submissions: from &struct amrdma_control
+ * @out_command: the process's name at %AMRDMA_CMD_SETUP: any bytes, and then a 0
+ * @out_calls_sent: from &struct amrdma_control, so only the process's word
+ * @out_calls_run: likewise
+ * @out_batches_sent: those sent again included
+ * @out_batches_received: batches
+ * @out_bytes_sent: in those batches
+ * @out_bytes_received: likewise
+ * @out_bytes_moved: by the transfers that it began
+ * @out_pauses: how often a target paused one of its flows
+ * @out_errors: flows that have failed
+ */
+struct amrdma_cmd_stat_endpoint {
+	__u32 size;
+	__u32 flags;
+	__u32 port;
+	__u32 out_pid;
+	__u32 out_uid;
+	__u32 out_bad_submissions;
+	char out_command[16];
+	__aligned_u64 out_calls_sent;
+	__aligned_u64 out_calls_run;
+	__aligned_u64 out_batches_sent;
+	__aligned_u64 out_batches_received;
+	__aligned_u64 out_bytes_sent;
+	__aligned_u64 out_bytes_received;
+	__aligned_u64 out_bytes_moved;
+	__aligned_u64 out_pauses;
+	__aligned_u64 out_errors;
+};
+
+#define AMRDMA_CMD_STAT_ENDPOINT	AMRDMA_CMD(0x51)
+
+/**
+ * struct amrdma_cmd_stat_flow - describe a flow of any endpoint
+ * @size: sizeof(struct amrdma_cmd_stat_flow)
+ * @flags: must be 0
+ * @port: exactly the endpoint's port
+ * @flow: the flow's index, which is its number
+ * @out_addr: the endpoint at its other end
+ * @out_state: an &enum amrdma_stat_state
+ * @out_error: once it has ended, the error of its %AMRDMA_EVENT_ENDED
+ * @out_link: its link's number; 0 while it has none, or stays on this node
+ * @out_bytes_sent: those that the target has accepted
+ * @out_bytes_queued: those that it has yet to accept
+ * @out_bytes_received: those accepted here
+ */
+struct amrdma_cmd_stat_flow {
+	__u32 size;
+	__u32 flags;
+	__u32 port;
+	__u32 flow;
+	struct amrdma_addr out_addr;
+	__u32 out_state;
+	__u32 out_error;
+	__aligned_u64 out_link;
+	__aligned_u64 out_bytes_sent;
+	__aligned_u64 out_bytes_queued;
+	__aligned_u64 out_bytes_received;
+};
+
+#define AMRDMA_CMD_STAT_FLOW	AMRDMA_CMD(0x52)
 
 #endif /* _UAPI_LINUX_AMRDMA_H */

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+/* Entries for an io_uring that is the program's own. */
+#include "internal.h"
+
+int amrdma_prep_wait(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
+{
+	int err = sqe ? amr_check_endpoint(ep) : -EINVAL;
+
+	if (err)
+		return err;
+	memset(sqe, 0, sizeof(*sqe));
+	io_uring_prep_poll_add(sqe, ep->door.fd, POLLIN);
+	return 0;
+}
+
+/* The entry may never be submitted, so this does not count as a doorbell that has rung. */
+int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
+{
+	int err = sqe ? amr_check_endpoint(ep) : -EINVAL;
+
+	if (err)
+		return err;
+	amr_door_prepare(&ep->door, sqe, AMRDMA_CMD_DOORBELL, amr_seal_all(ep));
+	return 0;
+}

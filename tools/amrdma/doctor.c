@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: MIT
+/* amrdma doctor */
+#include <errno.h>
+#include <getopt.h>
+#include <grp.h>
+#include <liburing.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "doctor.h"
+
+static const char usage[] =
+	"Usage: amrdma doctor [HOST[:PORT]]\n"
+	"Check the module, permissions, RDMA devices, memlock and io_uring; and the path to\n"
+	"HOST, if one is given. Print the command that mends each fault. Exit with 1 if\n"
+	"there is a fault, but not for a warning.\n"
+	"\n"
+	"Example: amrdma doctor node2\n";
+
+#define MEMLOCK_AMPLE	(256 << 20)
+
+static void no_permission(void)
+{
+	const struct group *group = getgrnam("rdma");
+	struct stat status;
+
+	finding(FAULT, "you may not open /dev/amrdma");
+	if (!group || stat("/dev/amrdma", &status) || status.st_gid != group->gr_gid ||
+	    (status.st_mode & 0060) != 0060)
+		remedy("sudo groupadd -rf rdma && sudo chgrp rdma /dev/amrdma && sudo chmod g+rw /dev/amrdma");
+	if (!group || !group_member(group->gr_gid))
+		remedy("sudo usermod -aG rdma \"$USER\"   # then log in again");
+	else
+		remedy("docker run --device /dev/amrdma ...   # or the like, if this is a container");
+}
+
+static struct amrdma_endpoint *check_module(void)
+{
+	struct amrdma_endpoint *ep;
+	int err = amrdma_open(NULL, &ep);
+	char numbers[32];
+
+	if (!err) {
+		finding(FINE, "the module is loaded, and you can open an endpoint");
+	} else if (err == -EACCES) {
+		no_permission();
+	} else if (err != -ENOENT) {
+		finding(FAULT, "%s", amrdma_strerror(err));
+	} else if (read_line(numbers, sizeof(numbers), "/sys/class/misc/amrdma/dev")) {
+		finding(FAULT, "the module is loaded, but /dev/amrdma is missing or out of date");
+		numbers[strcspn(numbers, ":")] = ' ';
+		remedy("sudo rm -f /dev/amrdma && sudo mknod -m 660 /dev/amrdma c %s", numbers);
+	} else {
+		finding(FAULT, "the module is not loaded");
+		remedy("sudo modprobe amrdma   # from a checkout: sudo modprobe rdma_cm; sudo insmod amrdma.ko");
+	}
+	return ep;
+}
+
+static void check_memlock(void)
+{
+	struct rlimit limit = {};
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (!geteuid() || limit.rlim_cur >= MEMLOCK_AMPLE) {
+		finding(FINE, "the memlock limit leaves room for regions");
+		return;
+	}
+	finding(WARNING, "the memlock limit allows only %llu KiB of regions; calls need none",
+		(unsigned long long)limit.rlim_cur >> 10);
+	if (limit.rlim_max >= MEMLOCK_AMPLE)
+		remedy("ulimit -l hard");
+	else
+		remedy("echo \"$USER - memlock unlimited\" | sudo tee -a %s   # then log in again",
+		       "/etc/security/limits.d/amrdma.conf");
+}
+
+/* Returns the result of a command through io_uring, which a security module may refuse. */
+static int try_passthrough(struct io_uring *uring, struct amrdma_endpoint *ep)
+{
+	struct io_uring_cqe *cqe;
+	int err = amrdma_prep_flush(ep, io_uring_get_sqe(uring)) ?: io_uring_submit(uring);
+
+	return err < 0 ? err : io_uring_wait_cqe(uring, &cqe) ?: cqe->res;
+}
+
+static void check_uring(struct amrdma_endpoint *ep)
+{
+	struct io_uring uring;
+	int err = io_uring_queue_init(1, &uring, 0);
+	char disabled[8];
+
+	if (!err) {
+		err = ep ? try_passthrough(&uring, ep) : 0;
+		io_uring_queue_exit(&uring);
+	}
+	if (!err) {
+		finding(FINE, "io_uring works");
+		return;
+	}
+	finding(WARNING, "io_uring is refused (%s), so the library uses ioctl()", strerror(-err));
+	if (read_line(disabled, sizeof(disabled), "/proc/sys/kernel/io_uring_disabled") &&
+	    *disabled != '0')
+		remedy("sudo sysctl kernel.io_uring_disabled=0");
+	else
+		remedy("grep Seccomp /proc/self/status   # a filter or a security module must allow it");
+}
+
+static int try_connect(struct amrdma_endpoint *ep, const char *address)
+{
+	const struct amrdma_connect_options options = {
+		.size = sizeof(options),
+		.key = default_key(),
+	};
+	struct amrdma_peer *peer;
+
+	return amrdma_connect(ep, address, &options, &peer);
+}
+
+/* Returns whether @target had a port. If not, it gets one where no endpoint is likely to be. */
+static bool split_target(const char *target, char *host, char *address, size_t size)
+{
+	const char *start = target + strspn(target, " \t"), *colon = strrchr(start, ':');
+	bool bracketed = *start == '[';
+	bool has_port = colon && (bracketed ? !strchr(colon, ']') : colon == strchr(start, ':'));
+
+	start += bracketed;
+	snprintf(host, size, "%.*s", (int)strcspn(start, has_port && !bracketed ? ": \t" : "] \t"),
+		 start);
+	if (has_port)
+		snprintf(address, size, "%s", target);
+	else
+		snprintf(address, size, bracketed || colon ? "[%.300s]:1" : "%.300s:1", host);
+	return has_port;
+}
+
+static void check_path(struct amrdma_endpoint *ep, const char *target)
+{
+	char host[320], address[sizeof(host)];
+	bool has_port = split_target(target, host, address, sizeof(host));
+	int err = try_connect(ep, address);
+	bool answered = err == -ECONNREFUSED || err == -EKEYREJECTED || err == -EUSERS;
+
+	if (!err || answered)
+		finding(FINE, "amrdma answers at %s", host);
+	if (!err || (answered && !has_port))
+		return;
+	finding(FAULT, "%s: %s", target, amrdma_strerror(err));
+	if (err == -EADDRNOTAVAIL)
+		remedy("getent hosts %s", quoted(host));
+	else if (err == -EHOSTDOWN)
+		remedy("ssh %s sudo modprobe amrdma", quoted(host));
+	else if (err == -ENODEV)
+		remedy("ip route; rdma link   # the route must lead through an RDMA device");
+	else if (err == -ENETUNREACH)
+		remedy("grep . /sys/module/amrdma/parameters/{devices,subnets}   # on both nodes");
+	else if (err == -EKEYREVOKED)
+		remedy("sudo tee /sys/module/amrdma/parameters/secret <SECRET >/dev/null   # on both");
+	else if (err == -EKEYREJECTED)
+		remedy("export AMRDMA_KEY=KEY");
+	else if (err == -ECONNREFUSED)
+		remedy("ssh %s amrdma stat   # lists your ports there", quoted(host));
+	else if (err != -EDESTADDRREQ)
+		remedy("ssh %s amrdma doctor", quoted(host));
+}
+
+int doctor_main(int argc, char **argv)
+{
+	static const struct option long_options[] = { { "help", no_argument, NULL, 'h' }, {} };
+	int option = getopt_long(argc, argv, ":h", long_options, NULL);
+	struct amrdma_endpoint *ep;
+
+	if (option == 'h') {
+		fputs(usage, stdout);
+		return EXIT_SUCCESS;
+	}
+	if (option != -1)
+		die_of_option(option, argv);
+	if (argc - optind > 1)
+		die(EXIT_USAGE, "doctor takes at most one host; try --help");
+
+	ep = check_module();
+	check_fabric();
+	check_memlock();
+	check_uring(ep);
+	if (optind < argc && ep)
+		check_path(ep, argv[optind]);
+	else if (optind < argc)
+		finding(WARNING, "the path to %s cannot be checked yet", argv[optind]);
+	amrdma_close(ep);
+	return faults ? EXIT_FAILURE : EXIT_SUCCESS;
+}
