@@ -99,6 +99,7 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 		kfree(flow);
 		return ERR_PTR(err);
 	}
+	flow->sendq.name = (u64)port->number << 32 | flow->index;
 	kref_get(&port->ref);
 	return flow;
 }
@@ -155,7 +156,7 @@ static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *l
 	flow->ack_due = true;
 	spin_unlock(&flow->lock);
 	amrdma_client_adopt(&flow->client, link, id);
-	trace_amrdma_flow_open(id, port->number, &addr, 0);
+	trace_amrdma_flow_open(flow->sendq.name, &addr, 0);
 
 	event.index = flow->index;
 	amrdma_rings_post(&port->rings, &event);
@@ -191,7 +192,7 @@ void amrdma_client_detached(struct amrdma_client *client, int error)
 	error = error ?: flow->peer_error;
 	flow->state = AMRDMA_FLOW_ENDED;
 	flow->end_error = error;
-	trace_amrdma_flow_end(client->id, flow->port->number, &flow->addr, error);
+	trace_amrdma_flow_end(flow->sendq.name, &flow->addr, error);
 	if (error && error != -EPIPE)
 		atomic64_inc(&rings->counts.errors);
 	amrdma_flow_abort(flow, error ?: -EPIPE, true);

@@ -55,7 +55,7 @@ static enum amrdma_recv_state take(struct amrdma_flow *flow, struct amrdma_batch
 		return AMRDMA_RECV_PAUSED;
 	}
 
-	trace_amrdma_batch_receive(flow->client.id, flow->received, size);
+	trace_amrdma_batch_receive(flow->sendq.name, flow->received, size);
 	atomic64_inc(&counts->batches_received);
 	atomic64_add(size, &counts->bytes_received);
 	flow->received += size;

@@ -39,7 +39,7 @@ void amrdma_link_notify(struct amrdma_qp *qp)
 {
 	struct amrdma_link *link;
 
-	/* Pairs with amrdma_link_connect(): either its first poll sees the news, or this the link. */
+	/* Pairs with amrdma_link_connect(): its first poll sees the news, or this the link. */
 	smp_mb();
 	link = READ_ONCE(container_of(qp, struct amrdma_conn, qp)->owner);
 	if (link)

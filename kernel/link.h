@@ -56,6 +56,7 @@ struct amrdma_link {
 
 	/* Under links_lock. */
 	struct list_head all;
+	struct rb_node by_number;
 	bool listed;
 
 	/* Changing this group, which also takes the lock below. Held while a QP is destroyed. */

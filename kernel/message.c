@@ -34,7 +34,7 @@ static bool add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, u8 fla
 		flags |= AMRDMA_ACK_PAUSE;
 	else if (flow->resume_due)
 		flags |= AMRDMA_ACK_RESUME;
-	trace_amrdma_ack(flow->client.id, flow->received, flags);
+	trace_amrdma_ack(flow->sendq.name, flow->received, flags);
 	msg->flags = flags;
 	flow->ack_due = false;
 	flow->resume_due = false;
@@ -105,7 +105,7 @@ static enum amrdma_verdict receive_ack(struct amrdma_flow *flow, const struct am
 		return AMRDMA_VIOLATION;
 	if (flow->state == AMRDMA_FLOW_OPENING) {
 		flow->state = AMRDMA_FLOW_OPEN;
-		trace_amrdma_flow_open(flow->client.id, flow->port->number, &flow->addr, 0);
+		trace_amrdma_flow_open(flow->sendq.name, &flow->addr, 0);
 		amrdma_rings_post(&flow->port->rings, &event);
 	}
 	flow->ack_due |= !!(msg->flags & AMRDMA_ACK_ASK);

@@ -24,6 +24,8 @@ DECLARE_WAIT_QUEUE_HEAD(amrdma_node_wait);
 
 static DEFINE_SPINLOCK(links_lock);
 static LIST_HEAD(links);
+/* Those of them that lead to a node. */
+static struct rb_root numbered = RB_ROOT;
 static u64 last_number;
 static bool stopping;
 
@@ -56,17 +58,26 @@ static bool has_room(const struct amrdma_addr *addr)
 	return all < READ_ONCE(amrdma_max_links) && same < LINKS_PER_ADDRESS;
 }
 
+#define numbered_link(node) rb_entry(node, struct amrdma_link, by_number)
+
+static bool number_less(struct rb_node *a, const struct rb_node *b)
+{
+	return numbered_link(a)->number < numbered_link(b)->number;
+}
+
 /* Never fails for a local link. */
 int amrdma_node_add(struct amrdma_link *link)
 {
 	int err = 0;
 
 	spin_lock(&links_lock);
-	if (link->local_frame || has_room(&link->addr)) {
-		link->number = link->local_frame ? 0 : ++last_number;
+	if (link->local_frame || has_room(&link->addr))
 		list_add(&link->all, &links);
-	} else {
+	else
 		err = -EXFULL;
+	if (!err && !link->local_frame) {
+		link->number = ++last_number;
+		rb_add(&link->by_number, &numbered, number_less);
 	}
 	spin_unlock(&links_lock);
 	return err;
@@ -76,6 +87,8 @@ void amrdma_node_remove(struct amrdma_link *link)
 {
 	spin_lock(&links_lock);
 	list_del(&link->all);
+	if (link->number)
+		rb_erase(&link->by_number, &numbered);
 	spin_unlock(&links_lock);
 	wake_up_all(&amrdma_node_wait);
 }
@@ -148,16 +161,20 @@ struct amrdma_link *amrdma_node_elect(struct amrdma_link *link)
 /* Returns a reference to the first link to a node from @number on, or NULL. */
 struct amrdma_link *amrdma_node_next(u64 number)
 {
-	struct amrdma_link *link, *found = NULL;
+	struct amrdma_link *found = NULL;
+	struct rb_node *node;
 
 	spin_lock(&links_lock);
-	list_for_each_entry_reverse(link, &links, all) {
-		if (link->number && link->number >= number) {
-			kref_get(&link->ref);
-			found = link;
-			break;
+	for (node = numbered.rb_node; node;) {
+		if (numbered_link(node)->number >= number) {
+			found = numbered_link(node);
+			node = node->rb_left;
+		} else {
+			node = node->rb_right;
 		}
 	}
+	if (found)
+		kref_get(&found->ref);
 	spin_unlock(&links_lock);
 	return found;
 }

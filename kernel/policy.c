@@ -7,7 +7,7 @@
 #include "policy.h"
 
 #define LIST_MAX	1024
-#define SEPARATORS	", \n"
+#define SEPARATORS	" ,\n"
 
 /* Kept as root wrote it, and parsed at each use. An empty list allows everything. */
 struct list {

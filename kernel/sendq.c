@@ -243,7 +243,7 @@ static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_fr
 	if (last >= from)
 		body[(last - from) / sizeof(*body)] = cpu_to_le64(slot->commit);
 
-	trace_amrdma_batch_send(id, q->sent, size);
+	trace_amrdma_batch_send(q->name, q->sent, size);
 	atomic64_inc(&q->rings->counts.batches_sent);
 	atomic64_add(size, &q->rings->counts.bytes_sent);
 	q->sent += size;

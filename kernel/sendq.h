@@ -11,6 +11,7 @@
  */
 struct amrdma_sendq {
 	struct amrdma_rings *rings;
+	u64 name;			/* of the flow, in traces */
 	struct list_head unacked;	/* sealed and wholly sent */
 	struct list_head unsent;
 	struct amrdma_slot *open;	/* the last of unsent, until it is sealed */

@@ -17,7 +17,8 @@ static enum amrdma_status serve_offer(struct amrdma_flow *flow,
 	return amrdma_transfer_piece(offer, offset, piece) ? AMRDMA_STATUS_STALE : AMRDMA_STATUS_OK;
 }
 
-static enum amrdma_status serve_signal(struct amrdma_port *port, const struct amrdma_signal_op *signal,
+static enum amrdma_status serve_signal(struct amrdma_port *port,
+				       const struct amrdma_signal_op *signal,
 				       bool raise)
 {
 	u64 offset = le64_to_cpu(signal->offset);

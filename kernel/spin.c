@@ -6,12 +6,17 @@
 #include "spin.h"
 
 /* The task that wants this CPU may be the very one that would bring the news. */
-static void give_way(void)
+static bool give_way(void)
 {
-	if (single_task_running())
+	if (single_task_running()) {
 		cond_resched();
-	else
-		schedule();
+		return true;
+	}
+	/* A real-time task would be picked again, so it has to go and sleep. */
+	if (READ_ONCE(current->prio) < MAX_RT_PRIO)
+		return false;
+	schedule();
+	return true;
 }
 
 /* @client may be NULL. */
@@ -25,7 +30,8 @@ void amrdma_spin(struct amrdma_rings *rings, struct amrdma_client *client, u32 s
 		if (amrdma_rings_readable(rings))
 			return;
 		cpu_relax();
-		give_way();
+		if (!give_way())
+			break;
 		now = ktime_get();
 	} while (ktime_before(now, end) && !signal_pending(current));
 	if (client)

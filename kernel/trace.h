@@ -24,6 +24,8 @@ DEFINE_EVENT(amrdma_frame, amrdma_frame_send,
 DEFINE_EVENT(amrdma_frame, amrdma_frame_receive,
 	     TP_PROTO(u64 link, u32 seq, u32 size), TP_ARGS(link, seq, size));
 
+/* A flow is named by its port and, in the lower half, its index. */
+
 /* Each is one copy: from a slot to a frame, or from a frame to the receive ring. */
 DECLARE_EVENT_CLASS(amrdma_batch,
 		    TP_PROTO(u64 flow, u64 offset, u32 size),
@@ -32,8 +34,9 @@ DECLARE_EVENT_CLASS(amrdma_batch,
 		    TP_fast_assign(__entry->flow = flow;
 				   __entry->offset = offset;
 				   __entry->size = size;),
-		    TP_printk("flow=%llu offset=%llu size=%u", __entry->flow, __entry->offset,
-			      __entry->size));
+		    TP_printk("flow=%u.%u offset=%llu size=%u",
+			      (u32)(__entry->flow >> 32), (u32)__entry->flow,
+			      __entry->offset, __entry->size));
 
 DEFINE_EVENT(amrdma_batch, amrdma_batch_send,
 	     TP_PROTO(u64 flow, u64 offset, u32 size), TP_ARGS(flow, offset, size));
@@ -49,8 +52,9 @@ TRACE_EVENT(amrdma_ack,
 			   __entry->offset = offset;
 			   __entry->pause = flags & AMRDMA_ACK_PAUSE;
 			   __entry->resume = flags & AMRDMA_ACK_RESUME;),
-	    TP_printk("flow=%llu offset=%llu pause=%d resume=%d", __entry->flow, __entry->offset,
-		      __entry->pause, __entry->resume));
+	    TP_printk("flow=%u.%u offset=%llu pause=%d resume=%d",
+		      (u32)(__entry->flow >> 32), (u32)__entry->flow,
+		      __entry->offset, __entry->pause, __entry->resume));
 
 TRACE_EVENT(amrdma_piece,
 	    TP_PROTO(u64 flow, u32 size, int error, u32 status),
@@ -61,8 +65,9 @@ TRACE_EVENT(amrdma_piece,
 			   __entry->size = size;
 			   __entry->error = error;
 			   __entry->status = status;),
-	    TP_printk("flow=%llu size=%u error=%d status=%u", __entry->flow, __entry->size,
-		      __entry->error, __entry->status));
+	    TP_printk("flow=%u.%u size=%u error=%d status=%u",
+		      (u32)(__entry->flow >> 32), (u32)__entry->flow,
+		      __entry->size, __entry->error, __entry->status));
 
 DECLARE_EVENT_CLASS(amrdma_link,
 		    TP_PROTO(u64 link, const struct amrdma_addr *addr),
@@ -80,24 +85,24 @@ DEFINE_EVENT(amrdma_link, amrdma_link_end,
 	     TP_PROTO(u64 link, const struct amrdma_addr *addr), TP_ARGS(link, addr));
 
 DECLARE_EVENT_CLASS(amrdma_flow,
-		    TP_PROTO(u64 flow, u16 port, const struct amrdma_addr *peer, int error),
-		    TP_ARGS(flow, port, peer, error),
-		    TP_STRUCT__entry(__field(u64, flow) __field(u16, port) __field(u16, peer_port)
+		    TP_PROTO(u64 flow, const struct amrdma_addr *peer, int error),
+		    TP_ARGS(flow, peer, error),
+		    TP_STRUCT__entry(__field(u64, flow) __field(u16, peer_port)
 				     __field(int, error) __array(u8, ip, 16)),
 		    TP_fast_assign(__entry->flow = flow;
-				   __entry->port = port;
 				   __entry->peer_port = peer->port;
 				   __entry->error = error;
 				   memcpy(__entry->ip, peer->ip, sizeof(peer->ip));),
-		    TP_printk("flow=%llu port=%u peer=[%pI6c]:%u error=%d", __entry->flow,
-			      __entry->port, __entry->ip, __entry->peer_port, __entry->error));
+		    TP_printk("flow=%u.%u peer=[%pI6c]:%u error=%d",
+			      (u32)(__entry->flow >> 32), (u32)__entry->flow,
+			      __entry->ip, __entry->peer_port, __entry->error));
 
 DEFINE_EVENT(amrdma_flow, amrdma_flow_open,
-	     TP_PROTO(u64 flow, u16 port, const struct amrdma_addr *peer, int error),
-	     TP_ARGS(flow, port, peer, error));
+	     TP_PROTO(u64 flow, const struct amrdma_addr *peer, int error),
+	     TP_ARGS(flow, peer, error));
 DEFINE_EVENT(amrdma_flow, amrdma_flow_end,
-	     TP_PROTO(u64 flow, u16 port, const struct amrdma_addr *peer, int error),
-	     TP_ARGS(flow, port, peer, error));
+	     TP_PROTO(u64 flow, const struct amrdma_addr *peer, int error),
+	     TP_ARGS(flow, peer, error));
 
 #endif
 

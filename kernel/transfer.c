@@ -356,7 +356,7 @@ void amrdma_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status
 	if (!transfer)
 		return;
 	flow = transfer->flow;
-	trace_amrdma_piece(flow->client.id, piece->length, error, status);
+	trace_amrdma_piece(flow->sendq.name, piece->length, error, status);
 	if (!error && !status)
 		atomic64_add(piece->length, &flow->port->rings.counts.bytes_moved);
 	spin_lock(&flow->lock);

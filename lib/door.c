@@ -58,6 +58,11 @@ static bool uring_command(struct door *door, uint32_t number, uint64_t arg, int 
 	return true;
 }
 
+static bool has_room(const void *uring)
+{
+	return io_uring_sq_space_left(uring);
+}
+
 int amr_command(struct door *door, uint32_t number, uint64_t arg)
 {
 	int ret;
@@ -65,6 +70,8 @@ int amr_command(struct door *door, uint32_t number, uint64_t arg)
 	/* Nobody waits for a doorbell. Other commands take the send ring themselves if need be. */
 	if (door->kind == DOOR_SQPOLL && number == AMRDMA_CMD_DOORBELL) {
 		io_uring_cq_advance(&door->uring, io_uring_cq_ready(&door->uring));
+		if (!has_room(&door->uring))
+			amr_spin(has_room, &door->uring, door->spin_us, NO_DEADLINE);
 		if (submit(door, number, arg))
 			return 0;
 	} else if (door->kind == DOOR_URING) {
@@ -96,6 +103,7 @@ int amr_door_open(struct door *door, enum door_kind kind, int spin_us)
 	if (kind != DOOR_IOCTL &&
 	    !amr_uring_open(&door->uring, params.flags ? SQPOLL_ENTRIES : 1, &params)) {
 		door->kind = kind;
+		door->spin_us = spin_us;
 		uring_command(door, AMRDMA_CMD_VERSION, 0, &version);
 	}
 	if (version < 0) {

@@ -77,7 +77,8 @@ int amrdma_register_array(struct amrdma_endpoint *ep, unsigned int id, amrdma_ar
 			  void *arg)
 {
 	return set_handler(ep, id,
-			   (struct handler) { .array_fn = handler, .arg = arg, .takes_array = true });
+			   (struct handler) { .array_fn = handler, .arg = arg,
+					      .takes_array = true });
 }
 
 int amrdma_register_worker(struct amrdma_endpoint *ep, unsigned int id, amrdma_handler_fn handler,

@@ -238,6 +238,7 @@ enum door_kind { DOOR_IOCTL, DOOR_URING, DOOR_SQPOLL };
 struct door {
 	int fd;
 	enum door_kind kind;
+	int spin_us;
 	struct io_uring uring;
 };
 

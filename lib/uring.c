@@ -8,12 +8,15 @@
 
 #include "internal.h"
 
+/* Apart from its endpoint, which a child finds wiped. */
+struct ring {
+	struct list node;
+	int fd;
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct list rings = { &rings, &rings };
 static int watch_error;
-/* Not in the endpoints, which a child finds wiped. */
-static int *fds;
-static size_t count;
 
 static void before_fork(void)
 {
@@ -27,53 +30,50 @@ static void in_parent(void)
 
 static void in_child(void)
 {
-	while (count)
-		close(fds[--count]);
+	for (struct list *node = rings.next; node != &rings; node = node->next)
+		close(list_owner(node, struct ring, node)->fd);
+	list_init(&rings);
 	pthread_mutex_unlock(&lock);
 }
 
-static void watch_forks(void)
+/* First, so that the program's own fork handlers run while the lock is free. */
+static __attribute__((constructor)) void watch_forks(void)
 {
 	watch_error = -pthread_atfork(before_fork, in_parent, in_child);
 }
 
-static int open_locked(struct io_uring *uring, unsigned int entries, struct io_uring_params *params)
-{
-	int *more = reallocarray(fds, count + 1, sizeof(*fds));
-	int err;
-
-	if (!more)
-		return -ENOMEM;
-	fds = more;
-	err = io_uring_queue_init_params(entries, uring, params);
-	if (err)
-		return err;
-	err = io_uring_ring_dontfork(uring);
-	if (err)
-		io_uring_queue_exit(uring);
-	else
-		fds[count++] = uring->ring_fd;
-	return err;
-}
-
 int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring_params *params)
 {
-	int err;
+	struct ring *ring = malloc(sizeof(*ring));
+	int err = ring ? watch_error : -ENOMEM;
 
-	pthread_once(&once, watch_forks);
 	pthread_mutex_lock(&lock);
-	err = watch_error ?: open_locked(uring, entries, params);
+	err = err ?: io_uring_queue_init_params(entries, uring, params);
+	if (!err) {
+		err = io_uring_ring_dontfork(uring);
+		if (err)
+			io_uring_queue_exit(uring);
+	}
+	if (!err) {
+		ring->fd = uring->ring_fd;
+		list_init(&ring->node);
+		list_append(&rings, &ring->node);
+	}
 	pthread_mutex_unlock(&lock);
+	if (err)
+		free(ring);
 	return err;
 }
 
 void amr_uring_close(struct io_uring *uring)
 {
+	struct list *node;
+
 	pthread_mutex_lock(&lock);
-	for (size_t i = 0; i < count; i++) {
-		if (fds[i] == uring->ring_fd)
-			fds[i] = fds[--count];
-	}
+	for (node = rings.next; list_owner(node, struct ring, node)->fd != uring->ring_fd;)
+		node = node->next;
+	list_remove(node);
 	io_uring_queue_exit(uring);
 	pthread_mutex_unlock(&lock);
+	free(list_owner(node, struct ring, node));
 }

@@ -50,7 +50,7 @@ bool amr_reader_copy(struct amrdma_reader *reader, struct reading *reading, unsi
 
 	if (length)
 		memcpy(reading->data, (const char *)data + reader->offset, length);
-	reading->part = (struct amrdma_part) { id, size, reader->offset };
+	reading->part = (struct amrdma_part) { .id = id, .size = size, .offset = reader->offset };
 	reading->copied = (int)length;
 	reader->half_read = reader->offset + length < size;
 	reader->offset = reader->half_read ? reader->offset + length : 0;

@@ -67,6 +67,8 @@ struct amrdma_error {
  * @AMRDMA_PEER_CLOSED: it closed, and every call that it made has run here
  * @AMRDMA_PEER_FAILED: it died, or could not be reached; its calls may have been
  *	cut short. amrdma_peer_error() gives the cause
+ *
+ * Ignore events that you do not know.
  */
 enum amrdma_peer_event {
 	AMRDMA_PEER_ARRIVED,

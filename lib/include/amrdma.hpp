@@ -5,7 +5,8 @@
  * Both sides run the same build of one program, on the same architecture. A lambda travels
  * as the hash of its type's name and the bytes of its captures, so no code address does,
  * and addresses may be randomised. Capture by value only: a pointer or a reference means
- * nothing there. Whoever may connect can run any of these lambdas, on any captures.
+ * nothing there. Whoever may connect can run any of these lambdas, on any captures. Do not
+ * load or unload a library that has such lambdas while another thread serves them.
  */
 #ifndef AMRDMA_HPP
 #define AMRDMA_HPP
@@ -41,9 +42,10 @@ using runner = void (*)(struct amrdma_call *call, const void *captures, size_t s
 // Filled before main(). A null runner marks a hash that two lambdas share.
 inline std::unordered_map<uint64_t, runner> &runners()
 {
-	static std::unordered_map<uint64_t, runner> all;
+	// Never destroyed: a service thread may be using it at exit.
+	static auto *all = new std::unordered_map<uint64_t, runner>;
 
-	return all;
+	return *all;
 }
 
 // Room for a T, which need have no default constructor.
@@ -98,9 +100,9 @@ template <typename F> struct lambda {
 
 	static uint64_t enrol() noexcept
 	{
-		auto [place, added] = runners().emplace(hash(), run);
+		auto place = runners().try_emplace(hash(), run).first;
 
-		if (!added && place->second != run)
+		if (place->second && place->second != run)
 			place->second = nullptr;
 		return place->first;
 	}
@@ -116,11 +118,13 @@ template <typename F> struct payload {
 	// Returns -ENOTUNIQ if static functions of two files have one name, and each a lambda.
 	int fill(const F &function)
 	{
-		static const bool unique = runners()[lambda<F>::id] != nullptr;
+		// Not its value, since a global's constructor may get here before that is set.
+		static const uint64_t id = (static_cast<void>(&lambda<F>::id), lambda<F>::enrol());
+		static const runner &known = runners().at(id);
 
-		std::memcpy(bytes, &lambda<F>::id, sizeof(uint64_t));
+		std::memcpy(bytes, &id, sizeof(id));
 		std::memcpy(bytes + sizeof(uint64_t), &function, lambda<F>::size);
-		return unique ? 0 : -ENOTUNIQ;
+		return known ? 0 : -ENOTUNIQ;
 	}
 };
 

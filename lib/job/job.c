@@ -104,9 +104,9 @@ static struct amrdma_job *create(const struct launch *launch,
 static int read_options(struct amrdma_job_options *options, struct amrdma_options *endpoint,
 			const struct amrdma_job_options *user)
 {
-	int err = amr_copy_options(options, sizeof(*options), user, sizeof(*options)) ?:
+	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, endpoint)) ?:
 			  amr_copy_options(endpoint, sizeof(*endpoint), options->endpoint,
-					   sizeof(*endpoint));
+					   END_OF(endpoint, arg));
 
 	if (err)
 		return err;

@@ -59,7 +59,8 @@ int amrdma_semaphore_create(struct amrdma_endpoint *ep,
 	struct amrdma_semaphore *semaphore;
 	int err = result ? amr_check_endpoint(ep) : -EINVAL;
 
-	err = err ?: amr_copy_options(&options, sizeof(options), user_options, sizeof(options));
+	err = err ?: amr_copy_options(&options, sizeof(options), user_options,
+				      END_OF(&options, offset));
 	if (err)
 		return err;
 	if (options.flags & ~AMRDMA_POLLED || options.__reserved)

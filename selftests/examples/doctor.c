@@ -25,7 +25,7 @@ ONCE_TEST(paths)
 	ASSERT_SAYS(shell_output, "port 1 is active on eth0, at 192.0.2.1");
 	ASSERT_SAYS(shell_output, "amrdma answers at node2");
 	ASSERT_EQ(0, count_of("run:"));
-	ASSERT_EXITS(0, shell(HERE, "amrdma doctor 2001:db8::2 && amrdma doctor ' [2001:db8::2] '"));
+	ASSERT_EXITS(0, shell(HERE, "amrdma doctor 2001:db8::2 && amrdma doctor ' [2001:db8::2]'"));
 	ASSERT_EQ(2, count_of("amrdma answers at 2001:db8::2\n"));
 	ASSERT_EXITS(1, shell(HERE, "amrdma doctor node2:7999"));
 	ASSERT_SAYS(shell_output, "no endpoint is open on that port");
@@ -65,6 +65,7 @@ ONCE_TEST(a_user_without_permission_memlock_or_io_uring)
 	deny_system_call(SYS_io_uring_setup, EPERM);
 	ASSERT_EXITS(0, shell(HERE, AS_NOBODY "--regid rdma amrdma doctor"));
 	ASSERT_SAYS(shell_output, "warning io_uring is refused");
+	ASSERT_EQ(0, chown("/dev/amrdma", 0, 0));
 }
 
 /* On a spare interface, so that the nodes stay in touch. */

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* amrdma stat, progress on a terminal, and the tracepoints. */
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "../lib/root.h"
 #include "../lib/test.h"
 
 #define TRACING		"/sys/kernel/debug/tracing/"
+/* The group stays root's, which may open the device. */
 #define AS_NOBODY	"setpriv --reuid 65534 "
 
 void server_prepare(struct party *party)
@@ -35,11 +35,11 @@ FLOW_TEST(counts_are_right)
 	ASSERT_DELIVERED(50000);
 	snprintf(expected, sizeof(expected), "[%d,%d,50000,0]", getpid(), getuid());
 	/* The last acknowledgment may come after the sync's answer. */
-	while (strcmp("0", ask(&self->me, "$flow.bytes_queued")))
+	while (strcmp("0", ask(&self->me, "$flow.bytes_queued")) != 0)
 		;
 	amrdma_poll(self->me.ep, 0, 0);
 	ASSERT_STREQ(expected, ask(&self->me, "$me | [.pid, .uid, .calls_sent, .errors] | tojson"));
-	ASSERT_STREQ("true", ask(&self->me, "$me.calls_per_batch > 50 and $flow.bytes_sent > 400000"));
+	ASSERT_STREQ("true", ask(&self->me, "$me.calls_per_batch > 50 and $flow.bytes_sent > 4e5"));
 	ASSERT_STREQ(variant->node == HERE ? "0" : "running",
 		     ask(&self->me, "$link.state // $flow.link"));
 	snprintf(expected, sizeof(expected), ":%d", self->server.port);
@@ -111,7 +111,6 @@ ONCE_TEST(a_name_stays_text)
 ONCE_TEST(users_see_only_their_own)
 {
 	NEED_GUESTS();
-	ASSERT_EQ(0, chmod("/dev/amrdma", 0666));
 	START(HERE, NULL, NULL);
 	/* Copied, since the user may not be able to reach the build. */
 	ASSERT_EXITS(0, shell(HERE, "cd '%s' && cp bin/amrdma lib/*.so.0 /dev/shm", built(".")));

@@ -35,6 +35,8 @@ ONCE_TEST(several_addresses_share_one_link)
 	}
 	ASSERT_EQ(1, await_qps(HERE, 1));
 	ASSERT_EQ(1, await_qps(THERE, 1));
+	/* Open MPI, in later tests, hangs on a node that has two. */
+	ASSERT_EQ(0, shell(THERE, "ip address delete 192.0.2.102/24 dev eth0"));
 }
 
 static void dial_when_told(void)
@@ -114,6 +116,8 @@ ONCE_TEST(the_module_is_loaded_before_any_device_or_address)
 	EXPECT_GT(0, amrdma_connect(self->me.ep, "192.0.2.2:1", NULL, &self->peer));
 	ASSERT_EQ(0, shell(HERE, ADD_DEVICE " && ip address add 192.0.2.1/24 dev eth0 && %s",
 			   "ip address add 2001:db8::1/64 dev eth0 nodad"));
+	/* Later tests need it, to find IPv6 neighbours. */
+	ASSERT_EQ(0, shell(HERE, "ip address add fe80::1/64 dev eth0 nodad"));
 
 	/* Only the module here could have given that answer. */
 	ASSERT_EQ(1, shell(THERE, "amrdma ping node1:1"));

@@ -79,7 +79,7 @@ static void audit(const struct pair *pair, const struct ledger *said, const stru
 				leaves_a_trace(pair->seed, i);
 
 		totals[outcome]++;
-		if (did && (did->effects[i] > most || (outcome == DONE && did->effects[i] < most))) {
+		if (did && (outcome == DONE ? did->effects[i] != most : did->effects[i] > most)) {
 			fprintf(stderr, "# operation %d of seed %d: outcome %d, but %d effects\n",
 				(int)i, (int)pair->seed, outcome, (int)did->effects[i]);
 			abort();
@@ -201,7 +201,9 @@ static void power_off_spare(void)
 
 static int64_t setting(const char *name, int64_t otherwise)
 {
-	return getenv(name) ? strtoll(getenv(name), NULL, 10) : otherwise;
+	const char *text = getenv(name);
+
+	return text ? strtoll(text, NULL, 10) : otherwise;
 }
 
 TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)

@@ -13,9 +13,10 @@ enum { ALICE = 2001, BOB };
 
 #define SMALL_RINGS	OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST, .max_peers = 16)
 
+/* The group stays root's, which may open the device. */
 static void become(int user)
 {
-	CHECK(!chmod("/dev/amrdma", 0666) && !setuid(user));
+	CHECK(!setuid(user));
 }
 
 /* Each takes one more of something, and keeps it. */

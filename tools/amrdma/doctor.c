@@ -32,11 +32,12 @@ static void no_permission(void)
 	finding(FAULT, "you may not open /dev/amrdma");
 	if (!group || stat("/dev/amrdma", &status) || status.st_gid != group->gr_gid ||
 	    (status.st_mode & 0060) != 0060)
-		remedy("sudo groupadd -rf rdma && sudo chgrp rdma /dev/amrdma && sudo chmod g+rw /dev/amrdma");
+		remedy("sudo groupadd -rf rdma && sudo chgrp rdma %s && sudo chmod g+rw %s",
+		       "/dev/amrdma", "/dev/amrdma");
 	if (!group || !group_member(group->gr_gid))
 		remedy("sudo usermod -aG rdma \"$USER\"   # then log in again");
 	else
-		remedy("docker run --device /dev/amrdma ...   # or the like, if this is a container");
+		remedy("docker run --device /dev/amrdma ...   # or the like, in a container");
 }
 
 static struct amrdma_endpoint *check_module(void)
@@ -57,7 +58,7 @@ static struct amrdma_endpoint *check_module(void)
 		remedy("sudo rm -f /dev/amrdma && sudo mknod -m 660 /dev/amrdma c %s", numbers);
 	} else {
 		finding(FAULT, "the module is not loaded");
-		remedy("sudo modprobe amrdma   # from a checkout: sudo modprobe rdma_cm; sudo insmod amrdma.ko");
+		remedy("sudo modprobe amrdma   # or modprobe rdma_cm, then insmod amrdma.ko");
 	}
 	return ep;
 }
@@ -108,7 +109,7 @@ static void check_uring(struct amrdma_endpoint *ep)
 	    *disabled != '0')
 		remedy("sudo sysctl kernel.io_uring_disabled=0");
 	else
-		remedy("grep Seccomp /proc/self/status   # a filter or a security module must allow it");
+		remedy("grep Seccomp /proc/self/status   # is there a filter? Or SELinux?");
 }
 
 static int try_connect(struct amrdma_endpoint *ep, const char *address)
@@ -160,7 +161,7 @@ static void check_path(struct amrdma_endpoint *ep, const char *target)
 	else if (err == -ENETUNREACH)
 		remedy("grep . /sys/module/amrdma/parameters/{devices,subnets}   # on both nodes");
 	else if (err == -EKEYREVOKED)
-		remedy("sudo tee /sys/module/amrdma/parameters/secret <SECRET >/dev/null   # on both");
+		remedy("sudo tee /sys/module/amrdma/parameters/secret <FILE >/dev/null");
 	else if (err == -EKEYREJECTED)
 		remedy("export AMRDMA_KEY=KEY");
 	else if (err == -ECONNREFUSED)

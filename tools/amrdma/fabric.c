@@ -71,7 +71,7 @@ static bool policy_allows(const char *device)
 
 	if (!read_line(list, sizeof(list), "/sys/module/amrdma/parameters/devices"))
 		return true;
-	while ((name = strsep(&rest, ","))) {
+	while ((name = strsep(&rest, ", "))) {
 		if (!strcmp(name, device))
 			return true;
 	}
@@ -89,7 +89,7 @@ static bool check_port(struct port *port)
 		finding(WARNING, "%s port %d is not active (%s); check its cable", port->device,
 			port->number, ibv_port_state_str(port->attr.state));
 		if (!ethernet)
-			remedy("sudo systemctl start opensm   # if the fabric has no subnet manager");
+			remedy("sudo systemctl start opensm   # if there is no subnet manager");
 		else if (*port->interface)
 			remedy("sudo ip link set %s up", quoted(port->interface));
 	} else if (!*port->interface) {

@@ -196,7 +196,8 @@ static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, vo
 		amrdma_peer_set_data(peer, must_alloc(sizeof(struct tally)));
 		return;
 	}
-	forget(peer);
+	if (event == AMRDMA_PEER_CLOSED || event == AMRDMA_PEER_FAILED)
+		forget(peer);
 	if (event == AMRDMA_PEER_FAILED && !amrdma_peer_name(peer, name, sizeof(name)))
 		fprintf(stderr, "amrdma: lost the client at %s\n", name);
 }

@@ -70,8 +70,6 @@ static double rate(const struct report *report, uint64_t before, uint64_t now)
 	return now < before ? 0 : (double)(now - before) / (report->now.time - report->before.time);
 }
 
-#define RATE(count) rate(report, old.count, now->count)
-
 static void link_row(struct table *table, const struct report *report, size_t index)
 {
 	const struct amrdma_cmd_stat_link *now = &report->now.links[index];
@@ -87,8 +85,10 @@ static void link_row(struct table *table, const struct report *report, size_t in
 	field_count(table, "frames_received", NULL, now->out_frames_received);
 	field_count(table, "bytes_sent", NULL, now->out_bytes_sent);
 	field_count(table, "bytes_received", NULL, now->out_bytes_received);
-	field_rate(table, "bytes_sent_per_s", "OUT B/s", RATE(out_bytes_sent));
-	field_rate(table, "bytes_received_per_s", "IN B/s", RATE(out_bytes_received));
+	field_rate(table, "bytes_sent_per_s", "OUT B/s",
+		   rate(report, old.out_bytes_sent, now->out_bytes_sent));
+	field_rate(table, "bytes_received_per_s", "IN B/s",
+		   rate(report, old.out_bytes_received, now->out_bytes_received));
 	field_count(table, "credit_stalls", "STALLS", now->out_credit_stalls);
 	field_count(table, "reconnects", "RECONNECTS", now->out_reconnects);
 }
@@ -109,11 +109,14 @@ static void endpoint_row(struct table *table, const struct report *report, size_
 	field_count(table, "bytes_sent", NULL, now->out_bytes_sent);
 	field_count(table, "bytes_received", NULL, now->out_bytes_received);
 	field_count(table, "bytes_moved", NULL, now->out_bytes_moved);
-	field_rate(table, "calls_sent_per_s", "SENT/s", RATE(out_calls_sent));
-	field_rate(table, "calls_run_per_s", "RUN/s", RATE(out_calls_run));
+	field_rate(table, "calls_sent_per_s", "SENT/s",
+		   rate(report, old.out_calls_sent, now->out_calls_sent));
+	field_rate(table, "calls_run_per_s", "RUN/s",
+		   rate(report, old.out_calls_run, now->out_calls_run));
 	field_rate(table, "calls_per_batch", "CALLS/BATCH",
 		   (double)now->out_calls_sent / (double)(now->out_batches_sent ?: 1));
-	field_rate(table, "bytes_moved_per_s", "MOVED B/s", RATE(out_bytes_moved));
+	field_rate(table, "bytes_moved_per_s", "MOVED B/s",
+		   rate(report, old.out_bytes_moved, now->out_bytes_moved));
 	field_count(table, "pauses", "PAUSES", now->out_pauses);
 	field_count(table, "errors", "ERRORS", now->out_errors);
 	field_count(table, "bad_submissions", NULL, now->out_bad_submissions);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <wchar.h>
-#include <wctype.h>
 
 #include "table.h"
 
@@ -20,7 +19,7 @@ static int print_escaped(const char *text, bool json)
 		mbstate_t state = {};
 		wchar_t wide = 0xfffd;
 		int length = (int)mbrtowc(&wide, text, strlen(text), &state);
-		bool plain = length > 0 && iswprint(wide);
+		bool plain = length > 0 && wcwidth(wide) > 0;
 
 		if (json && (!plain || wide == '"' || wide == '\\'))
 			printf("\\u%04x", wide <= 0xffff ? (unsigned int)wide : 0xfffd);

@@ -8,7 +8,7 @@
 
 int main(int argc, char **argv)
 {
-	uint64_t updates = number(argc > 1 ? argv[1] : "", UINT32_MAX, "Usage: accumulate UPDATES\n");
+	uint64_t updates = number(argc > 1 ? argv[1] : "", UINT32_MAX, "Usage: accumulate N\n");
 	uint64_t one = 1, stream, *table, *serial = zeroed(BUCKETS, sizeof(*serial));
 	int rank, ranks, errors = 0;
 	MPI_Win window;

@@ -53,7 +53,7 @@ static inline uint64_t number(const char *text, uint64_t max, const char *usage)
 	if (value && value <= max >> shift && !end[!!shift])
 		return value << shift;
 	if (!help)
-		fprintf(stderr, "'%s' is not a number from 1 to %" PRIu64 "\n", text, max);
+		fprintf(stderr, "'%s' is not a count from 1 to %" PRIu64 "\n", text, max);
 	fputs(usage, help ? stdout : stderr);
 	exit(help ? 0 : 2);
 }

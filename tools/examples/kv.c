@@ -99,7 +99,7 @@ static void on_delete(struct amrdma_call *call, const void *data, size_t size, v
 static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
 	arrived += event == AMRDMA_PEER_ARRIVED;
-	left += event != AMRDMA_PEER_ARRIVED;
+	left += event == AMRDMA_PEER_CLOSED || event == AMRDMA_PEER_FAILED;
 }
 
 enum { HAS_WORK, FLUSHED, SIGNALLED };

@@ -227,11 +227,13 @@ int amrdma_reader_wait(struct amrdma_reader *reader, int timeout_ms);
  * @id: the record's ID
  * @size: its whole length
  * @offset: where this part starts in it
+ * @__reserved: set to 0
  */
 struct amrdma_part {
 	unsigned int id;
 	size_t size;
 	size_t offset;
+	uint64_t __reserved[2];
 };
 
 /**

@@ -10,7 +10,7 @@
 /* Frames that carry no message would make the count a matter of timing. */
 #define EMPTY_FRAME	16
 
-static typeof(((struct ib_device_ops *)NULL)->post_send) real_post_send[32];
+static typeof(((struct ib_device *)NULL)->ops.post_send) real_post_send[32];
 static atomic_t before, after;
 
 module_param_named(before, before.counter, int, 0644);

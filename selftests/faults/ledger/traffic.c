@@ -223,7 +223,7 @@ static bool came_out_right(struct source *source, uint64_t number)
 		if (amrdma_get(source->peer, &source->places.scratch, slot_of(number), slot, size,
 			       NULL) || amrdma_sync(source->peer, PATIENCE_MS))
 			return amrdma_peer_error(source->peer);
-		/* fallthrough */
+		return !memcmp(slot, pattern + start_of(number), size);
 	case GET:
 	case LARGE_GET:
 		return !memcmp(slot, pattern + start_of(number), size);
@@ -288,7 +288,7 @@ void source_run(struct ledger *ledger, const char *address, uint64_t seed)
 		if (ledger->error || __atomic_load_n(&ledger->stop, __ATOMIC_RELAXED))
 			break;
 		run_round(&source, party.ep, first);
-		__atomic_store_n(&ledger->progress, first + ROUND, __ATOMIC_RELEASE);
+		__atomic_store_n(&ledger->progress, (int64_t)first + ROUND, __ATOMIC_RELEASE);
 	}
 	amrdma_close(party.ep);
 }

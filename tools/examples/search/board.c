@@ -49,7 +49,8 @@ static bool joined(const uint16_t *lines, int side)
 	while (grew) {
 		grew = false;
 		for (int i = 1; i <= side; i++) {
-			unsigned int above = reached[i - 1], here = reached[i], under = reached[i + 1];
+			unsigned int above = reached[i - 1], under = reached[i + 1];
+			unsigned int here = reached[i];
 
 			reached[i] = lines[i - 1] & (above | above >> 1 | here | here << 1 |
 						     here >> 1 | under | under << 1);

@@ -24,7 +24,7 @@ struct search {
 
 struct descent {
 	uint64_t key;
-	_Alignas(8) char state[STATE_MAX];
+	uint64_t state[STATE_MAX / 8];
 };
 
 struct ascent {
@@ -116,7 +116,8 @@ static void on_expand(struct amrdma_call *call, const void *data, size_t size, v
 	memcpy(&descent, data, size);
 	node = add_node(search, descent.key, descent.state);
 	node->endings++;
-	ascend(search, node, node->proof == UNDECIDED ? play_out(search, descent.state) : node->proof);
+	ascend(search, node,
+	       node->proof == UNDECIDED ? play_out(search, descent.state) : node->proof);
 }
 
 static void on_select(struct amrdma_call *call, const void *data, size_t size, void *arg)
@@ -150,7 +151,9 @@ static void audit(const struct search *search, const struct node *node, uint64_t
 {
 	uint64_t visits = node->endings;
 
-	for (const struct edge *edge = node->edges; edge != node->edges + node->edge_count; edge++) {
+	for (uint32_t i = 0; i < node->edge_count; i++) {
+		const struct edge *edge = &node->edges[i];
+
 		visits += edge->visits;
 		totals[MISMATCHES] += edge->visits != edge->started;
 		totals[BALANCE] += edge->visits * scramble(key_of(search, node, edge));

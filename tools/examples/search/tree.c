@@ -50,7 +50,8 @@ void node_add_edges(struct node *node, uint16_t *moves, int count, uint64_t *str
 	for (; count; count--) {
 		uint16_t *move = &moves[below(stream, count)];
 
-		node->edges[node->edge_count++] = (struct edge){ .move = *move, .proof = UNDECIDED };
+		node->edges[node->edge_count].move = *move;
+		node->edges[node->edge_count++].proof = UNDECIDED;
 		*move = moves[count - 1];
 	}
 }
