@@ -89,7 +89,8 @@ build/bench/accumulate: LINK_LIB += $(shell pkg-config --libs ompi-c)
 build/bench/first-reply: LINK_LIB += -lrdmacm -libverbs
 
 # With the library's own objects, but no door to the module.
-build/bench/instructions: build/obj/tools/bench/instructions.o $(filter-out %/door.o,$(LIB_OBJECTS))
+build/bench/instructions: build/obj/tools/bench/instructions.o \
+		$(filter-out %/door.o %/prep.o,$(LIB_OBJECTS))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIB_LIBS)
 
