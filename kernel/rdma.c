@@ -19,7 +19,7 @@ u32 amrdma_rdma_size_qp(struct rdma_cm_id *id, struct ib_qp_init_attr *attr)
 	attr->cap.max_rdma_ctxs = AMRDMA_PIECES * mrs;
 	/* rdma_rw splits a piece by SGEs, or has three requests for each MR. */
 	per_move = max_t(u32, DIV_ROUND_UP(AMRDMA_PIECE_PAGES, sge), 3 * mrs);
-	return AMRDMA_PIECES * (per_move + 2);
+	return AMRDMA_PIECES * (per_move + 3);
 }
 
 static int alloc_sg(struct amrdma_mapping *mapping)
@@ -168,6 +168,30 @@ bool amrdma_rdma_recalled(struct amrdma_qp *qp, u32 index)
 	return true;
 }
 
+/*
+ * If an ACK arrives amid a READ's responses, rxe completes the READ as a success with data
+ * missing, and fails only what follows it. So there another READ, of the first byte again,
+ * has to vouch for it. An empty WRITE would make rxe fail to repeat the READ before it.
+ */
+static int post_move(struct amrdma_qp *qp, struct amrdma_mapping *mapping, u64 addr, u32 rkey)
+{
+	struct ib_sge first = { sg_dma_address(mapping->sg), 1, qp->pd->local_dma_lkey };
+	struct ib_rdma_wr witness = {
+		.wr.wr_cqe = &mapping->cqe,
+		.wr.sg_list = &first,
+		.wr.num_sge = 1,
+		.wr.opcode = IB_WR_RDMA_READ,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.remote_addr = addr,
+		.rkey = rkey,
+	};
+	bool doubt = mapping->dir == DMA_FROM_DEVICE &&
+		     qp->id->device->ops.driver_id == RDMA_DRIVER_RXE;
+
+	return rdma_rw_ctx_post(&mapping->rw, qp->id->qp, qp->id->port_num, &mapping->cqe,
+				doubt ? &witness.wr : NULL);
+}
+
 /* Starts to read into @piece, or write from it, the memory that the peer has lent. */
 int amrdma_rdma_move(struct amrdma_qp *qp, u32 index, const struct amrdma_piece *piece, u64 addr,
 		     u32 rkey)
@@ -190,8 +214,7 @@ int amrdma_rdma_move(struct amrdma_qp *qp, u32 index, const struct amrdma_piece 
 	}
 	mapping->sg_count = count;
 	mapping->busy = true;
-	posted(qp, rdma_rw_ctx_post(&mapping->rw, qp->id->qp, qp->id->port_num, &mapping->cqe,
-				    NULL));
+	posted(qp, post_move(qp, mapping, addr, rkey));
 	return 0;
 }
 

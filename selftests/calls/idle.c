@@ -57,7 +57,7 @@ ONCE_TEST(an_empty_poll_makes_no_system_call)
 		allow_only_exit();
 		for (int i = 0; i < 1000; i++)
 			CHECK(!amrdma_poll(self->me.ep, 0, AMRDMA_FLUSH));
-		_exit(0);
+		exit_barely();
 	}
 	ASSERT_EQ(0, exit_status(pid));
 }

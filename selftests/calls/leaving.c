@@ -182,7 +182,7 @@ FLOW_TEST(calls_make_no_system_call)
 		send_numbered(self->peer, 1, 8);
 		allow_only_exit();
 		send_numbered(self->peer, 5000, 8);
-		_exit(0);
+		exit_barely();
 	}
 	ASSERT_EQ(0, exit_status(pid));
 	server_await(&self->server, &self->server.tally.failed, 1);

@@ -83,7 +83,7 @@ ONCE_TEST(a_link_takes_at_most_2_mib)
 ONCE_TEST(a_call_on_a_link_that_is_still_connecting_then_close)
 {
 	NEED_GUESTS();
-	for (int wait_ms = 1; wait_ms <= PATIENCE_MS; wait_ms *= PATIENCE_MS) {
+	for (int wait_ms = 1; wait_ms <= PATIENCE_MS; wait_ms += PATIENCE_MS - 1) {
 		int err;
 
 		start_afresh("");

@@ -108,6 +108,25 @@ ONCE_TEST(the_nodes_have_different_mtus)
 	}
 }
 
+/* The target's READs then meet late ACKs, which rxe takes badly: see post_move(). */
+ONCE_TEST(puts_survive_reordering)
+{
+	const size_t size = 12 * KIB, count = slow_kernel() ? 30 : 300;
+	char *data = random_bytes(size * count, 1);
+	struct amrdma_locator region;
+	int err = 0;
+
+	NEED_GUESTS();
+	START(THERE, NULL, NULL);
+	region = expose(self->peer, size * count, 0, ALL_RIGHTS);
+	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem delay 3ms reorder 10%%"));
+	for (size_t at = 0; at < size * count && !err; at += size)
+		err = amrdma_put(self->peer, &region, at, data + at, size, NULL);
+	EXPECT_EQ(0, err ?: amrdma_sync(self->peer, PATIENCE_MS));
+	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	ASSERT_EQ(hash_bytes(data, size * count), remote_hash(self->peer, &region));
+}
+
 ONCE_TEST(the_module_is_loaded_before_any_device_or_address)
 {
 	NEED_GUESTS();

@@ -124,6 +124,12 @@ void allow_only_exit(void)
 	filter(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
 }
 
+/* Before _exit(), AddressSanitizer would make a system call of its own. */
+void exit_barely(void)
+{
+	syscall(SYS_exit_group, 0);
+}
+
 /* Waits for a child, and returns its status as a shell would. */
 int exit_status(int pid)
 {

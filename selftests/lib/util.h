@@ -41,6 +41,7 @@ void write_text(const char *path, const char *text);
 void deny_system_call(int number, int error);
 void die_at_system_call(int number);
 void allow_only_exit(void);
+void exit_barely(void);
 int exit_status(int pid);
 
 #endif

@@ -157,7 +157,7 @@ ONCE_TEST(a_warm_pool_makes_no_system_call)
 		allow_only_exit();
 		for (int i = 0; i < 1000; i++)
 			allocate_and_free(self->me.ep);
-		_exit(0);
+		exit_barely();
 	}
 	ASSERT_EQ(0, exit_status(pid));
 }
