@@ -110,13 +110,13 @@ ONCE_TEST(a_burst_of_refused_connects_leaves_the_link_up)
 	start_afresh("");
 	server_start(&self->server, THERE, NULL);
 	party_open(&self->me, NULL);
-	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem delay 2s"));
+	ASSERT_EQ(0, shell(HERE, IMPAIR "delay 2s"));
 	for (int i = 0; i < burst; i++)
 		ASSERT_EQ(0, amrdma_connect(self->me.ep, "192.0.2.2:1",
 					    CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peer));
 	ASSERT_EQ(0, shell(HERE, "tc qdisc change dev eth0 root netem delay 0s"));
 	self->peer = server_connect(&self->server, &self->me);
-	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	ASSERT_EQ(0, shell(HERE, IMPAIR));
 	party_await(&self->me, &self->me.tally.failed, burst);
 	ASSERT_EQ(-ECONNREFUSED, amrdma_peer_error(peer));
 	send_numbered(self->peer, 5, 8);

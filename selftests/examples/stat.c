@@ -78,9 +78,9 @@ ONCE_TEST(stalls_and_reconnects_show_and_are_traced)
 	START(THERE, OPTIONS(.pool_size = 16 * MIB), OPTIONS(.recv_size = 16 * MIB));
 	ASSERT_STREQ("[0,0,1]",
 		     ask(&self->me, "$link | [.credit_stalls, .reconnects, .flows] | tojson"));
-	ASSERT_EXITS(0, shell(HERE, "tc qdisc add dev eth0 root netem delay 300ms"));
+	ASSERT_EXITS(0, shell(HERE, IMPAIR "delay 300ms"));
 	send_numbered(self->peer, 200, 10000);
-	ASSERT_EXITS(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	ASSERT_EXITS(0, shell(HERE, IMPAIR));
 	ASSERT_DELIVERED(200);
 	ASSERT_STREQ("true", ask(&self->me, "$link.credit_stalls > 0"));
 

@@ -124,12 +124,12 @@ ONCE_TEST(an_outage_longer_than_the_timeout)
 	send_numbered(self->peer, 7, 8);
 	server_await(&self->server, &self->server.tally.calls, 7);
 	set_parameter(HERE, "timeout_ms", SHORT_TIMEOUT);
-	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem loss 100%%"));
+	ASSERT_EQ(0, shell(HERE, IMPAIR "loss 100%%"));
 	/* These leave only if a keepalive has not broken the link yet. */
 	send_numbered(self->peer, 3, 8);
 	party_await(&self->me, &self->me.tally.failed, 1);
 	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
-	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	ASSERT_EQ(0, shell(HERE, IMPAIR));
 	ASSERT_EQ(-ENOLINK, self->me.tally.error);
 	ASSERT_LE(7, self->me.tally.unknown);
 	ASSERT_EQ(10, self->me.tally.unknown + self->me.tally.not_run);
@@ -156,10 +156,10 @@ ONCE_TEST(a_node_comes_back_as_a_new_incarnation)
 		}
 		START(THERE, NULL, NULL);
 		/* A reboot would also forget what siw has left with TCP. */
-		ASSERT_EQ(0, shell(THERE, "tc qdisc add dev eth0 root netem loss 100%%; %s; %s; %s",
+		ASSERT_EQ(0, shell(THERE, IMPAIR "loss 100%%; %s; %s; %s",
 				   "kill -9 $(pidof heal); " UNLOAD,
 				   "ss -Kt '( sport = :337 or dport = :337 )'",
-				   LOAD " && tc qdisc delete dev eth0 root"));
+				   LOAD " && " IMPAIR));
 		send_numbered(self->peer, 7, 8);
 		start = now_ms();
 		party_await(&self->me, &self->me.tally.failed, 1);

@@ -119,11 +119,11 @@ ONCE_TEST(puts_survive_reordering)
 	NEED_GUESTS();
 	START(THERE, NULL, NULL);
 	region = expose(self->peer, size * count, 0, ALL_RIGHTS);
-	ASSERT_EQ(0, shell(HERE, "tc qdisc add dev eth0 root netem delay 3ms reorder 10%%"));
+	ASSERT_EQ(0, shell(HERE, IMPAIR "delay 3ms reorder 10%%"));
 	for (size_t at = 0; at < size * count && !err; at += size)
 		err = amrdma_put(self->peer, &region, at, data + at, size, NULL);
 	EXPECT_EQ(0, err ?: amrdma_sync(self->peer, PATIENCE_MS));
-	ASSERT_EQ(0, shell(HERE, "tc qdisc delete dev eth0 root"));
+	ASSERT_EQ(0, shell(HERE, IMPAIR));
 	ASSERT_EQ(hash_bytes(data, size * count), remote_hash(self->peer, &region));
 }
 

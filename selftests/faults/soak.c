@@ -124,7 +124,7 @@ static void force_qp_error(int node)
 static void lift_netem(void)
 {
 	if (impaired >= 0)
-		keeper_run(root_of(impaired), "tc qdisc delete dev eth0 root");
+		keeper_run(root_of(impaired), IMPAIR);
 	impaired = -1;
 }
 
@@ -153,8 +153,7 @@ static void inflict(enum fault fault)
 	case NETEM:
 		/* It stays until the next fault is over. */
 		lift_netem();
-		keeper_run(root_of(node),
-			   "tc qdisc add dev eth0 root netem loss 5% delay 2ms 1ms reorder 5%");
+		keeper_run(root_of(node), IMPAIR "loss 5% delay 2ms 1ms reorder 5%");
 		impaired = node;
 		return;
 	case LINK_DOWN:
@@ -216,6 +215,7 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 	dice = mix(setting("AMRDMA_SEED", 1));
 	for (int node = HERE; node <= THERE; node++) {
 		load_breaker(node);
+		ASSERT_EQ(0, shell(node, IMPAIR));
 		set_parameter(node, "timeout_ms", TIMEOUT_MS);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
