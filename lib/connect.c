@@ -84,7 +84,8 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 		return -EINVAL;
 	*peer = NULL;
 	err = amr_check_endpoint(ep) ?:
-	      amr_copy_options(&options, sizeof(options), user_options, END_OF(&options, key)) ?:
+	      amr_copy_options(&options, sizeof(options), user_options,
+			       END_OF(&options, options.key)) ?:
 	      amr_copy_key(cmd.key, options.key);
 	if (err)
 		return err;

@@ -8,7 +8,7 @@
 
 static int read_options(struct amrdma_options *options, const struct amrdma_options *user)
 {
-	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, arg));
+	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, options->arg));
 
 	if (err)
 		return err;

@@ -48,11 +48,8 @@ static inline const struct handler *amr_handlers_find(const struct handlers *han
 }
 
 /* options.c */
-/* Where a struct ends after @member. For its first release, that never changes. */
-#define END_OF(options, member) ({					\
-	typeof(options) struct_ = (options);				\
-	(size_t)((char *)(&struct_->member + 1) - (char *)struct_);	\
-})
+/* The size of a struct up to the end of @last. For its first release, that never changes. */
+#define END_OF(start, last)	((size_t)((char *)(&(last) + 1) - (char *)(start)))
 
 int amr_copy_options(void *to, size_t size, const void *from, size_t first_size);
 int amr_copy_key(uint8_t *to, const char *key);

@@ -30,7 +30,7 @@ int amr_ready_to_send(struct amrdma_peer *peer)
 int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_options *from,
 		     const struct amrdma_endpoint *ep)
 {
-	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, arg));
+	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, to->arg));
 
 	if (err)
 		return err;

@@ -13,7 +13,8 @@ _Static_assert(sizeof(struct amrdma_ring) == AMRDMA_CHANNEL_HEADER, "the two hea
 static int read_options(struct amrdma_channel_options *options,
 			const struct amrdma_channel_options *user)
 {
-	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, endpoint));
+	int err = amr_copy_options(options, sizeof(*options), user,
+				   END_OF(options, options->endpoint));
 
 	if (err)
 		return err;

@@ -138,7 +138,8 @@ int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int
 {
 	struct amrdma_options options;
 	struct listener *listener;
-	int err = amr_copy_options(&options, sizeof(options), user_options, END_OF(&options, arg));
+	int err = amr_copy_options(&options, sizeof(options), user_options,
+				   END_OF(&options, options.arg));
 
 	if (err)
 		return err;

@@ -209,7 +209,8 @@ int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *da
 	int err;
 
 	err = amr_check_rank(ep) ?:
-	      amr_copy_options(&options, sizeof(options), user_options, END_OF(&options, arg));
+	      amr_copy_options(&options, sizeof(options), user_options,
+			       END_OF(&options, options.arg));
 	if (err)
 		return err;
 	if (options.flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED | AMRDMA_PER_PROCESS))

@@ -104,9 +104,10 @@ static struct amrdma_job *create(const struct launch *launch,
 static int read_options(struct amrdma_job_options *options, struct amrdma_options *endpoint,
 			const struct amrdma_job_options *user)
 {
-	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, endpoint)) ?:
+	int err = amr_copy_options(options, sizeof(*options), user,
+				   END_OF(options, options->endpoint)) ?:
 			  amr_copy_options(endpoint, sizeof(*endpoint), options->endpoint,
-					   END_OF(endpoint, arg));
+					   END_OF(endpoint, endpoint->arg));
 
 	if (err)
 		return err;

@@ -40,7 +40,7 @@ static int read_options(struct amrdma_memory_options *to, const struct amrdma_me
 			enum amrdma_opcode opcode)
 {
 	unsigned int known = AMRDMA_NONBLOCK | AMRDMA_UNBATCHED;
-	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, signal_count));
+	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, to->signal_count));
 
 	if (err)
 		return err;

@@ -8,7 +8,7 @@
 int amr_bulk_options(struct amrdma_bulk_options *to, const struct amrdma_bulk_options *from,
 		     unsigned int more_flags)
 {
-	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, result_locator));
+	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, to->result_locator));
 
 	if (err)
 		return err;

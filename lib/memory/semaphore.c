@@ -60,7 +60,7 @@ int amrdma_semaphore_create(struct amrdma_endpoint *ep,
 	int err = result ? amr_check_endpoint(ep) : -EINVAL;
 
 	err = err ?: amr_copy_options(&options, sizeof(options), user_options,
-				      END_OF(&options, offset));
+				      END_OF(&options, options.offset));
 	if (err)
 		return err;
 	if (options.flags & ~AMRDMA_POLLED || options.__reserved)

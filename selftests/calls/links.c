@@ -114,9 +114,8 @@ ONCE_TEST(a_burst_of_refused_connects_leaves_the_link_up)
 	for (int i = 0; i < burst; i++)
 		ASSERT_EQ(0, amrdma_connect(self->me.ep, "192.0.2.2:1",
 					    CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peer));
-	ASSERT_EQ(0, shell(HERE, "tc qdisc change dev eth0 root netem delay 0s"));
-	self->peer = server_connect(&self->server, &self->me);
 	ASSERT_EQ(0, shell(HERE, IMPAIR));
+	self->peer = server_connect(&self->server, &self->me);
 	party_await(&self->me, &self->me.tally.failed, burst);
 	ASSERT_EQ(-ECONNREFUSED, amrdma_peer_error(peer));
 	send_numbered(self->peer, 5, 8);
