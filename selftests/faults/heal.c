@@ -138,7 +138,7 @@ ONCE_TEST(an_outage_longer_than_the_timeout)
 	self->peer = server_connect(&self->server, &self->me);
 	server_await(&self->server, &self->server.tally.failed, 1);
 	send_numbered(self->peer, 5, 8);
-	ASSERT_DELIVERED(5);
+	ASSERT_DELIVERED(7 + 5);
 }
 
 /* The new incarnation comes up behind a dead network, so the old one says no word. */
