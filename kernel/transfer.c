@@ -60,6 +60,8 @@ static int check(struct amrdma_transfer *transfer)
 	region = amrdma_region_get(cmd->local_region, current->mm, NULL);
 	status = amrdma_region_check(region, writes_here(transfer) ? AMRDMA_REGION_WRITABLE : 0,
 				     cmd->local_offset, cmd->length);
+	if (!status)
+		transfer->address = region->addr + cmd->local_offset;
 	amrdma_region_put(region);
 	if (status == AMRDMA_STATUS_STALE)
 		return -ESTALE;
@@ -374,14 +376,15 @@ void amrdma_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status
 }
 
 /* Whether two transfers that go the same way write any of the same bytes. */
-static bool collide(const struct amrdma_cmd_transfer *a, const struct amrdma_cmd_transfer *b)
+static bool collide(const struct amrdma_transfer *a, const struct amrdma_transfer *b)
 {
-	bool put = a->op == AMRDMA_TRANSFER_PUT;
-	u64 a_start = put ? a->remote_offset : a->local_offset;
-	u64 b_start = put ? b->remote_offset : b->local_offset;
+	bool put = is(a, AMRDMA_TRANSFER_PUT);
+	u64 a_start = put ? a->cmd.remote_offset : a->address;
+	u64 b_start = put ? b->cmd.remote_offset : b->address;
 
-	return (put ? a->remote_region == b->remote_region : a->local_region == b->local_region) &&
-	       a_start < b_start + b->length && b_start < a_start + a->length;
+	if (put && a->cmd.remote_region != b->cmd.remote_region)
+		return false;
+	return a_start < b_start + b->cmd.length && b_start < a_start + a->cmd.length;
 }
 
 /* Devices need not place pieces in order. Only those with pieces under way come earlier. */
@@ -392,7 +395,7 @@ static bool must_wait(struct amrdma_flow *flow, const struct amrdma_transfer *tr
 	list_for_each_entry(earlier, &flow->transfers.ordered, node) {
 		if (earlier == transfer)
 			break;
-		if (collide(&earlier->cmd, &transfer->cmd))
+		if (collide(earlier, transfer))
 			return true;
 	}
 	return false;

@@ -16,6 +16,7 @@ struct amrdma_transfer {
 	struct amrdma_flow *flow;
 	struct amrdma_cmd_transfer cmd;
 	u64 position;		/* in the flow, if ordered */
+	u64 address;		/* of the local memory, which two regions may share */
 	u64 issued;		/* bytes */
 	u32 pieces;		/* under way */
 	bool started;
