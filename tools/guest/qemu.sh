@@ -56,7 +56,7 @@ qemu_start() {
 	local n=$1 peer options
 	local cmdline=(console=ttyS0 loglevel=5 printk.time=1 printk.devkmsg=on
 		oops=panic panic=-1 mitigations=off tsc=reliable no_timer_check
-		cryptomgr.notests numa_balancing=disable "amrdma_guest=$n")
+		cryptomgr.notests numa_balancing=disable maxcpus=1 "amrdma_guest=$n")
 
 	# This turns off SLUB's per-CPU arrays, whose stale pointers hide leaks from kmemleak.
 	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
