@@ -408,11 +408,13 @@ WIRE_TEST(silence)
 	/* All at once, or the first would be dropped before the last was made. */
 	for (int i = 0; i <= HALF_OPEN_MAX; i++)
 		mute[i] = conn_new(NULL);
-	for (int i = 0; i <= HALF_OPEN_MAX; i++)
+	for (int i = 0; i < HALF_OPEN_MAX; i++)
 		conn_dial(mute[i]);
-	for (int i = 0; i <= HALF_OPEN_MAX; i++)
+	for (int i = 0; i < HALF_OPEN_MAX; i++)
 		ASSERT_EQ(0, conn_await_answer(mute[i]));
 	/* Silent connections cannot keep a new one out: the oldest makes way. */
+	conn_dial(mute[HALF_OPEN_MAX]);
+	ASSERT_EQ(0, conn_await_answer(mute[HALF_OPEN_MAX]));
 	ASSERT_TRUE(conn_await_end(mute[0], mute[0]->dialled_ms + SHORT_MS / 2));
 	send_numbered(self->peer, CALLS, CALL_SIZE);
 	ASSERT_DELIVERED(2 * CALLS);

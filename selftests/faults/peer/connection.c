@@ -65,8 +65,11 @@ static enum rdma_cm_event_type take_event(struct conn *conn)
 		conn->accepted_ms = now_ms();
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		take_hello(conn, &event->param.conn);
-		CHECK(conn->reply.answer);
+		/* An acceptor that hangs up before it hears of our readiness also rejects. */
+		if (!conn->accepted_ms) {
+			take_hello(conn, &event->param.conn);
+			CHECK(conn->reply.answer);
+		}
 		conn->ended = true;
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
