@@ -229,7 +229,8 @@ ONCE_TEST(the_device_is_removed_under_traffic_and_added_back)
 		took = now_ms() - start;
 		ASSERT_EQ(0, shell(node, ADD_DEVICE));
 		TH_LOG("removed in %ld ms", (long)took);
-		ASSERT_LT(took, MARGIN_MS);
+		/* Under KASAN, the transfers leave the command little of a CPU. */
+		ASSERT_LT(took, slow_kernel() ? 5 * MARGIN_MS : MARGIN_MS);
 		ASSERT_EQ(-ENOLINK, amrdma_sync(self->peer, PATIENCE_MS));
 
 		process_signal(&self->server.process, SIGCONT);
