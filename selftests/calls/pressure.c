@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "../lib/root.h"
 #include "../lib/test.h"
 
 #define STOP_MS		5000
@@ -191,22 +192,20 @@ FLOW_TEST(full_windows_wake_both_sides_from_epoll)
 	}
 }
 
-#define GROUP	"/sys/fs/cgroup/amrdma-selftest"
-
 /* Returns 0 if the child's cgroup paid for its endpoints, at no more than 4 MiB each. */
 static int measure_endpoints(void)
 {
 	int64_t before, kernel, each;
 	struct party parties[8];
 
-	write_text(GROUP "/cgroup.procs", "0");
-	before = read_number(GROUP "/memory.current", "");
+	write_text(CGROUP "/cgroup.procs", "0");
+	before = read_number(CGROUP "/memory.current", "");
 	for (size_t i = 0; i < ARRAY_SIZE(parties); i++) {
 		party_open(&parties[i], NULL);
 		party_connect(&parties[i], HERE, amrdma_port(parties[i].ep));
 	}
-	each = (read_number(GROUP "/memory.current", "") - before) / (int64_t)ARRAY_SIZE(parties);
-	kernel = read_number(GROUP "/memory.stat", "kernel ") / (int64_t)ARRAY_SIZE(parties);
+	each = (read_number(CGROUP "/memory.current", "") - before) / (int64_t)ARRAY_SIZE(parties);
+	kernel = read_number(CGROUP "/memory.stat", "kernel ") / (int64_t)ARRAY_SIZE(parties);
 	fprintf(stderr, "# a default endpoint takes %ld KiB\n", (long)each / 1024);
 	return kernel < (int64_t)(2 * MIB) || each < (int64_t)(3 * MIB) ||
 	       each > (int64_t)(4 * MIB);
@@ -217,12 +216,12 @@ ONCE_TEST(an_endpoint_is_charged_to_its_process)
 	int pid, status;
 
 	NEED_ROOT();
-	ASSERT_EQ(0, mkdir(GROUP, 0755));
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
 	pid = fork();
 	if (!pid)
 		_exit(measure_endpoints());
 	status = exit_status(pid);
-	ASSERT_EQ(0, rmdir(GROUP));
+	ASSERT_EQ(0, rmdir(CGROUP));
 	ASSERT_EQ(0, status);
 }
 

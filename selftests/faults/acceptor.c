@@ -4,9 +4,6 @@
 #include "../lib/test.h"
 #include "peer/greeting.h"
 
-#define SECRET		"open-sesame-said-the-first-node"
-#define OTHER_SECRET	"open-barley-said-the-other-node"
-
 static void dial_when_told(void)
 {
 	struct amrdma_peer *peer;
@@ -59,7 +56,7 @@ ONCE_TEST(a_dialler_believes_only_a_right_answer)
 
 	NEED_GUESTS();
 	unload(HERE);
-	ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD " timeout_ms=60000 secret=" SECRET));
+	reload(THERE, "timeout_ms=60000 secret=" SECRET);
 	listener = conn_listen();
 	process_start(&dialler, THERE, "dial_when_told");
 	for (size_t i = 0; i < ARRAY_SIZE(replies); i++) {
@@ -74,7 +71,7 @@ ONCE_TEST(a_dialler_believes_only_a_right_answer)
 	process_tell(&dialler, false);
 	ASSERT_EQ(0, process_wait(&dialler));
 	ASSERT_EQ(0, rdma_destroy_id(listener));
-	ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD));
+	reload(THERE, "");
 	load(HERE, "");
 }
 

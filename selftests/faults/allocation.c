@@ -23,22 +23,25 @@ static const char *knob(const char *injector, const char *name)
 	return path;
 }
 
-static void aim_at_module(const char *injector)
+/* From the first to the last of the symbols that match. Init code lies elsewhere. */
+static void set_range(const char *injector, const char *range, const char *symbols)
 {
-	CHECK(!shell(HERE, "cd %s && set -- $(grep ' t .*amrdma]' /proc/kallsyms | %s) && %s",
-		     knob(injector, ""), "sort | sed -n '1p; $p'",
-		     "echo 0x$1 >require-start && echo 0x$5 >require-end && echo 0 >verbose && "
-		     "echo N >ignore-gfp-wait && echo 0 >times && echo 100 >probability && "
-		     "if [ -e min-order ]; then "
-		     "echo 0 >min-order && echo N >ignore-gfp-highmem; fi"));
+	CHECK(!shell(HERE, "cd %s && range=%s && set -- $(grep '%s' /proc/kallsyms | %s) && %s",
+		     knob(injector, ""), range, symbols,
+		     "grep -v '_module$' | cut -d' ' -f1 | sort | sed -n '1p; $p'",
+		     "echo 0x$1 >$range-start && echo 0x$2 >$range-end"));
 }
 
-/* When its own allocations fail, Linux 7.3's siw frees a queue twice, and leaks. */
-static void spare_siw(const char *injector)
+static void aim_at_module(const char *injector)
 {
-	CHECK(!shell(HERE, "cd %s && set -- $(grep ' [tT] siw_' /proc/kallsyms | %s) && %s",
-		     knob(injector, ""), "grep -v '_module$' | sed -n '1p; $p'",
-		     "echo 0x$1 >reject-start && echo 0x$4 >reject-end"));
+	set_range(injector, "require", " t .*amrdma]");
+	/* When its own allocations fail, Linux 7.3's siw frees a queue twice, and leaks. */
+	if (over_siw())
+		set_range(injector, "reject", " [tT] siw_");
+	CHECK(!shell(HERE, "cd %s && %s", knob(injector, ""),
+		     "echo 0 >verbose && echo N >ignore-gfp-wait && echo 0 >times && "
+		     "echo 100 >probability && if [ -e min-order ]; then "
+		     "echo 0 >min-order && echo N >ignore-gfp-highmem; fi"));
 }
 
 static bool has_fired(const char *injector)
@@ -82,8 +85,6 @@ static int sweep(struct party *party, int (*step)(struct party *party),
 		bool fired = true;
 
 		aim_at_module(injectors[i]);
-		if (over_siw())
-			spare_siw(injectors[i]);
 		for (int64_t n = 1; fired; n += stride) {
 			int err;
 
@@ -209,14 +210,14 @@ static void await_no_link(struct party *party)
 	struct amrdma_cmd_stat_link link = { .size = sizeof(link) };
 	int64_t deadline = now_ms() + PATIENCE_MS;
 
-	set_parameter(HERE, "timeout_ms", "1600");
+	set_timeout(HERE, 1600);
 	while (!ioctl(amrdma_fd(party->ep), AMRDMA_CMD_STAT_LINK, &link)) {
 		CHECK(now_ms() < deadline);
 		link.link = 0;
 		usleep(20000);
 	}
 	CHECK(errno == ENOENT);
-	set_parameter(HERE, "timeout_ms", "8000");
+	set_timeout(HERE, 8000);
 }
 
 TEST_F_TIMEOUT(once, in_connect, 12 * TIMEOUT_S)

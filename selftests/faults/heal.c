@@ -9,7 +9,7 @@
 
 /* More than two pieces, and not a whole number of pages. */
 #define LARGE		(MIB + 5000)
-#define SHORT_TIMEOUT	"3000"
+#define SHORT_TIMEOUT	3000
 
 void server_prepare(struct party *party)
 {
@@ -125,7 +125,7 @@ ONCE_TEST(a_break_in_the_middle_of_a_large_put_and_get)
 /* A debug kernel on a busy host takes seconds for each dial, and to move a cable. */
 static void allow_for_slow_dials(int node)
 {
-	set_parameter(node, "timeout_ms", slow_kernel() ? "40000" : "10000");
+	set_timeout(node, slow_kernel() ? 40000 : NODE_TIMEOUT_MS);
 }
 
 /* With full windows both ways. Whether the connection outlasts it is up to the device. */
@@ -146,8 +146,8 @@ ONCE_TEST(an_outage_shorter_than_the_timeout)
 	party_await(&self->me, &self->me.tally.calls, (int64_t)flood.count);
 	ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
 	ASSERT_EQ(1, await_qps(HERE, 1));
-	set_parameter(HERE, "timeout_ms", "10000");
-	set_parameter(THERE, "timeout_ms", "10000");
+	set_timeout(HERE, NODE_TIMEOUT_MS);
+	set_timeout(THERE, NODE_TIMEOUT_MS);
 }
 
 ONCE_TEST(an_outage_longer_than_the_timeout)
@@ -158,7 +158,7 @@ ONCE_TEST(an_outage_longer_than_the_timeout)
 	START(THERE, NULL, NULL);
 	send_numbered(self->peer, 7, 8);
 	server_await(&self->server, &self->server.tally.calls, 7);
-	set_parameter(HERE, "timeout_ms", SHORT_TIMEOUT);
+	set_timeout(HERE, SHORT_TIMEOUT);
 	ASSERT_EQ(0, shell(HERE, IMPAIR "loss 100%%"));
 	/* These leave only if a keepalive has not broken the link yet. */
 	send_numbered(self->peer, 3, 8);
@@ -171,7 +171,7 @@ ONCE_TEST(an_outage_longer_than_the_timeout)
 
 	/* The other side has not given up yet, and must not resume what this side did. */
 	self->peer = server_connect(&self->server, &self->me);
-	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
+	set_timeout(HERE, NODE_TIMEOUT_MS);
 	server_await(&self->server, &self->server.tally.failed, 1);
 	/* Under siw, TCP may yet deliver what it was given. */
 	ran = self->server.tally.calls;
@@ -188,10 +188,11 @@ ONCE_TEST(a_node_comes_back_as_a_new_incarnation)
 
 	NEED_GUESTS();
 	/* So that only the answer of the new incarnation can end the old flow in time. */
-	set_parameter(HERE, "timeout_ms", "60000");
+	set_timeout(HERE, 60000);
 	for (int dialler = HERE; dialler <= THERE; dialler++) {
 		if (dialler == THERE) {
-			ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD " && ! amrdma ping node1:1"));
+			reload(THERE, "");
+			ASSERT_EQ(1, shell(THERE, "amrdma ping node1:1"));
 			ASSERT_SAYS(shell_output, "no endpoint is open");
 		}
 		START(THERE, NULL, NULL);
@@ -215,7 +216,7 @@ ONCE_TEST(a_node_comes_back_as_a_new_incarnation)
 		ASSERT_EQ(0, server_close(&self->server));
 		ASSERT_EQ(0, amrdma_close(self->me.ep));
 	}
-	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
+	set_timeout(HERE, NODE_TIMEOUT_MS);
 }
 
 ONCE_TEST(only_a_link_without_flows_closes)

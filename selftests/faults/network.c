@@ -71,7 +71,7 @@ TEST_F_TIMEOUT(once, both_nodes_connect_at_once, 12 * TIMEOUT_S)
 	process_start(&other, THERE, "dial_when_told");
 	port = (int)process_hear(&other);
 	for (int round = 0; round < (brief_run() ? 5 : 100); round++) {
-		ASSERT_EQ(0, shell(HERE, UNLOAD " && " LOAD));
+		reload(HERE, "");
 		party_open(&self->me, NULL);
 		process_tell(&other, amrdma_port(self->me.ep));
 		compute_us(round % 5 * INT64_C(4000));

@@ -9,9 +9,6 @@
 #include "../lib/root.h"
 #include "../lib/test.h"
 
-#define SECRET		"one-that-is-long-enough"
-#define OTHER_SECRET	"another-that-is-long-enough"
-
 /* Where there is a link, the answer is that nothing listens. */
 static int knock(struct party *party, const char *host)
 {
@@ -119,14 +116,14 @@ ONCE_TEST(another_port_and_no_work_by_callers)
 	start_afresh("cm_port=338 caller_work=0");
 	party_open(&self->me, NULL);
 	EXPECT_EQ(-EHOSTDOWN, knock(&self->me, "node2"));
-	ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD " cm_port=338 caller_work=0"));
+	reload(THERE, "cm_port=338 caller_work=0");
 	server_start(&self->server, THERE, NULL);
 	self->peer = server_connect(&self->server, &self->me);
 	send_numbered(self->peer, 500, 1000);
 	ASSERT_DELIVERED(500);
 	ASSERT_EQ(0, server_close(&self->server));
 	ASSERT_EQ(0, amrdma_close(self->me.ep));
-	ASSERT_EQ(0, shell(THERE, UNLOAD " && " LOAD));
+	reload(THERE, "");
 	start_afresh("");
 }
 
@@ -143,7 +140,7 @@ ONCE_TEST(the_limits_on_links)
 	set_parameter(THERE, "max_half_open", "0");
 	EXPECT_EQ(-EXFULL, knock(&self->me, "node2"));
 	set_parameter(THERE, "max_half_open", "128");
-	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
+	set_timeout(HERE, NODE_TIMEOUT_MS);
 	ASSERT_SAYS(amrdma_strerror(-EXFULL), "max_links");
 	ASSERT_EQ(-ECONNREFUSED, knock(&self->me, "node2"));
 }

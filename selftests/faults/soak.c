@@ -8,7 +8,7 @@
 #include "ledger/ledger.h"
 
 /* An outage must stay well within the timeout, on three slow guests. */
-#define TIMEOUT_MS	"40000"
+#define TIMEOUT_MS	40000
 /* So must a spell of loss, in which the debug kernel's rxe may never finish a piece. */
 #define SPELL_S		20
 
@@ -199,7 +199,7 @@ static void power_off_spare(void)
 
 	start_pair(pair);
 	CHECK(keeper_await(&pair->keepers[SOURCE], 0) > 0);
-	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
+	set_timeout(HERE, NODE_TIMEOUT_MS);
 	keeper_run(&pair->keepers[TARGET],
 		   "{ sleep 0.5; echo o >/proc/sysrq-trigger; } >/dev/null 2>&1 &");
 	CHECK(keeper_await(&pair->keepers[SOURCE], OPERATIONS) < 0);
@@ -229,7 +229,7 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 	for (int node = HERE; node <= THERE; node++) {
 		load_breaker(node);
 		ASSERT_EQ(0, shell(node, IMPAIR));
-		set_parameter(node, "timeout_ms", TIMEOUT_MS);
+		set_timeout(node, TIMEOUT_MS);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
 		for (int side = SOURCE; side <= TARGET; side++)
@@ -253,8 +253,8 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 	lift_netem();
 	for (int i = 0; i < BUSY_PAIRS; i++)
 		finish_pair(&pairs[i]);
-	write_number(PARAMETERS "timeout_ms", NODE_TIMEOUT_MS);
-	set_parameter(THERE, "timeout_ms", "10000");
+	set_timeout(HERE, NODE_TIMEOUT_MS);
+	set_timeout(THERE, NODE_TIMEOUT_MS);
 	power_off_spare();
 
 	for (int fault = 0; fault < FAULTS; fault++)

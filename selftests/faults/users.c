@@ -13,7 +13,6 @@
 enum { ALICE = 2001, BOB };
 
 #define USER_DIALS	16
-#define GROUP		"/sys/fs/cgroup/amrdma-selftest"
 #define SMALL_RINGS	OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST, .max_peers = 16)
 
 /* The group stays root's, which may open the device. */
@@ -244,11 +243,11 @@ ONCE_TEST(a_link_is_not_throttled_with_a_users_cgroup)
 	int64_t throttled;
 
 	NEED_GUESTS();
-	ASSERT_EQ(0, mkdir(GROUP, 0755));
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
 	ASSERT_EQ(0, pipe(ready));
 	pid = fork();
 	if (!pid) {
-		write_text(GROUP "/cgroup.procs", "0");
+		write_text(CGROUP "/cgroup.procs", "0");
 		become(ALICE);
 		party_open(&self->me, options);
 		port = amrdma_port(self->me.ep);
@@ -259,8 +258,8 @@ ONCE_TEST(a_link_is_not_throttled_with_a_users_cgroup)
 	ASSERT_LT(0, read(ready[0], &port, sizeof(port)));
 	kill(pid, SIGSTOP);
 	ASSERT_EQ(pid, waitpid(pid, NULL, WUNTRACED));
-	write_text(GROUP "/memory.high", "0");
-	throttled = read_number(GROUP "/memory.events", "high ");
+	write_text(CGROUP "/memory.high", "0");
+	throttled = read_number(CGROUP "/memory.events", "high ");
 
 	/* A process would settle its account on each return from the kernel. A worker cannot. */
 	set_parameter(HERE, "caller_work", "0");
@@ -268,10 +267,10 @@ ONCE_TEST(a_link_is_not_throttled_with_a_users_cgroup)
 	for (int i = 0; i < 2000; i++)
 		party_connect(&self->me, HERE, port);
 	set_parameter(HERE, "caller_work", "1");
-	EXPECT_EQ(throttled, read_number(GROUP "/memory.events", "high "));
+	EXPECT_EQ(throttled, read_number(CGROUP "/memory.events", "high "));
 	kill(pid, SIGKILL);
 	exit_status(pid);
-	ASSERT_EQ(0, rmdir(GROUP));
+	ASSERT_EQ(0, rmdir(CGROUP));
 }
 
 TEST_HARNESS_MAIN

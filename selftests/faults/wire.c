@@ -4,8 +4,6 @@
 #include "../lib/test.h"
 #include "peer/flow.h"
 
-#define SECRET		"open-sesame-said-the-first-node"
-#define OTHER_SECRET	"open-barley-said-the-other-node"
 #define HALF_OPEN_MAX	16
 /* Half of it must be enough to make all of those connections. */
 #define SHORT_MS	10000
@@ -399,7 +397,7 @@ WIRE_TEST(silence)
 	struct flow flow;
 	int64_t deadline;
 
-	ASSERT_EQ(0, shell(THERE, "echo %d > " PARAMETERS "timeout_ms", SHORT_MS));
+	set_timeout(THERE, SHORT_MS);
 	link = link_open(NULL, NULL);
 	link->silent = true;
 	ASSERT_EQ(0, flow_open(&flow, link, self->server.port));

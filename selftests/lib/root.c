@@ -16,9 +16,14 @@ void load(int node, const char *parameters)
 	CHECK(!shell(node, LOAD " %s", parameters));
 }
 
+void reload(int node, const char *parameters)
+{
+	CHECK(!shell(node, UNLOAD " && " LOAD " %s", parameters));
+}
+
 void start_afresh(const char *parameters)
 {
-	CHECK(!shell(HERE, UNLOAD " && " LOAD " %s", parameters));
+	reload(HERE, parameters);
 	CHECK(await_qps(THERE, 0) == 0);
 }
 
@@ -32,6 +37,14 @@ void set_parameter(int node, const char *name, const char *value)
 		write_text(path, line);
 	else
 		CHECK(!shell(node, "echo '%s' >%s", value, path));
+}
+
+void set_timeout(int node, int ms)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%d", ms);
+	set_parameter(node, "timeout_ms", text);
 }
 
 void write_number(const char *path, int64_t number)

@@ -7,9 +7,12 @@
 
 #define PARAMETERS	"/sys/module/amrdma/parameters/"
 #define BREAKER		"/sys/module/breaker/parameters/"
+#define CGROUP		"/sys/fs/cgroup/amrdma-selftest"
 /* The default of timeout_ms, and what a busy machine may add to it. */
 #define NODE_TIMEOUT_MS	10000
 #define MARGIN_MS	10000
+#define SECRET		"open-sesame-said-the-first-node"
+#define OTHER_SECRET	"open-barley-said-the-other-node"
 
 #define REMOVE_DEVICE	"rdma link delete ${AMRDMA_DRIVER}0"
 #define ADD_DEVICE	"rdma link add ${AMRDMA_DRIVER}0 type $AMRDMA_DRIVER netdev eth0"
@@ -25,9 +28,11 @@
 
 void unload(int node);
 void load(int node, const char *parameters);
+void reload(int node, const char *parameters);
 /* Leaves this node with no link, and the others with none to it. */
 void start_afresh(const char *parameters);
 void set_parameter(int node, const char *name, const char *value);
+void set_timeout(int node, int ms);
 void write_number(const char *path, int64_t number);
 void load_breaker(int node);
 bool over_siw(void);
