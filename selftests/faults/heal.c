@@ -10,6 +10,7 @@
 /* More than two pieces, and not a whole number of pages. */
 #define LARGE		(MIB + 5000)
 #define SHORT_TIMEOUT	3000
+#define LONG_TIMEOUT	40000
 
 void server_prepare(struct party *party)
 {
@@ -125,7 +126,13 @@ ONCE_TEST(a_break_in_the_middle_of_a_large_put_and_get)
 /* A debug kernel on a busy host takes seconds for each dial, and to move a cable. */
 static void allow_for_slow_dials(int node)
 {
-	set_timeout(node, slow_kernel() ? 40000 : NODE_TIMEOUT_MS);
+	set_timeout(node, slow_kernel() ? LONG_TIMEOUT : NODE_TIMEOUT_MS);
+}
+
+static void start_outage(void)
+{
+	CHECK(!shell(HERE, "cable 6 >/dev/null 2>&1 & %s",
+		     "until grep -q 0 /sys/class/net/eth0/carrier; do :; done"));
 }
 
 /* With full windows both ways. Whether the connection outlasts it is up to the device. */
@@ -139,13 +146,35 @@ ONCE_TEST(an_outage_shorter_than_the_timeout)
 	START(THERE, NULL, NULL);
 	ASSERT_EQ(0, amrdma_call(self->peer, FLOOD, &flood, sizeof(flood)));
 	party_await(&self->me, &self->me.tally.calls, 1);
-	ASSERT_EQ(0, shell(HERE, "cable 6 >/dev/null 2>&1 & %s",
-			   "until grep -q 0 /sys/class/net/eth0/carrier; do :; done"));
+	start_outage();
 	send_numbered(self->peer, flood.count, flood.size);
 	ASSERT_DELIVERED(flood.count);
 	party_await(&self->me, &self->me.tally.calls, (int64_t)flood.count);
 	ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
 	ASSERT_EQ(1, await_qps(HERE, 1));
+	set_timeout(HERE, NODE_TIMEOUT_MS);
+	set_timeout(THERE, NODE_TIMEOUT_MS);
+}
+
+/* So the link must dial, and its first dials go unanswered. */
+ONCE_TEST(a_break_during_an_outage)
+{
+	struct amrdma_locator word;
+	uint64_t old = 1, sum = 5;
+
+	START_WITH_BREAKERS();
+	set_timeout(HERE, LONG_TIMEOUT);
+	set_timeout(THERE, LONG_TIMEOUT);
+	word = expose(self->peer, 8, 0, ALL_RIGHTS);
+	start_outage();
+	write_number(BREAKER "after", 1);
+	ASSERT_EQ(0, amrdma_fetch_add(self->peer, &word, 0, sum, &old, NULL));
+	send_numbered(self->peer, 100, 1000);
+	ASSERT_DELIVERED(100);
+	ASSERT_TRUE(has_broken(HERE, "after"));
+	ASSERT_EQ(0, old);
+	ASSERT_EQ(hash_bytes(&sum, 8), remote_hash(self->peer, &word));
+	ASSERT_HEALED(1);
 	set_timeout(HERE, NODE_TIMEOUT_MS);
 	set_timeout(THERE, NODE_TIMEOUT_MS);
 }
