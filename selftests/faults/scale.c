@@ -54,6 +54,15 @@ static void call_on(int first, int end, int count)
 		CHECK_OK(amrdma_completion_wait(done[i], parties[i].ep, PATIENCE_MS));
 }
 
+/* Microseconds for each of the first @flows to carry ten calls. */
+static int64_t time_calls(int flows)
+{
+	int64_t start = now_us();
+
+	call_on(0, flows, 10);
+	return (now_us() - start) / flows;
+}
+
 /* Opens the flows from @first on among @endpoints, and then calls on all so far. */
 static struct cost grow(int endpoints, int first, int end)
 {
@@ -69,10 +78,7 @@ static struct cost grow(int endpoints, int first, int end)
 	call_on(first, end, 1);
 	cost.open_us = (now_us() - start) / (end - first);
 	cost.bytes = (kernel_kib() - kib) * (int64_t)KIB / (end - first);
-
-	start = now_us();
-	call_on(0, end, 10);
-	cost.call_us = (now_us() - start) / end;
+	cost.call_us = time_calls(end);
 	return cost;
 }
 
@@ -94,6 +100,9 @@ ONCE_TEST(time_and_memory_for_each_flow_stay_flat)
 	TH_LOG("for each flow: %ld then %ld us to open, %ld then %ld us to use, %ld then %ld bytes",
 	       (long)usual.open_us, (long)large.open_us, (long)usual.call_us, (long)large.call_us,
 	       (long)usual.bytes, (long)large.bytes);
+	/* This tells the cost of a larger working set from that of flows merely being open. */
+	TH_LOG("for each of the first tenth, with the rest idle: %ld us to use",
+	       (long)time_calls(FLOWS / 10));
 
 	ASSERT_GT(large.bytes, 0);
 	ASSERT_LT(large.bytes, 2048);
