@@ -75,13 +75,20 @@ struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr, unsigned long de
 {
 	struct amrdma_pair pair;
 	struct amrdma_link *link;
-	int err = 0;
+	bool busy = false;
+	int err;
 
 	while (time_before(jiffies, deadline) && !amrdma_node_stopping()) {
 		link = attempt(addr, deadline, &pair);
 		err = PTR_ERR_OR_ZERO(link);
+		/* A try that the deadline cut short must not hide the answer before it. */
+		if (err == -EHOSTUNREACH && time_after_eq(jiffies, deadline))
+			break;
 		if (err != -EALREADY && err != -EBUSY && err != -ECONNRESET)
 			return link;
+		/* Nor must a reset, which is how a full node evicts. */
+		if (err != -ECONNRESET)
+			busy = err == -EBUSY;
 
 		/*
 		 * After -EALREADY, that link is usable here, or is about to be, or
@@ -94,5 +101,5 @@ struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr, unsigned long de
 		if (link)
 			return link;
 	}
-	return ERR_PTR(err == -EBUSY ? -EXFULL : -EHOSTUNREACH);
+	return ERR_PTR(busy ? -EXFULL : -EHOSTUNREACH);
 }

@@ -49,16 +49,31 @@ static void answer(struct conn *conn, const struct reply *reply)
 	conn_send(conn, &greeting, sizeof(greeting) - reply->cut);
 }
 
+/* @parameters are for the dialler's module. */
+static struct rdma_cm_id *replace_module(struct process *dialler, const char *parameters)
+{
+	unload(HERE);
+	reload(THERE, parameters);
+	process_start(dialler, THERE, "dial_when_told");
+	return conn_listen();
+}
+
+static void restore_module(struct process *dialler, struct rdma_cm_id *listener)
+{
+	process_tell(dialler, false);
+	CHECK(!process_wait(dialler));
+	CHECK(!rdma_destroy_id(listener));
+	reload(THERE, "");
+	load(HERE, "");
+}
+
 ONCE_TEST(a_dialler_believes_only_a_right_answer)
 {
 	struct rdma_cm_id *listener;
 	struct process dialler;
 
 	NEED_GUESTS();
-	unload(HERE);
-	reload(THERE, "timeout_ms=60000 secret=" SECRET);
-	listener = conn_listen();
-	process_start(&dialler, THERE, "dial_when_told");
+	listener = replace_module(&dialler, "timeout_ms=60000 secret=" SECRET);
 	for (size_t i = 0; i < ARRAY_SIZE(replies); i++) {
 		struct conn *conn;
 
@@ -68,11 +83,35 @@ ONCE_TEST(a_dialler_believes_only_a_right_answer)
 		EXPECT_EQ(replies[i].error, process_hear(&dialler)) TH_LOG("%s", replies[i].name);
 		conn_close(conn);
 	}
-	process_tell(&dialler, false);
-	ASSERT_EQ(0, process_wait(&dialler));
-	ASSERT_EQ(0, rdma_destroy_id(listener));
-	reload(THERE, "");
-	load(HERE, "");
+	restore_module(&dialler, listener);
+}
+
+ONCE_TEST(tries_without_an_answer_do_not_hide_a_busy_node)
+{
+	struct rdma_cm_id *listener;
+	struct process dialler;
+	struct greeting greeting;
+	struct conn *conn;
+
+	NEED_GUESTS();
+	/* siw gives up an unanswered request by itself, after 10 s. */
+	listener = replace_module(&dialler, "timeout_ms=9000");
+	process_tell(&dialler, true);
+	conn = conn_take(listener);
+	conn_reject(conn, ANSWER_BUSY);
+	conn_close(conn);
+
+	/* Evicted, before any answer to its greeting. */
+	conn = conn_take(listener);
+	conn_accept(conn);
+	CHECK(conn_receive(conn, &greeting, sizeof(greeting), now_ms() + PATIENCE_MS) > 0);
+	conn_close(conn);
+
+	/* Never answered. */
+	conn = conn_take(listener);
+	EXPECT_EQ(-EXFULL, process_hear(&dialler));
+	conn_close(conn);
+	restore_module(&dialler, listener);
 }
 
 TEST_HARNESS_MAIN

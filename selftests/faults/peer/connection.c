@@ -220,9 +220,11 @@ struct rdma_cm_id *conn_listen(void)
 
 struct conn *conn_take(struct rdma_cm_id *listener)
 {
+	struct pollfd request = { listener->channel->fd, POLLIN, 0 };
 	struct conn *conn = calloc(1, sizeof(*conn));
 	struct rdma_cm_event *event;
 
+	CHECK(TEMP_FAILURE_RETRY(poll(&request, 1, PATIENCE_MS)) == 1);
 	CHECK(conn && !rdma_get_cm_event(listener->channel, &event));
 	CHECK(event->event == RDMA_CM_EVENT_CONNECT_REQUEST);
 	CHECK(event->param.conn.private_data_len >= sizeof(conn->request));
@@ -248,6 +250,12 @@ void conn_accept(struct conn *conn)
 	};
 
 	CHECK(!rdma_accept(conn->id, &param));
+}
+
+void conn_reject(struct conn *conn, int answer)
+{
+	conn->reply.answer = answer;
+	CHECK(!rdma_reject(conn->id, &conn->reply, sizeof(conn->reply)));
 }
 
 void conn_close(struct conn *conn)

@@ -45,6 +45,7 @@ void conn_close(struct conn *conn);
 struct rdma_cm_id *conn_listen(void);
 struct conn *conn_take(struct rdma_cm_id *listener);
 void conn_accept(struct conn *conn);
+void conn_reject(struct conn *conn, int answer);
 
 /* Returns once the SEND has completed, or the connection has ended. */
 void conn_send(struct conn *conn, const void *data, size_t size);
