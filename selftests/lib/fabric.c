@@ -3,20 +3,23 @@
 #include <stdlib.h>
 
 #include "fabric.h"
-
-#define PORTS	"/sys/class/infiniband/*/ports/*/"
 #include "node.h"
 
-#define SETTLE_MS	20000
+#define ADAPTER_COUNTERS	"/sys/class/infiniband/*/ports/*/counters/port_xmit_packets"
+#define SETTLE_MS		20000
 
-/* By all of this node's devices: rxe has the first counter, and adapters the second. */
+/* By all of this node's devices. rxe's count comes by netlink, as sysfs keeps it for 10 ms. */
 int64_t packets_sent(void)
 {
-	int64_t total = 0;
 	glob_t files;
+	int64_t total;
 
-	CHECK(!glob(PORTS "{hw_counters/sent_pkts,counters/port_xmit_packets}", GLOB_BRACE, NULL,
-		    &files));
+	CHECK(!shell(HERE, "rdma statistic show | awk '%s'",
+		     "{ for (i = 1; i < NF; i++) if ($i == \"sent_pkts\") n += $(i + 1) }\n"
+		     "END { printf \"%.0f\", n }"));
+	total = strtoll(shell_output, NULL, 10);
+	if (glob(ADAPTER_COUNTERS, 0, NULL, &files))
+		return total;
 	for (size_t i = 0; i < files.gl_pathc; i++)
 		total += read_number(files.gl_pathv[i], "");
 	globfree(&files);
