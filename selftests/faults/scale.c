@@ -59,44 +59,51 @@ static int64_t time_calls(int flows)
 {
 	int64_t start = now_us();
 
-	call_on(0, flows, 10);
-	return (now_us() - start) / flows;
+	/* Both sizes do the same work: one round of the smaller is too short to time. */
+	for (int i = 0; i < FLOWS / flows; i++)
+		call_on(0, flows, 10);
+	return (now_us() - start) / FLOWS;
 }
 
-/* Opens the flows from @first on among @endpoints, and then calls on all so far. */
-static struct cost grow(int endpoints, int first, int end)
+/*
+ * Opens the flows from @first on. Each tenth of the flows stays among @endpoints,
+ * which start @stride after those of the tenth before.
+ */
+static struct cost grow(int endpoints, int stride, int first, int end)
 {
 	int64_t kib = kernel_kib(), start = now_us();
-	struct cost cost;
+	struct cost cost = {};
 
 	for (int i = first; i < end; i++) {
-		owners[i] = i % endpoints;
-		CHECK_OK(amrdma_connect(parties[owners[i]].ep,
-					node_address(THERE, FIRST_PORT + (int)(mix(i) % endpoints)),
+		int base = i / (FLOWS / 10) * stride;
+		int port = FIRST_PORT + base + (int)(mix(i) % endpoints);
+
+		owners[i] = base + i % endpoints;
+		CHECK_OK(amrdma_connect(parties[owners[i]].ep, node_address(THERE, port),
 					CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peers[i]));
 	}
 	call_on(first, end, 1);
 	cost.open_us = (now_us() - start) / (end - first);
 	cost.bytes = (kernel_kib() - kib) * (int64_t)KIB / (end - first);
-	cost.call_us = time_calls(end);
 	return cost;
 }
 
-ONCE_TEST(time_and_memory_for_each_flow_stay_flat)
+/* Grows from the usual size to ten times it, in the shape that grow() makes of the arguments. */
+static void assert_flat(struct __test_metadata *_metadata, int endpoints, int stride)
 {
 	struct cost usual, large;
 	struct process server;
 
-	NEED_NODES(2);
-	NEED_ROOT();
 	process_start(&server, THERE, "serve_many");
 	for (int i = 0; i < ENDPOINTS; i++)
 		party_open(&parties[i], RINGS());
 	process_hear(&server);
 	/* The link itself is not counted. */
-	grow(1, 0, 1);
-	usual = grow(ENDPOINTS / 10, 1, FLOWS / 10);
-	large = grow(ENDPOINTS, FLOWS / 10, FLOWS);
+	grow(1, 0, 0, 1);
+	usual = grow(ENDPOINTS / 10, 0, 1, FLOWS / 10);
+	usual.call_us = time_calls(FLOWS / 10);
+	large = grow(endpoints, stride, FLOWS / 10, FLOWS);
+	large.call_us = time_calls(FLOWS);
 	TH_LOG("for each flow: %ld then %ld us to open, %ld then %ld us to use, %ld then %ld bytes",
 	       (long)usual.open_us, (long)large.open_us, (long)usual.call_us, (long)large.call_us,
 	       (long)usual.bytes, (long)large.bytes);
@@ -111,6 +118,24 @@ ONCE_TEST(time_and_memory_for_each_flow_stay_flat)
 	ASSERT_LT(large.call_us, 5 * usual.call_us);
 	for (int i = 0; i < ENDPOINTS; i++)
 		ASSERT_EQ(0, parties[i].tally.errors);
+}
+
+/* An endpoint's turns come ten times further apart, so fewer batches share a doorbell. */
+ONCE_TEST(time_and_memory_for_each_flow_stay_flat)
+{
+	NEED_NODES(2);
+	NEED_ROOT();
+	assert_flat(_metadata, ENDPOINTS, 0);
+}
+
+/* Each endpoint sees the usual traffic, so only the node's size differs. */
+ONCE_TEST(and_with_ten_groups_of_the_usual_size)
+{
+	NEED_GUESTS();
+	/* What the last test left must not be freed during the measurement. */
+	reload(THERE, "");
+	start_afresh("");
+	assert_flat(_metadata, ENDPOINTS / 10, ENDPOINTS / 10);
 }
 
 TEST_HARNESS_MAIN
