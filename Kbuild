@@ -1,15 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := amrdma.o
-amrdma-y := $(addprefix kernel/, \
-	main.o device.o command.o endpoint.o submit.o spin.o copy.o \
-	flow.o message.o sendq.o port.o rings.o recvring.o \
-	inbox.o operation.o transfer.o serve.o region.o watch.o \
-	route.o dial.o listen.o answer.o handshake.o node.o \
-	link.o frame.o busy.o piece.o heal.o keepalive.o conn.o verbs.o rdma.o \
-	parse.o user.o policy.o secret.o stat.o)
 
-ccflags-y := -I$(src)/include/uapi
-CFLAGS_kernel/main.o := -I$(src)/kernel
+# Each folder is a layer, and tools/layers has their order.
+amrdma-y := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/kernel/*.c $(src)/kernel/*/*.c)))
+
+ccflags-y := -I$(src)/include/uapi -I$(src)/kernel
 
 # Stable kernels backport these changes, so look at the headers, not the version.
 amrdma-has = $(shell grep -qsE '$(2)' $(addsuffix /linux/$(1),$(srctree)/include include) && echo -D$(3))

@@ -6,7 +6,7 @@ KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-INCLUDES := -D_GNU_SOURCE -Ilib/include -Iinclude/uapi
+INCLUDES := -D_GNU_SOURCE -Ilib/include -Iinclude/uapi -iquote lib
 COMPILE = $(CC) -std=gnu11 $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 # Programs find the library beside them, wherever build/ is.
 LINK_LIB := -Lbuild/lib -lamrdma -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
@@ -88,9 +88,9 @@ build/obj/tools/bench/accumulate.o: INCLUDES += $(shell pkg-config --cflags ompi
 build/bench/accumulate: LINK_LIB += $(shell pkg-config --libs ompi-c)
 build/bench/first-reply: LINK_LIB += -lrdmacm -libverbs
 
-# With the library's own objects, but no door to the module.
+# With the library's own objects, but for those that reach the module.
 build/bench/instructions: build/obj/tools/bench/instructions.o \
-		$(filter-out %/door.o %/prep.o,$(LIB_OBJECTS))
+		$(filter-out %/command.o %/prep.o,$(LIB_OBJECTS))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIB_LIBS)
 
@@ -103,9 +103,10 @@ build/guest/cable: tools/guest/cable
 
 # Kbuild writes beside the sources, so each kernel gets its own links to them.
 module:
-	@mkdir -p $(MODULE_DIR)/kernel
+	@mkdir -p $(MODULE_DIR)
+	@find $(MODULE_DIR) -xtype l -delete
 	@ln -sfn $(CURDIR)/Kbuild $(CURDIR)/include $(MODULE_DIR)/
-	@ln -sf $(abspath $(wildcard kernel/*.[ch])) $(MODULE_DIR)/kernel/
+	@cp -rsf $(CURDIR)/kernel $(MODULE_DIR)/
 	$(MAKE) -C $(KDIR) M=$(abspath $(MODULE_DIR)) modules
 
 # The tests' own module, which forces queue pairs into error.

@@ -4,15 +4,15 @@
 
 #include <linux/module.h>
 
-#include "device.h"
-#include "listen.h"
-#include "main.h"
-#include "node.h"
-#include "region.h"
-#include "route.h"
+#include "dev/device.h"
+#include "link/listen.h"
+#include "base/params.h"
+#include "lane/node.h"
+#include "region/region.h"
+#include "link/route.h"
 
 #define CREATE_TRACE_POINTS
-#include "trace.h"
+#include "base/trace.h"
 
 bool amrdma_local_bypass = true;
 bool amrdma_caller_work = true;

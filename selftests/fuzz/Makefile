@@ -5,10 +5,10 @@ FUZZ_CC ?= clang-14
 FUZZ_CFLAGS ?= -O1 -g
 
 SANITIZE := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-FLAGS := -std=gnu11 -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -Ilib/include -Iinclude/uapi
+FLAGS := -std=gnu11 -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -Ilib/include -Iinclude/uapi -iquote lib
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
-WIRE := $(call objects,selftests/fuzz/wire.c kernel/parse.c)
+WIRE := $(call objects,selftests/fuzz/wire.c kernel/base/parse.c)
 LIBRARY := $(call objects,$(wildcard lib/*.c lib/*/*.c))
 
 .PHONY: all
@@ -19,9 +19,9 @@ $(OUT)/records: $(call objects,selftests/fuzz/records.c selftests/fuzz/plain.c) 
 $(OUT)/wire $(OUT)/records: $(call objects,selftests/fuzz/fuzz.c)
 	$(FUZZ_CC) $(FUZZ_CFLAGS) $(SANITIZE) -o $@ $^ -luring
 
-$(WIRE): FLAGS += -Iselftests/fuzz/include
+$(WIRE): FLAGS += -Iselftests/fuzz/include -Ikernel
 $(LIBRARY): FLAGS += $(foreach name,mmap munmap madvise ioctl,-D$(name)=plain_$(name))
-$(call objects,lib/door.c): FLAGS += -Dopen=plain_open
+$(call objects,lib/base/command.c): FLAGS += -Dopen=plain_open
 
 $(OUT)/obj/%.o: %.c selftests/fuzz/Makefile
 	@mkdir -p $(@D)

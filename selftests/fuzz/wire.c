@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Fuzzes kernel/parse.c and kernel/runs.h. Each input is tried as a hello, a greeting
+ * Fuzzes kernel/base/parse.c and flow/runs.h. Each input is tried as a hello, a greeting
  * and a frame. What they accept is read as the module reads it, with no further check.
  */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../kernel/parse.h"
-#include "../../kernel/runs.h"
+#include "base/parse.h"
+#include "flow/runs.h"
 #include "fuzz.h"
 
 static void try_hello(const void *data, size_t size)

@@ -59,7 +59,7 @@ install-module: module
 DKMS_SOURCE = $(DESTDIR)/usr/src/amrdma-$(VERSION)
 install-dkms:
 	install -Dm644 -t '$(DKMS_SOURCE)' Kbuild
-	install -Dm644 -t '$(DKMS_SOURCE)/kernel' $(wildcard kernel/*.[ch])
+	for file in kernel/*.c kernel/*/*.[ch]; do install -Dm644 $$file '$(DKMS_SOURCE)'/$$file || exit; done
 	install -Dm644 -t '$(DKMS_SOURCE)/include/uapi/linux' include/uapi/linux/amrdma.h
 	sed 's|@VERSION@|$(VERSION)|' tools/packaging/dkms.conf.in >'$(DKMS_SOURCE)/dkms.conf'
 

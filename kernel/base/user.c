@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What each user holds, against the quotas that root sets. */
+#include <linux/cred.h>
+#include <linux/hashtable.h>
+#include <linux/moduleparam.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "base/user.h"
+
+static struct {
+	unsigned int limit;
+	u32 unit;
+	int error;
+} quotas[AMRDMA_QUOTAS] = {
+	[AMRDMA_QUOTA_ENDPOINTS] = { 4096, 1, -ENFILE },
+	[AMRDMA_QUOTA_RINGS] = { 16384, SZ_1M, -ENFILE },
+	[AMRDMA_QUOTA_FLOWS] = { 4194304, 1, -EMLINK },
+	[AMRDMA_QUOTA_REGIONS] = { 1048576, 1, -ETOOMANYREFS },
+	[AMRDMA_QUOTA_PINNED] = { 4194304, SZ_1M, -ETOOMANYREFS },
+	[AMRDMA_QUOTA_WATCHES] = { 1048576, 1, -ETOOMANYREFS },
+	[AMRDMA_QUOTA_QUEUED] = { 4096, SZ_1M, -ENOBUFS },
+};
+
+module_param_named(user_endpoints, quotas[AMRDMA_QUOTA_ENDPOINTS].limit, uint, 0644);
+MODULE_PARM_DESC(user_endpoints, "Open files of /dev/amrdma, for each user (default: 4096)");
+module_param_named(user_ring_mib, quotas[AMRDMA_QUOTA_RINGS].limit, uint, 0644);
+MODULE_PARM_DESC(user_ring_mib, "MiB of endpoints' rings, for each user (default: 16384)");
+module_param_named(user_flows, quotas[AMRDMA_QUOTA_FLOWS].limit, uint, 0644);
+MODULE_PARM_DESC(user_flows, "Flows that each user has opened (default: 4194304)");
+module_param_named(user_regions, quotas[AMRDMA_QUOTA_REGIONS].limit, uint, 0644);
+MODULE_PARM_DESC(user_regions, "Regions, for each user (default: 1048576)");
+module_param_named(user_pinned_mib, quotas[AMRDMA_QUOTA_PINNED].limit, uint, 0644);
+MODULE_PARM_DESC(user_pinned_mib, "MiB of regions, for each user (default: 4194304)");
+module_param_named(user_watches, quotas[AMRDMA_QUOTA_WATCHES].limit, uint, 0644);
+MODULE_PARM_DESC(user_watches, "Eventfds tied to semaphores, for each user (default: 1048576)");
+module_param_named(user_queued_mib, quotas[AMRDMA_QUOTA_QUEUED].limit, uint, 0644);
+MODULE_PARM_DESC(user_queued_mib, "MiB of copied sends, for each user (default: 4096)");
+
+static DEFINE_SPINLOCK(users_lock);
+static DEFINE_HASHTABLE(users, 6);
+
+/* Returns a reference, or NULL without memory. User namespaces do not change the user. */
+struct amrdma_user *amrdma_user_get_current(void)
+{
+	struct amrdma_user *new = kzalloc(sizeof(*new), GFP_KERNEL), *user;
+	kuid_t uid = current_uid();
+
+	if (!new)
+		return NULL;
+	kref_init(&new->ref);
+	new->uid = uid;
+	INIT_LIST_HEAD(&new->queued_dials);
+
+	spin_lock(&users_lock);
+	hash_for_each_possible(users, user, node, __kuid_val(uid)) {
+		if (uid_eq(user->uid, uid) && kref_get_unless_zero(&user->ref))
+			break;
+	}
+	if (!user)
+		hash_add(users, &new->node, __kuid_val(uid));
+	spin_unlock(&users_lock);
+	if (!user)
+		return new;
+	kfree(new);
+	return user;
+}
+
+struct amrdma_user *amrdma_user_hold(struct amrdma_user *user)
+{
+	kref_get(&user->ref);
+	return user;
+}
+
+static void user_free(struct kref *ref)
+{
+	struct amrdma_user *user = container_of(ref, struct amrdma_user, ref);
+	int i;
+
+	spin_lock(&users_lock);
+	hash_del(&user->node);
+	spin_unlock(&users_lock);
+	for (i = 0; i < AMRDMA_QUOTAS; i++)
+		WARN_ON_ONCE(atomic64_read(&user->used[i]));
+	kfree(user);
+}
+
+/* Takes NULL too. */
+void amrdma_user_put(struct amrdma_user *user)
+{
+	if (user)
+		kref_put(&user->ref, user_free);
+}
+
+/* Never sleeps. Root has no limits. */
+int amrdma_user_charge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount)
+{
+	u64 limit = (u64)READ_ONCE(quotas[quota].limit) * quotas[quota].unit;
+
+	if (atomic64_add_return(amount, &user->used[quota]) <= limit ||
+	    uid_eq(user->uid, GLOBAL_ROOT_UID))
+		return 0;
+	amrdma_user_uncharge(user, quota, amount);
+	return quotas[quota].error;
+}
+
+void amrdma_user_uncharge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount)
+{
+	atomic64_sub(amount, &user->used[quota]);
+}

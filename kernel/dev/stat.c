@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Statistics. Any user may ask, so nothing here takes a lock that sleeps. */
+#include <linux/capability.h>
+#include <linux/cred.h>
+
+#include "flow/flow.h"
+#include "lane/node.h"
+#include "dev/stat.h"
+
+static enum amrdma_stat_state link_state(const struct amrdma_link *link)
+{
+	if (amrdma_link_dead(link))
+		return AMRDMA_STAT_ENDED;
+	if (!amrdma_link_running(link))
+		return AMRDMA_STAT_CONNECTING;
+	return amrdma_link_usable(link) ? AMRDMA_STAT_RUNNING : AMRDMA_STAT_CLOSING;
+}
+
+int amrdma_stat_link(struct amrdma_cmd_stat_link *cmd)
+{
+	struct amrdma_link_counts *counts;
+	struct amrdma_link *link;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	link = amrdma_node_next(cmd->link);
+	if (!link)
+		return -ENOENT;
+	counts = &link->counts;
+	cmd->link = link->number;
+	cmd->out_addr = link->addr;
+	strscpy_pad(cmd->out_device, link->device, sizeof(cmd->out_device));
+	cmd->out_state = link_state(link);
+	cmd->out_lane = link->pair.lane;
+	cmd->out_flows = atomic64_read(&counts->flows);
+	cmd->out_frames_sent = atomic64_read(&counts->frames_sent);
+	cmd->out_frames_received = atomic64_read(&counts->frames_received);
+	cmd->out_bytes_sent = atomic64_read(&counts->bytes_sent);
+	cmd->out_bytes_received = atomic64_read(&counts->bytes_received);
+	cmd->out_credit_stalls = atomic64_read(&counts->credit_stalls);
+	cmd->out_reconnects = max_t(s64, atomic64_read(&counts->connections) - 1, 0);
+	amrdma_link_put(link);
+	return 0;
+}
+
+static bool visible(const struct amrdma_port *port)
+{
+	return uid_eq(port->rings.user->uid, current_uid()) ||
+	       ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+}
+
+/* Returns a reference, or NULL. */
+static struct amrdma_port *next_visible(u32 number)
+{
+	struct amrdma_port *port;
+
+	while ((port = amrdma_port_next(number)) && !visible(port)) {
+		number = port->number + 1;
+		amrdma_port_put(port);
+		cond_resched();
+	}
+	return port;
+}
+
+int amrdma_stat_endpoint(struct amrdma_cmd_stat_endpoint *cmd)
+{
+	struct amrdma_endpoint_counts *counts;
+	struct amrdma_control *control;
+	struct amrdma_port *port;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	port = next_visible(cmd->port);
+	if (!port)
+		return -ENOENT;
+	counts = &port->rings.counts;
+	control = port->rings.control;
+	cmd->port = port->number;
+	cmd->out_pid = pid_vnr(port->pid);
+	cmd->out_uid = from_kuid_munged(current_user_ns(), port->rings.user->uid);
+	strscpy_pad(cmd->out_command, port->command, sizeof(cmd->out_command));
+	cmd->out_bad_submissions = READ_ONCE(control->bad_submissions);
+	cmd->out_calls_sent = READ_ONCE(control->calls_sent);
+	cmd->out_calls_run = READ_ONCE(control->calls_run);
+	cmd->out_batches_sent = atomic64_read(&counts->batches_sent);
+	cmd->out_batches_received = atomic64_read(&counts->batches_received);
+	cmd->out_bytes_sent = atomic64_read(&counts->bytes_sent);
+	cmd->out_bytes_received = atomic64_read(&counts->bytes_received);
+	cmd->out_bytes_moved = atomic64_read(&counts->bytes_moved);
+	cmd->out_pauses = atomic64_read(&counts->pauses);
+	cmd->out_errors = atomic64_read(&counts->errors);
+	amrdma_port_put(port);
+	return 0;
+}
+
+/* Returns a reference, or NULL. The table keeps its own until it has erased the entry. */
+static struct amrdma_flow *next_flow(struct amrdma_port *port, unsigned long index)
+{
+	struct amrdma_flow *flow;
+
+	xa_lock(&port->flows);
+	flow = xa_find(&port->flows, &index, U32_MAX, XA_PRESENT);
+	if (flow)
+		kref_get(&flow->ref);
+	xa_unlock(&port->flows);
+	return flow;
+}
+
+int amrdma_stat_flow(struct amrdma_cmd_stat_flow *cmd)
+{
+	struct amrdma_port *port;
+	struct amrdma_flow *flow;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	port = cmd->port > U16_MAX ? NULL : amrdma_port_find(cmd->port);
+	if (!port)
+		return -ENOENT;
+	flow = visible(port) ? next_flow(port, cmd->flow) : NULL;
+	if (flow) {
+		cmd->flow = flow->index;
+		amrdma_flow_stat(flow, cmd);
+		amrdma_flow_put(flow);
+	}
+	amrdma_port_put(port);
+	return flow ? 0 : -ENOENT;
+}

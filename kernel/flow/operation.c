@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Carrying out the operations in a batch, and setting its calls apart from them. */
+#include "flow/operation.h"
+#include "flow/port.h"
+#include "region/region.h"
+#include "flow/runs.h"
+
+struct walk {
+	struct amrdma_batch *batch;
+	/* The last ones used, for puts and for their signals. */
+	struct amrdma_region *region;
+	struct amrdma_region *word_region;
+};
+
+static struct amrdma_region *find(struct walk *walk, struct amrdma_region **last, __le64 handle)
+{
+	struct amrdma_port *port = walk->batch->port;
+
+	if (!*last || (*last)->handle != le64_to_cpu(handle)) {
+		amrdma_region_put(*last);
+		*last = amrdma_region_get(le64_to_cpu(handle), port->mm, port->key);
+	}
+	return *last;
+}
+
+static enum amrdma_status put_signal(struct walk *walk, struct amrdma_region *region, u64 offset,
+				     const struct amrdma_signal_op *signal, u32 size)
+{
+	struct amrdma_region *word_region;
+	enum amrdma_status status;
+
+	if (size < sizeof(*signal))
+		return AMRDMA_STATUS_INVALID;
+	size -= sizeof(*signal);
+	word_region = find(walk, &walk->word_region, signal->region);
+	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, offset, size) ?:
+		 amrdma_region_check_word(word_region, le64_to_cpu(signal->offset));
+	if (status)
+		return status;
+	amrdma_region_write(region, offset, signal + 1, size);
+	amrdma_region_atomic(word_region, le64_to_cpu(signal->offset), AMRDMA_OP_SIGNAL,
+			     le64_to_cpu(signal->count), 0);
+	return AMRDMA_STATUS_OK;
+}
+
+static enum amrdma_status atomic(struct amrdma_region *region, u64 offset, u32 opcode,
+				 const __le64 *operands, u32 size, __le64 *old)
+{
+	bool compares = opcode == AMRDMA_OP_COMPARE_SWAP;
+	enum amrdma_status status;
+	u64 value;
+
+	if (size != (compares ? 2 : 1) * sizeof(*operands))
+		return AMRDMA_STATUS_INVALID;
+	status = amrdma_region_check_word(region, offset);
+	if (status)
+		return status;
+	value = amrdma_region_atomic(region, offset, opcode, le64_to_cpu(operands[0]),
+				     compares ? le64_to_cpu(operands[1]) : 0);
+	if (old)
+		*old = cpu_to_le64(value);
+	return AMRDMA_STATUS_OK;
+}
+
+static bool has_result(u32 opcode)
+{
+	return opcode == AMRDMA_OP_GET || opcode == AMRDMA_OP_FETCH_ADD ||
+	       opcode == AMRDMA_OP_SWAP || opcode == AMRDMA_OP_COMPARE_SWAP;
+}
+
+/* @result is the copy of what follows the header, if the opcode has a result. */
+static enum amrdma_status execute(struct walk *walk, u32 tag, const struct amrdma_operation *op,
+				  void *result)
+{
+	struct amrdma_region *region = find(walk, &walk->region, op->region);
+	u32 size = AMRDMA_TAG_SIZE(tag) - sizeof(*op);
+	u64 offset = le64_to_cpu(op->offset);
+	const void *body = op + 1;
+	enum amrdma_status status;
+
+	switch (AMRDMA_TAG_OPCODE(tag)) {
+	case AMRDMA_OP_PUT:
+		status = amrdma_region_check(region, AMRDMA_REGION_WRITE, offset, size);
+		if (!status)
+			amrdma_region_write(region, offset, body, size);
+		return status;
+	case AMRDMA_OP_GET:
+		status = amrdma_region_check(region, AMRDMA_REGION_READ, offset, size);
+		if (!status)
+			amrdma_region_read(region, offset, result, size);
+		return status;
+	case AMRDMA_OP_PUT_SIGNAL:
+		return put_signal(walk, region, offset, body, size);
+	case AMRDMA_OP_ADD ... AMRDMA_OP_SIGNAL:
+		return atomic(region, offset, AMRDMA_TAG_OPCODE(tag), body, size, result);
+	default:
+		return AMRDMA_STATUS_INVALID;
+	}
+}
+
+/* Starts a RESULT as a copy of the run's operations from @from on. Returns the copy. */
+static void *start_result(struct amrdma_batch *batch, const void *from, u32 size)
+{
+	const struct amrdma_wire_msg *data = batch->msg;
+	struct amrdma_results *results = batch->results;
+	struct amrdma_wire_msg *msg = (void *)results->data + results->size;
+	u64 end = le64_to_cpu(data->value) + le32_to_cpu(data->arg);
+	const void *body_end = data->body + le16_to_cpu(data->size);
+
+	*msg = (struct amrdma_wire_msg) {
+		.type = AMRDMA_MSG_RESULT,
+		.size = cpu_to_le16(size),
+		.value = cpu_to_le64(end - (body_end - from)),
+	};
+	results->size += sizeof(*msg) + size;
+	return memcpy(msg->body, from, size);
+}
+
+static void execute_run(struct walk *walk, const struct amrdma_run *run)
+{
+	bool returns = has_result(AMRDMA_TAG_OPCODE(run->tag));
+	u32 stride = ALIGN(AMRDMA_TAG_SIZE(run->tag), 8);
+	const void *pos = run->start + AMRDMA_RUN_HEADER;
+	const void *end = run->start + run->size;
+	struct amrdma_operation *copy = NULL;
+
+	if (returns)
+		copy = start_result(walk->batch, pos, end - pos);
+	for (; pos < end; pos += stride) {
+		enum amrdma_status status = execute(walk, run->tag, pos, returns ? copy + 1 : NULL);
+
+		if (status) {
+			copy = copy ?: start_result(walk->batch, pos, end - pos);
+			copy->region = 0;
+			copy->offset = cpu_to_le64(status);
+		}
+		if (copy)
+			copy = (void *)copy + stride;
+	}
+}
+
+/* Fills in the sizes. */
+void amrdma_batch_survey(struct amrdma_batch *batch)
+{
+	const void *pos = batch->msg->body, *end = pos + le16_to_cpu(batch->msg->size);
+	struct amrdma_run run;
+
+	for (; amrdma_run_parse(&run, pos, end); pos += run.size) {
+		if (run.kind == AMRDMA_RUN_OPAQUE)
+			batch->opaque_size += run.size;
+		else if (run.kind == AMRDMA_RUN_OPERATIONS)
+			batch->results_room += sizeof(*batch->msg) + run.size - AMRDMA_RUN_HEADER;
+	}
+}
+
+/* Carries out the operations, and copies the other runs to @opaque. Never sleeps. */
+void amrdma_batch_take(void *opaque, void *arg)
+{
+	struct amrdma_batch *batch = arg;
+	const void *pos = batch->msg->body, *end = pos + le16_to_cpu(batch->msg->size);
+	struct walk walk = { .batch = batch };
+	struct amrdma_run run;
+
+	if (batch->opaque_size == end - pos) {
+		memcpy(opaque, pos, end - pos);
+		return;
+	}
+	for (; amrdma_run_parse(&run, pos, end); pos += run.size) {
+		if (run.kind == AMRDMA_RUN_OPERATIONS) {
+			execute_run(&walk, &run);
+		} else if (run.kind == AMRDMA_RUN_OPAQUE) {
+			memcpy(opaque, pos, run.size);
+			opaque += run.size;
+		}
+	}
+	amrdma_region_put(walk.region);
+	amrdma_region_put(walk.word_region);
+}

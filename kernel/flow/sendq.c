@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The sending half of a flow: slots wait here until the target has accepted them. */
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "flow/sendq.h"
+#include "base/trace.h"
+
+static u32 slot_size(const struct amrdma_slot *slot)
+{
+	return AMRDMA_RUN_END(slot->commit);
+}
+
+static u64 slot_end(const struct amrdma_slot *slot)
+{
+	return slot->base + slot_size(slot);
+}
+
+/* The surcharge bounds how many there are, and so the time to free them all under a lock. */
+static u32 copy_charge(const struct amrdma_slot *slot)
+{
+	return SZ_1K + (slot->data == slot + 1 ? slot_size(slot) : 0);
+}
+
+bool amrdma_commit_valid(u64 commit)
+{
+	u32 start = AMRDMA_RUN_START(commit), end = AMRDMA_RUN_END(commit);
+
+	return !((start | end) % 8) && start < end && end <= AMRDMA_SPAN_MAX;
+}
+
+void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings)
+{
+	q->rings = rings;
+	q->limit = U64_MAX;
+	INIT_LIST_HEAD(&q->unacked);
+	INIT_LIST_HEAD(&q->unsent);
+}
+
+static void uncharge(struct amrdma_sendq *q, u32 charge)
+{
+	atomic_sub(charge, &q->rings->copied);
+	amrdma_user_uncharge(q->rings->user, AMRDMA_QUOTA_QUEUED, charge);
+}
+
+static void return_slot(struct amrdma_sendq *q, struct amrdma_slot *slot)
+{
+	list_del(&slot->node);
+	q->slot_count--;
+	if (slot->allocated) {
+		uncharge(q, copy_charge(slot));
+		kfree(slot);
+	} else {
+		amrdma_rings_return_slot(q->rings, slot, q->error,
+					 q->error && slot->first >= q->ever_sent);
+	}
+}
+
+/* Moves slots along as far as the offsets allow. */
+static void settle(struct amrdma_sendq *q)
+{
+	struct amrdma_slot *slot, *next;
+
+	list_for_each_entry_safe(slot, next, &q->unsent, node) {
+		if (slot == q->open || slot_end(slot) > q->sent)
+			break;
+		list_move_tail(&slot->node, &q->unacked);
+	}
+	list_for_each_entry_safe(slot, next, &q->unacked, node) {
+		if (slot_end(slot) > q->acked)
+			break;
+		return_slot(q, slot);
+	}
+}
+
+/* The previous slot must be sealed. */
+void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot)
+{
+	slot->base = q->tail;
+	slot->first = q->tail;
+	slot->commit = 0;
+	list_add_tail(&slot->node, &q->unsent);
+	q->slot_count++;
+	if (q->error)
+		return_slot(q, slot);
+	else
+		q->open = slot;
+}
+
+/* Reads the open slot's commit word. Returns false, and ignores it, if it is bad. */
+bool amrdma_sendq_refresh(struct amrdma_sendq *q)
+{
+	struct amrdma_slot *slot = q->open;
+	u32 index, end;
+	u64 commit;
+
+	if (!slot)
+		return true;
+	index = slot - q->rings->slots;
+	commit = le64_to_cpu(READ_ONCE(q->rings->commits[index]));
+	/* Pairs with the process's release: the bytes up to the end are in place. */
+	smp_rmb();
+	if (commit == slot->commit)
+		return true;
+
+	end = AMRDMA_RUN_END(commit);
+	if (!amrdma_commit_valid(commit) || end <= slot_size(slot) ||
+	    end > (q->rings->slot_count - index) * AMRDMA_SLOT_SIZE)
+		return false;
+	slot->commit = commit;
+	q->tail = slot_end(slot);
+	return true;
+}
+
+/* Returns false if the last commit word was bad. */
+bool amrdma_sendq_seal(struct amrdma_sendq *q)
+{
+	bool valid = amrdma_sendq_refresh(q);
+
+	q->open = NULL;
+	settle(q);
+	return valid;
+}
+
+static u32 copies_charge(struct list_head *copies)
+{
+	struct amrdma_slot *slot;
+	u32 charge = 0;
+
+	list_for_each_entry(slot, copies, node)
+		charge += copy_charge(slot);
+	return charge;
+}
+
+/* Hold the endpoint's lock too. */
+int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies)
+{
+	u32 charge = copies_charge(copies);
+
+	if (atomic_read(&q->rings->copied) + charge > AMRDMA_COPIED_MAX ||
+	    (charge && amrdma_user_charge(q->rings->user, AMRDMA_QUOTA_QUEUED, charge)))
+		return -ENOBUFS;
+	atomic_add(charge, &q->rings->copied);
+	return 0;
+}
+
+void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies)
+{
+	uncharge(q, copies_charge(copies));
+}
+
+/*
+ * Takes over charged slots, and queues them after all that is known of the open
+ * slot. The first is blank. It stands in for that part of the open slot, whose
+ * own record moves behind the others and goes on from there.
+ */
+void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
+{
+	struct amrdma_slot *open = q->open, *slot;
+
+	if (open) {
+		slot = list_first_entry(copies, struct amrdma_slot, node);
+		slot->data = open->data;
+		slot->commit = open->commit;
+		q->tail = open->base;
+	}
+	list_for_each_entry(slot, copies, node) {
+		slot->base = q->tail;
+		q->tail = slot_end(slot);
+		q->slot_count++;
+	}
+	list_splice_tail_init(copies, open ? &open->node : &q->unsent);
+	if (open)
+		open->base = q->tail - slot_size(open);
+	settle(q);
+}
+
+/* Has the target skip an unsent slot, whose place in the flow is already fixed. */
+void amrdma_slot_blank(struct amrdma_slot *slot)
+{
+	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, slot_size(slot));
+}
+
+bool amrdma_sendq_ready(const struct amrdma_sendq *q)
+{
+	struct amrdma_slot *slot;
+
+	if (q->error || q->paused || q->sent >= min(q->tail, q->limit))
+		return false;
+	/* One message may always be in flight: its answer brings a new window. */
+	slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
+	return q->sent == q->acked || slot_end(slot) - q->acked <= q->window;
+}
+
+/*
+ * Returns the header of the run that a send from @from would split, moved up to
+ * just before @from, or 0 if a run starts there. The process may have written
+ * anything in the slot: then it sends nonsense, which its peer's library refuses.
+ */
+static u64 resumed_header(const struct amrdma_slot *slot, const void *data, u32 from)
+{
+	u32 last = AMRDMA_RUN_START(slot->commit);
+	u64 header = slot->commit;
+	u32 pos = 0;
+
+	if (from == last)
+		return 0;
+	while (from < last) {
+		if (pos == from)
+			return 0;
+		header = le64_to_cpu(READ_ONCE(*(const __le64 *)(data + pos)));
+		if (AMRDMA_RUN_END(header) > from)
+			break;
+		if (AMRDMA_RUN_END(header) <= pos || AMRDMA_RUN_END(header) % 8)
+			return 0;
+		pos = AMRDMA_RUN_END(header);
+	}
+	return AMRDMA_RUN(AMRDMA_RUN_TAG(header), from - AMRDMA_RUN_HEADER, AMRDMA_RUN_END(header));
+}
+
+/* Adds the unsent part of the first slot to @frame, as whole runs. */
+static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
+{
+	struct amrdma_slot *slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
+	const void *data = slot->data;
+	u32 last = AMRDMA_RUN_START(slot->commit);
+	u32 from = q->sent - slot->base;
+	u32 size = slot_size(slot) - from;
+	u64 resumed = resumed_header(slot, data, from);
+	struct amrdma_wire_msg *msg;
+	__le64 *body;
+
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_DATA, id, size + (resumed ? sizeof(*body) : 0));
+	if (!msg)
+		return NULL;
+	msg->arg = cpu_to_le32(size);
+	msg->value = cpu_to_le64(q->sent);
+	body = (__le64 *)msg->body;
+	if (resumed)
+		*body++ = cpu_to_le64(resumed);
+	memcpy(body, data + from, size);
+	/* The slot's own copy of this header is missing, or being written right now. */
+	if (last >= from)
+		body[(last - from) / sizeof(*body)] = cpu_to_le64(slot->commit);
+
+	trace_amrdma_batch_send(q->name, q->sent, size);
+	atomic64_inc(&q->rings->counts.batches_sent);
+	atomic64_add(size, &q->rings->counts.bytes_sent);
+	q->sent += size;
+	q->ever_sent = max(q->ever_sent, q->sent);
+	settle(q);
+	return msg;
+}
+
+/* Whether a late ACK could leave the process without room. */
+static bool tight(const struct amrdma_sendq *q)
+{
+	u32 slots = q->rings->slot_count;
+
+	return q->sent != q->tail || q->sent - q->acked >= q->window / 2 ||
+	       q->sent - q->acked >= slots * AMRDMA_SLOT_SIZE / 16 || q->slot_count >= slots / 16 ||
+	       atomic_read(&q->rings->busy_count) >= slots / 2;
+}
+
+/* Returns false if @frame filled up first. */
+bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing)
+{
+	struct amrdma_wire_msg *msg = NULL;
+
+	while (amrdma_sendq_ready(q)) {
+		msg = add_data(q, frame, id);
+		if (!msg)
+			return false;
+	}
+	if (msg && (closing || q->urgent || tight(q))) {
+		msg->flags = AMRDMA_DATA_ACK_NOW;
+		q->urgent = false;
+	}
+	return true;
+}
+
+/* Returns false if the message makes no sense. */
+bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
+{
+	u64 acked = le64_to_cpu(msg->value);
+
+	if (q->error)
+		return true;
+	if (acked < q->acked || acked > q->sent || acked % 8)
+		return false;
+	q->acked = acked;
+	q->window = le32_to_cpu(msg->arg);
+	if (!q->paused && msg->flags & AMRDMA_ACK_PAUSE)
+		atomic64_inc(&q->rings->counts.pauses);
+	q->paused = msg->flags & AMRDMA_ACK_PAUSE;
+	if (msg->flags & AMRDMA_ACK_RESUME) {
+		q->sent = acked;
+		list_splice_init(&q->unacked, &q->unsent);
+	}
+	settle(q);
+	return true;
+}
+
+/* Writes results over their operations, and acknowledges all up to their end. */
+bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
+{
+	u64 offset = le64_to_cpu(msg->value);
+	u32 size = le16_to_cpu(msg->size);
+	struct amrdma_slot *slot;
+
+	if (q->error)
+		return true;
+	if (offset < q->acked || offset >= q->sent || size > q->sent - offset || offset % 8)
+		return false;
+	q->acked = offset;
+	settle(q);
+	/* So a node can change nothing but what was sent to it. */
+	slot = list_first_entry(list_empty(&q->unacked) ? &q->unsent : &q->unacked,
+				struct amrdma_slot, node);
+	if (offset < slot->base || offset + size > slot_end(slot))
+		return false;
+	memcpy(slot->data + (offset - slot->base), msg->body, size);
+	q->acked += size;
+	settle(q);
+	return true;
+}
+
+/* Gives every slot back, the open one too. */
+void amrdma_sendq_abort(struct amrdma_sendq *q, int error)
+{
+	struct amrdma_slot *slot, *next;
+
+	if (q->error)
+		return;
+	q->error = error;
+	q->open = NULL;
+	list_splice_init(&q->unacked, &q->unsent);
+	list_for_each_entry_safe(slot, next, &q->unsent, node)
+		return_slot(q, slot);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_SENDQ_H
+#define AMRDMA_SENDQ_H
+
+#include "lane/client.h"
+#include "flow/rings.h"
+
+/*
+ * A flow's slots, end to end, as one stream of bytes. The flow's lock guards
+ * it. Always acked <= sent <= ever_sent <= tail.
+ */
+struct amrdma_sendq {
+	struct amrdma_rings *rings;
+	u64 name;			/* of the flow, in traces */
+	struct list_head unacked;	/* sealed and wholly sent */
+	struct list_head unsent;
+	struct amrdma_slot *open;	/* the last of unsent, until it is sealed */
+	u64 acked;
+	u64 sent;
+	u64 ever_sent;
+	u64 tail;
+	u64 limit;			/* where an ordered transfer holds the rest back */
+	u32 slot_count;
+	u32 window;
+	bool paused;
+	bool urgent;			/* the process waits for the next ACK */
+	int error;			/* once set, slots go straight back */
+};
+
+bool amrdma_commit_valid(u64 commit);
+void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings);
+void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot);
+bool amrdma_sendq_refresh(struct amrdma_sendq *q);
+bool amrdma_sendq_seal(struct amrdma_sendq *q);
+int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies);
+void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies);
+void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies);
+void amrdma_slot_blank(struct amrdma_slot *slot);
+bool amrdma_sendq_ready(const struct amrdma_sendq *q);
+bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
+bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
+bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
+void amrdma_sendq_abort(struct amrdma_sendq *q, int error);
+
+#endif

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Accepting links from other nodes. */
+#include <linux/ipv6.h>
+#include <linux/slab.h>
+
+#include "link/accept.h"
+#include "rdma/handshake.h"
+#include "link/listen.h"
+#include "base/params.h"
+#include "lane/node.h"
+#include "base/parse.h"
+#include "rdma/policy.h"
+
+#define BACKLOG			1024
+#define HALF_OPEN_PER_ADDRESS	16
+
+/* An accepted connection that no link has taken yet. */
+struct half_open {
+	struct list_head node;
+	struct amrdma_addr addr;
+	struct amrdma_conn *conn;
+	bool evictable;		/* under half_open_lock; the connection then exists */
+	bool evicted;		/* under that lock too */
+	bool accepted;
+	struct work_struct work;
+};
+
+static struct rdma_cm_id *listener4, *listener6;
+static struct workqueue_struct *answer_wq;
+static DEFINE_SPINLOCK(half_open_lock);
+static LIST_HEAD(half_open);
+
+static void half_open_free(struct half_open *entry)
+{
+	spin_lock(&half_open_lock);
+	list_del(&entry->node);
+	spin_unlock(&half_open_lock);
+	kfree(entry);
+}
+
+static void set_evictable(struct half_open *entry, bool evictable)
+{
+	spin_lock(&half_open_lock);
+	entry->evictable = evictable;
+	spin_unlock(&half_open_lock);
+}
+
+static void answer_work(struct work_struct *work)
+{
+	struct half_open *entry = container_of(work, struct half_open, work);
+	struct amrdma_wire_greeting question, refusal = { .answer = AMRDMA_ANSWER_SECRET };
+	int err = entry->accepted ? amrdma_handshake_hear(entry->conn, &question) : -ECONNRESET;
+
+	if (err == -EKEYREVOKED)
+		amrdma_handshake_last_word(entry->conn, &refusal);
+	set_evictable(entry, false);
+	if (err)
+		amrdma_conn_free(entry->conn);
+	else
+		amrdma_answer(entry->conn, &question);
+	half_open_free(entry);
+}
+
+/*
+ * Keeps those from @addr, or with NULL all, within @limit. The oldest stranger makes way,
+ * or anyone who stayed silent could keep real nodes out. Those that are on their way out
+ * may make up as many again.
+ */
+static bool make_room(const struct amrdma_addr *addr, unsigned int limit)
+{
+	struct half_open *entry, *oldest = NULL;
+	unsigned int count = 0, leaving = 0;
+
+	lockdep_assert_held(&half_open_lock);
+	list_for_each_entry(entry, &half_open, node) {
+		if (addr && memcmp(entry->addr.ip, addr->ip, sizeof(addr->ip)))
+			continue;
+		count++;
+		leaving += entry->evicted;
+		if (entry->evictable)
+			oldest = entry;
+	}
+	if (count / 2 >= limit)
+		return false;
+	if (count - leaving < limit)
+		return true;
+	if (!oldest)
+		return false;
+	oldest->evicted = true;
+	oldest->evictable = false;
+	WRITE_ONCE(oldest->conn->evicted, true);
+	wake_up_all(&amrdma_node_wait);
+	return true;
+}
+
+static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
+{
+	struct half_open *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
+	bool room;
+
+	if (!entry)
+		return NULL;
+	entry->addr = *addr;
+	INIT_WORK(&entry->work, answer_work);
+	spin_lock(&half_open_lock);
+	room = make_room(addr, HALF_OPEN_PER_ADDRESS) &&
+	       make_room(NULL, READ_ONCE(amrdma_max_half_open));
+	if (room)
+		list_add(&entry->node, &half_open);
+	spin_unlock(&half_open_lock);
+	if (room)
+		return entry;
+	kfree(entry);
+	return NULL;
+}
+
+/* Unless it refuses, the work now owns @id. */
+static enum amrdma_answer take(struct rdma_cm_id *id, const struct rdma_conn_param *request)
+{
+	struct amrdma_wire_hello hello;
+	struct half_open *entry;
+	struct amrdma_addr addr;
+
+	amrdma_conn_addr(id, false, &addr);
+	if (amrdma_parse_hello(&hello, request->private_data, request->private_data_len))
+		return AMRDMA_ANSWER_VERSION;
+	if (!amrdma_policy_allows_device(id->device) || !amrdma_policy_allows_addr(&addr) ||
+	    !amrdma_conn_addrs_true(id))
+		return AMRDMA_ANSWER_POLICY;
+	if (!amrdma_conn_mtu_fits(id))
+		return AMRDMA_ANSWER_MTU;
+	entry = half_open_alloc(&addr);
+	if (!entry)
+		return AMRDMA_ANSWER_BUSY;
+	entry->conn = amrdma_conn_alloc(id, amrdma_link_notify);
+	if (IS_ERR(entry->conn)) {
+		half_open_free(entry);
+		return AMRDMA_ANSWER_BUSY;
+	}
+
+	entry->conn->request = hello;
+	entry->accepted = !amrdma_conn_accept(entry->conn, request);
+	if (!entry->accepted)
+		amrdma_conn_reject(id, AMRDMA_ANSWER_BUSY);
+	set_evictable(entry, true);
+	queue_work(answer_wq, &entry->work);
+	return AMRDMA_ANSWER_OK;
+}
+
+/* An error has rdma_cm destroy @id. */
+static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	enum amrdma_answer answer;
+
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return 0;
+	answer = take(id, &event->param.conn);
+	if (answer)
+		amrdma_conn_reject(id, answer);
+	return amrdma_answer_error(answer);
+}
+
+/* A wildcard listener also covers the devices and addresses that appear later. */
+static int listen(struct rdma_cm_id **listener, const struct amrdma_addr *any)
+{
+	struct sockaddr_storage socket;
+	struct rdma_cm_id *id;
+	int err;
+
+	id = rdma_create_id(&init_net, listener_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	amrdma_addr_to_socket(any, amrdma_cm_port, &socket);
+	amrdma_policy_apply(id);
+	err = rdma_set_afonly(id, 1);
+	if (!err)
+		err = rdma_bind_addr(id, (struct sockaddr *)&socket);
+	if (!err)
+		err = rdma_listen(id, BACKLOG);
+	if (err)
+		rdma_destroy_id(id);
+	else
+		*listener = id;
+	return err;
+}
+
+/* On failure too, call amrdma_listen_exit(). */
+int amrdma_listen_init(void)
+{
+	static const struct amrdma_addr any4 = { .ip = { [10] = 0xff, 0xff } };
+	static const struct amrdma_addr any6;
+	int err;
+
+	answer_wq = alloc_workqueue("amrdma_answer", WQ_UNBOUND, 0);
+	if (!answer_wq)
+		return -ENOMEM;
+	err = listen(&listener4, &any4);
+	if (err || !ipv6_mod_enabled())
+		return err;
+	return listen(&listener6, &any6);
+}
+
+/* Call amrdma_node_stop() first, which cuts the handshakes short. */
+void amrdma_listen_exit(void)
+{
+	if (listener4)
+		rdma_destroy_id(listener4);
+	if (listener6)
+		rdma_destroy_id(listener6);
+	if (answer_wq)
+		destroy_workqueue(answer_wq);
+}

@@ -1,0 +1,321 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One connection through rdma_cm. */
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <net/addrconf.h>
+#include <net/ipv6.h>
+#include <net/route.h>
+#include <rdma/ib_cm.h>
+
+#include "rdma/conn.h"
+#include "base/params.h"
+#include "base/parse.h"
+
+/* 7 would retry for ever on rxe. */
+#define RETRY_COUNT	6
+#define READS_MAX	128
+
+int amrdma_answer_error(u32 answer)
+{
+	switch (answer) {
+	case AMRDMA_ANSWER_OK:
+		return 0;
+	case AMRDMA_ANSWER_BUSY:
+		return -EBUSY;
+	case AMRDMA_ANSWER_POLICY:
+		return -ENETUNREACH;
+	case AMRDMA_ANSWER_MTU:
+		return -EMSGSIZE;
+	case AMRDMA_ANSWER_SECRET:
+		return -EKEYREVOKED;
+	case AMRDMA_ANSWER_DUPLICATE:
+		return -EALREADY;
+	case AMRDMA_ANSWER_UNKNOWN:
+		return -ENOLINK;
+	case AMRDMA_ANSWER_FULL:
+		return -EXFULL;
+	default:
+		return -EPROTO;
+	}
+}
+
+static int read_answer(struct amrdma_conn *conn, const struct rdma_cm_event *event)
+{
+	return amrdma_parse_hello(&conn->answer, event->param.conn.private_data,
+				  event->param.conn.private_data_len);
+}
+
+/* Not rdma_consumer_reject_data(), which hides the rejects of siw and erdma. */
+static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
+{
+	int err = read_answer(conn, event);
+	u32 answer = le16_to_cpu(conn->answer.answer);
+
+	/* Only the word that nobody listens is final. The rest come from the stack's state. */
+	if (err == -EHOSTDOWN && event->status != IB_CM_REJ_INVALID_SERVICE_ID &&
+	    event->status != -ECONNREFUSED)
+		return -ECONNRESET;
+	if (err)
+		return err;
+	/* The later answers need a proof, so a reject cannot give them. */
+	return answer && answer <= AMRDMA_ANSWER_MTU ? amrdma_answer_error(answer) : -EPROTO;
+}
+
+static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct amrdma_conn *conn = id->context;
+	enum amrdma_conn_stage stage = conn->stage;
+	int err = 0;
+
+	if (conn->error && event->event != RDMA_CM_EVENT_DEVICE_REMOVAL)
+		return 0;
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		stage = AMRDMA_CONN_ADDRESSED;
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		stage = AMRDMA_CONN_ROUTED;
+		break;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		if (stage == AMRDMA_CONN_ROUTED)
+			err = read_answer(conn, event);
+		if (!err)
+			stage = AMRDMA_CONN_ESTABLISHED;
+		break;
+	case RDMA_CM_EVENT_REJECTED:
+		err = stage == AMRDMA_CONN_ROUTED ? rejected(conn, event) : -ECONNRESET;
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+		err = event->status == -ENODEV ? -ENODEV : -EHOSTUNREACH;
+		break;
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		/* The removal waits until the owner has freed this connection. */
+		err = -ENODEV;
+		break;
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+	case RDMA_CM_EVENT_UNREACHABLE:
+		err = -EHOSTUNREACH;
+		break;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+	case RDMA_CM_EVENT_DISCONNECTED:
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		err = -ECONNRESET;
+		break;
+	default:
+		return 0;
+	}
+	/* Both publish conn->answer to amrdma_conn_reached(). */
+	smp_store_release(&conn->stage, stage);
+	smp_store_release(&conn->error, err);	/* as above */
+	conn->qp.notify(&conn->qp);
+	return 0;
+}
+
+/* Returns 1 once @stage is reached, 0 until then, or the error that ended @conn. */
+int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage)
+{
+	/* Both pair with the stores in cm_event(). */
+	return smp_load_acquire(&conn->error) ?: smp_load_acquire(&conn->stage) >= stage;
+}
+
+/* Takes over @request, from inside its CONNECT_REQUEST event, or makes a new ID. */
+struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
+				      void (*notify)(struct amrdma_qp *qp))
+{
+	struct amrdma_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
+	struct rdma_cm_id *id = request;
+
+	if (!conn)
+		return ERR_PTR(-ENOMEM);
+	conn->dialled = !request;
+	conn->qp.notify = notify;
+	if (request) {
+		request->context = conn;
+		request->event_handler = cm_event;
+	} else {
+		id = rdma_create_id(&init_net, cm_event, conn, RDMA_PS_TCP, IB_QPT_RC);
+	}
+	if (IS_ERR(id)) {
+		kfree(conn);
+		return ERR_CAST(id);
+	}
+	conn->id = id;
+	return conn;
+}
+
+void amrdma_conn_free(struct amrdma_conn *conn)
+{
+	if (conn->id->qp)
+		rdma_disconnect(conn->id);
+	amrdma_qp_destroy(&conn->qp);
+	/* Last, because the ID is what keeps the device from going away. */
+	rdma_destroy_id(conn->id);
+	kfree(conn);
+}
+
+static void free_work(struct work_struct *work)
+{
+	amrdma_conn_free(container_of(work, struct amrdma_conn, free_work));
+}
+
+/* Frees a dial that failed. On iWARP that waits for the adapter to give up, for minutes. */
+void amrdma_conn_abandon(struct amrdma_conn *conn)
+{
+	INIT_WORK(&conn->free_work, free_work);
+	if (conn->id->qp && rdma_protocol_iwarp(conn->id->device, conn->id->port_num))
+		queue_work(amrdma_abandon_wq, &conn->free_work);
+	else
+		amrdma_conn_free(conn);
+}
+
+static void make_hello(struct amrdma_wire_hello *hello)
+{
+	*hello = (struct amrdma_wire_hello) {
+		.magic = cpu_to_le32(AMRDMA_WIRE_MAGIC),
+		.version = cpu_to_le16(AMRDMA_WIRE_VERSION),
+	};
+	get_random_bytes(hello->nonce, sizeof(hello->nonce));
+}
+
+static struct rdma_conn_param conn_param(struct amrdma_conn *conn,
+					 const struct amrdma_wire_hello *hello)
+{
+	const struct ib_device_attr *limits = &conn->id->device->attrs;
+
+	return (struct rdma_conn_param) {
+		.responder_resources = min_t(u32, limits->max_qp_rd_atom, READS_MAX),
+		.initiator_depth = min_t(u32, limits->max_qp_init_rd_atom, READS_MAX),
+		.private_data = hello,
+		.private_data_len = sizeof(*hello),
+		.retry_count = RETRY_COUNT,
+		.rnr_retry_count = RETRY_COUNT,
+	};
+}
+
+/* RoCE has no subnet manager to find a path's MTU: the dialler just names its own. */
+static struct sa_path_rec *roce_path(struct rdma_cm_id *id)
+{
+	return rdma_protocol_roce(id->device, id->port_num) ? id->route.path_rec : NULL;
+}
+
+static u32 port_mtu(struct rdma_cm_id *id)
+{
+	struct ib_port_attr attr;
+
+	if (ib_query_port(id->device, id->port_num, &attr))
+		return ib_mtu_enum_to_int(IB_MTU_256);
+	return ib_mtu_enum_to_int(attr.active_mtu);
+}
+
+bool amrdma_conn_mtu_fits(struct rdma_cm_id *request)
+{
+	struct sa_path_rec *path = roce_path(request);
+
+	return !path || ib_mtu_enum_to_int(path->mtu) <= (int)port_mtu(request);
+}
+
+/*
+ * But for iWARP, a request's addresses are only its dialler's word. A false one for this end
+ * would let a proof be relayed. The other end's can be checked on RoCE, where it is the GID.
+ */
+bool amrdma_conn_addrs_true(struct rdma_cm_id *request)
+{
+	struct sa_path_rec *path = roce_path(request);
+	struct amrdma_addr own, other;
+
+	amrdma_conn_addr(request, true, &own);
+	amrdma_conn_addr(request, false, &other);
+	return amrdma_addr_is_own(&own) &&
+	       (!path || !memcmp(other.ip, path->dgid.raw, sizeof(other.ip)));
+}
+
+/* @mtu is the most that the other side takes, in bytes, or 0 if it has not said. */
+int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu)
+{
+	struct rdma_conn_param param = conn_param(conn, &conn->request);
+	struct sa_path_rec *path = roce_path(conn->id);
+
+	if (path && mtu)
+		path->mtu = min_t(u8, path->mtu, ib_mtu_int_to_enum(min_t(u32, mtu, INT_MAX)));
+	make_hello(&conn->request);
+	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_connect(conn->id, &param);
+}
+
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_answer answer)
+{
+	struct amrdma_wire_hello hello;
+
+	make_hello(&hello);
+	hello.answer = cpu_to_le16(answer);
+	if (answer == AMRDMA_ANSWER_MTU)
+		hello.mtu = cpu_to_le32(port_mtu(id));
+	rdma_reject(id, &hello, sizeof(hello), IB_CM_REJ_CONSUMER_DEFINED);
+}
+
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request)
+{
+	struct rdma_conn_param param = conn_param(conn, &conn->answer);
+
+	make_hello(&conn->answer);
+	param.responder_resources = min(param.responder_resources, request->responder_resources);
+	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
+	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_accept(conn->id, &param);
+}
+
+bool amrdma_addr_is_own(const struct amrdma_addr *addr)
+{
+	struct net_device *netdev;
+	struct in6_addr ip;
+	bool own;
+
+	memcpy(&ip, addr->ip, sizeof(ip));
+	if (ipv6_addr_v4mapped(&ip))
+		return inet_addr_type(&init_net, ip.s6_addr32[3]) == RTN_LOCAL;
+	rcu_read_lock();
+	netdev = dev_get_by_index_rcu(&init_net, addr->scope_id);
+	own = IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, &ip, netdev, 0);
+	rcu_read_unlock();
+	return own;
+}
+
+void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,
+			   struct sockaddr_storage *socket)
+{
+	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)socket;
+	struct sockaddr_in *v4 = (struct sockaddr_in *)socket;
+	struct in6_addr ip;
+
+	memcpy(&ip, addr->ip, sizeof(ip));
+	memset(socket, 0, sizeof(*socket));
+	if (ipv6_addr_v4mapped(&ip)) {
+		v4->sin_family = AF_INET;
+		v4->sin_port = htons(port);
+		v4->sin_addr.s_addr = ip.s6_addr32[3];
+	} else {
+		v6->sin6_family = AF_INET6;
+		v6->sin6_port = htons(port);
+		v6->sin6_addr = ip;
+		v6->sin6_scope_id = addr->scope_id;
+	}
+}
+
+/* The address of this end, or of the other. */
+void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr *addr)
+{
+	const struct rdma_addr *both = &id->route.addr;
+	const struct sockaddr_storage *socket = own ? &both->src_addr : &both->dst_addr;
+	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)socket;
+	const struct sockaddr_in *v4 = (const struct sockaddr_in *)socket;
+	struct in6_addr ip = {};
+
+	memset(addr, 0, sizeof(*addr));
+	if (socket->ss_family == AF_INET) {
+		ipv6_addr_set_v4mapped(v4->sin_addr.s_addr, &ip);
+	} else if (socket->ss_family == AF_INET6) {
+		ip = v6->sin6_addr;
+		/* The addresses of a request come without their scope. */
+		if (ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL)
+			addr->scope_id = v6->sin6_scope_id ?: both->dev_addr.bound_dev_if;
+	}
+	memcpy(addr->ip, &ip, sizeof(ip));
+}

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Root's say in where links may go: devices, subnets and the traffic class. */
+#include <linux/inet.h>
+#include <linux/moduleparam.h>
+#include <net/ipv6.h>
+
+#include "rdma/policy.h"
+
+#define LIST_MAX	1024
+#define SEPARATORS	" ,\n"
+
+/* Kept as root wrote it, and parsed at each use. An empty list allows everything. */
+struct list {
+	/* Returns whether @entry covers @what, which may be NULL, or -EINVAL. */
+	int (*covers)(const char *entry, size_t length, const void *what);
+	char text[LIST_MAX];
+};
+
+static DEFINE_MUTEX(policy_lock);
+static u8 traffic_class;
+
+static int device_covers(const char *entry, size_t length, const void *name)
+{
+	/* A pattern or a port would match nothing, without a word. */
+	if (length >= IB_DEVICE_NAME_MAX || strcspn(entry, "*?[!:/") < length)
+		return -EINVAL;
+	return name && strlen(name) == length && !memcmp(entry, name, length);
+}
+
+static int subnet_covers(const char *entry, size_t length, const void *addr)
+{
+	char text[INET6_ADDRSTRLEN + 4], *rest = text, *start;
+	struct in6_addr subnet = {}, ip;
+	u8 prefix, most = 128;
+
+	if (length >= sizeof(text))
+		return -EINVAL;
+	strscpy(text, entry, length + 1);
+	start = strsep(&rest, "/");
+	if (in4_pton(start, -1, &subnet.s6_addr[12], '\0', NULL)) {
+		subnet.s6_addr16[5] = htons(0xffff);
+		most = 32;
+	} else if (!in6_pton(start, -1, subnet.s6_addr, '\0', NULL)) {
+		return -EINVAL;
+	}
+	prefix = most;
+	if (rest && (kstrtou8(rest, 10, &prefix) || prefix > most))
+		return -EINVAL;
+	if (!addr)
+		return 0;
+	memcpy(&ip, addr, sizeof(ip));
+	return ipv6_addr_v4mapped(&ip) == ipv6_addr_v4mapped(&subnet) &&
+	       ipv6_prefix_equal(&ip, &subnet, 128 - most + prefix);
+}
+
+static struct list devices = { .covers = device_covers };
+static struct list subnets = { .covers = subnet_covers };
+
+static int search(const struct list *list, const char *text, const void *what)
+{
+	int ret = 0;
+
+	for (text += strspn(text, SEPARATORS); *text && !ret; text += strspn(text, SEPARATORS)) {
+		size_t length = strcspn(text, SEPARATORS);
+
+		ret = list->covers(text, length, what);
+		text += length;
+	}
+	return ret;
+}
+
+static bool allows(const struct list *list, const void *what)
+{
+	bool allowed;
+
+	mutex_lock(&policy_lock);
+	allowed = !list->text[0] || search(list, list->text, what) > 0;
+	mutex_unlock(&policy_lock);
+	return allowed;
+}
+
+bool amrdma_policy_allows_device(const struct ib_device *device)
+{
+	return allows(&devices, device->name);
+}
+
+bool amrdma_policy_allows_addr(const struct amrdma_addr *addr)
+{
+	return allows(&subnets, addr->ip);
+}
+
+/* Call before @id resolves a route or listens. With 0, rdma_cm's own default stays. */
+void amrdma_policy_apply(struct rdma_cm_id *id)
+{
+	if (traffic_class)
+		rdma_set_service_type(id, traffic_class);
+}
+
+static int set_list(const char *value, const struct kernel_param *param)
+{
+	struct list *list = param->arg;
+
+	if (strlen(value) >= LIST_MAX)
+		return -ENOSPC;
+	if (search(list, value, NULL))
+		return -EINVAL;
+	mutex_lock(&policy_lock);
+	strscpy(list->text, value + strspn(value, SEPARATORS), LIST_MAX);
+	strim(list->text);
+	mutex_unlock(&policy_lock);
+	return 0;
+}
+
+/* The module's parameter lock keeps set_list() out. */
+static int get_list(char *buffer, const struct kernel_param *param)
+{
+	const struct list *list = param->arg;
+
+	return sysfs_emit(buffer, "%s\n", list->text);
+}
+
+static const struct kernel_param_ops list_ops = {
+	.set = set_list,
+	.get = get_list,
+};
+
+module_param_cb(devices, &list_ops, &devices, 0644);
+MODULE_PARM_DESC(devices, "RDMA devices that links may use, as mlx5_0,mlx5_1 (default: all)");
+module_param_cb(subnets, &list_ops, &subnets, 0644);
+MODULE_PARM_DESC(subnets, "Where other nodes may be, as 192.0.2.0/24,2001:db8::/64 (default: all)");
+module_param(traffic_class, byte, 0444);
+MODULE_PARM_DESC(traffic_class, "IP traffic class of links, or 0 for the device's (default: 0)");

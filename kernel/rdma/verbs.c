@@ -1,0 +1,329 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One RC queue pair that sends and receives whole frames. */
+#include <linux/slab.h>
+
+#include "rdma/verbs.h"
+#include "base/wire.h"
+
+/* A lone small call and the acknowledgment that rides with it; siw takes no more. */
+#define INLINE_MAX	80
+
+/* rxe holds its CQ's lock here, so polling has to wait for another context. */
+static void cq_completion(struct ib_cq *cq, void *context)
+{
+	struct amrdma_qp *qp = context;
+
+	qp->notify(qp);
+}
+
+static void async_event(struct ib_event *event, void *context)
+{
+	struct amrdma_qp *qp = context;
+
+	switch (event->event) {
+	case IB_EVENT_COMM_EST:
+		rdma_notify(qp->id, event->event);
+		break;
+	case IB_EVENT_CQ_ERR:
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_QP_REQ_ERR:
+	case IB_EVENT_QP_ACCESS_ERR:
+		WRITE_ONCE(qp->failed, true);
+		qp->notify(qp);
+		break;
+	default:
+		break;
+	}
+}
+
+void *amrdma_frame_alloc(void)
+{
+	return kzalloc(AMRDMA_FRAME_SIZE, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+}
+
+/* @data may be that of a failed allocation. */
+static int map(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, void *data, size_t size,
+	       enum dma_data_direction dir)
+{
+	if (!data)
+		return -ENOMEM;
+	buffer->dma = ib_dma_map_single(qp->id->device, data, size, dir);
+	if (ib_dma_mapping_error(qp->id->device, buffer->dma))
+		return -ENOMEM;
+	buffer->data = data;
+	return 0;
+}
+
+/* Returns the memory, or NULL if none was mapped. */
+static void *unmap(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, size_t size,
+		   enum dma_data_direction dir)
+{
+	if (buffer->data)
+		ib_dma_unmap_single(qp->id->device, buffer->dma, size, dir);
+	return buffer->data;
+}
+
+static int alloc_receives(struct amrdma_qp *qp)
+{
+	int i;
+
+	for (i = 0; i < AMRDMA_WINDOW; i++) {
+		void *data = amrdma_frame_alloc();
+
+		if (map(qp, &qp->recv[i], data, AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE)) {
+			kfree(data);
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW])
+{
+	int i, err = 0;
+
+	for (i = 0; i < AMRDMA_WINDOW && !err; i++)
+		err = map(qp, &qp->send[i], frames[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
+	return err;
+}
+
+static int post_receive(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer)
+{
+	struct ib_sge sge = {
+		.addr = buffer->dma,
+		.length = AMRDMA_FRAME_SIZE,
+		.lkey = qp->pd->local_dma_lkey,
+	};
+	struct ib_recv_wr wr = { .wr_cqe = &qp->recv_cqe, .sg_list = &sge, .num_sge = 1 };
+
+	return ib_post_recv(qp->id->qp, &wr, NULL);
+}
+
+/* No device says how much it can take inline, except by refusing. */
+static int create_qp(struct amrdma_qp *qp, const struct ib_qp_init_attr *wanted)
+{
+	struct ib_qp_init_attr attr = *wanted;
+	int err = rdma_create_qp(qp->id, qp->pd, &attr);
+
+	if (err == -EINVAL) {
+		attr = *wanted;
+		attr.cap.max_inline_data = 0;
+		err = rdma_create_qp(qp->id, qp->pd, &attr);
+	}
+	qp->inline_max = min_t(u32, attr.cap.max_inline_data, INLINE_MAX);
+	return err;
+}
+
+/* On failure too, amrdma_qp_destroy() frees whatever was made. */
+int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
+{
+	static atomic_t next_vector;
+	struct ib_device *device = id->device;
+	struct ib_cq_init_attr cq_attr = {
+		.comp_vector = (u32)atomic_inc_return(&next_vector) % device->num_comp_vectors,
+	};
+	struct ib_qp_init_attr attr = {
+		.event_handler = async_event,
+		.qp_context = qp,
+		.cap = {
+			.max_send_wr = AMRDMA_WINDOW + 1,
+			.max_recv_wr = AMRDMA_WINDOW,
+			.max_recv_sge = 1,
+			.max_inline_data = INLINE_MAX,
+		},
+		/* siw may still read the buffer of an unsignalled send. */
+		.sq_sig_type = IB_SIGNAL_ALL_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	int i, err;
+
+	attr.cap.max_send_wr += amrdma_rdma_size_qp(id, &attr);
+	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
+	qp->id = id;
+	spin_lock_init(&qp->wc_lock);
+	pd = ib_alloc_pd(device, 0);
+	if (IS_ERR(pd))
+		return PTR_ERR(pd);
+	qp->pd = pd;
+
+	/* Not ib_alloc_cq(): completions are handled in order, under the owner's lock. */
+	cq = ib_create_cq(device, cq_completion, async_event, qp, &cq_attr);
+	if (IS_ERR(cq))
+		return PTR_ERR(cq);
+	qp->cq = cq;
+
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	err = alloc_receives(qp) ?: amrdma_rdma_init(qp) ?: create_qp(qp, &attr);
+	for (i = 0; !err && i < AMRDMA_WINDOW; i++)
+		err = post_receive(qp, &qp->recv[i]);
+	return err;
+}
+
+/*
+ * Work requests point at nothing that needs completing, so there is no drain:
+ * once the QP is gone, the device has finished with the buffers.
+ */
+void amrdma_qp_destroy(struct amrdma_qp *qp)
+{
+	int i;
+
+	if (!qp->pd)
+		return;
+	if (qp->id->qp) {
+		amrdma_rdma_stop(qp);
+		rdma_destroy_qp(qp->id);
+	}
+	amrdma_rdma_destroy(qp);
+	if (qp->cq)
+		ib_destroy_cq(qp->cq);
+	kfree(unmap(qp, &qp->greeting, sizeof(struct amrdma_wire_greeting), DMA_TO_DEVICE));
+	for (i = 0; i < AMRDMA_WINDOW; i++) {
+		unmap(qp, &qp->send[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
+		kfree(unmap(qp, &qp->recv[i], AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE));
+	}
+	ib_dealloc_pd(qp->pd);
+}
+
+static int post_send(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer, u32 size,
+		     struct ib_cqe *cqe)
+{
+	struct ib_sge sge = { .addr = buffer->dma, .length = size, .lkey = qp->pd->local_dma_lkey };
+	struct ib_send_wr wr = {
+		.wr_cqe = cqe,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IB_WR_SEND,
+		.send_flags = IB_SEND_SIGNALED,
+	};
+
+	/* The device then need not fetch it. Such an SGE holds the CPU's address. */
+	if (size <= qp->inline_max) {
+		sge.addr = (uintptr_t)buffer->data;
+		wr.send_flags |= IB_SEND_INLINE;
+	}
+	return ib_post_send(qp->id->qp, &wr, NULL) ? -EIO : 0;
+}
+
+/* Once for each queue pair. */
+int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting)
+{
+	void *copy = kmemdup(greeting, sizeof(*greeting), GFP_KERNEL);
+
+	if (map(qp, &qp->greeting, copy, sizeof(*greeting), DMA_TO_DEVICE)) {
+		kfree(copy);
+		return -ENOMEM;
+	}
+	return post_send(qp, &qp->greeting, sizeof(*greeting), &qp->greeting_cqe);
+}
+
+/* Buffers are sent in turn. Returns NULL if the device may still be reading this one. */
+void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index)
+{
+	if (qp->sends_posted - qp->sends_done == AMRDMA_WINDOW)
+		return NULL;
+	ib_dma_sync_single_for_cpu(qp->id->device, qp->send[index].dma, AMRDMA_FRAME_SIZE,
+				   DMA_TO_DEVICE);
+	return qp->send[index].data;
+}
+
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size)
+{
+	ib_dma_sync_single_for_device(qp->id->device, qp->send[index].dma, size, DMA_TO_DEVICE);
+	qp->sends_posted++;
+	return post_send(qp, &qp->send[index], size, &qp->send_cqe);
+}
+
+static bool refill(struct amrdma_qp *qp)
+{
+	int count;
+
+	lockdep_assert_held(&qp->wc_lock);
+	if (qp->wc_next != qp->wc_count)
+		return true;
+	count = ib_poll_cq(qp->cq, ARRAY_SIZE(qp->wc), qp->wc);
+	if (count < 0)
+		WRITE_ONCE(qp->failed, true);
+	qp->wc_count = max(count, 0);
+	qp->wc_next = 0;
+	return count > 0;
+}
+
+/* This takes completions off the CQ, so after true someone must call amrdma_qp_poll(). */
+bool amrdma_qp_pending(struct amrdma_qp *qp)
+{
+	bool pending;
+
+	spin_lock(&qp->wc_lock);
+	pending = refill(qp) || READ_ONCE(qp->failed);
+	spin_unlock(&qp->wc_lock);
+	return pending;
+}
+
+static int next_completion(struct amrdma_qp *qp, struct ib_wc *wc)
+{
+	bool found;
+
+	spin_lock(&qp->wc_lock);
+	found = refill(qp);
+	if (found)
+		*wc = qp->wc[qp->wc_next++];
+	spin_unlock(&qp->wc_lock);
+	if (!found)
+		return READ_ONCE(qp->failed) ? -EIO : -EAGAIN;
+	return wc->status == IB_WC_SUCCESS ? 0 : -EIO;
+}
+
+/*
+ * Retires finished sends until a frame arrives. Returns its size, -EAGAIN if
+ * there is none, or -EIO. The frame is valid until amrdma_qp_repost().
+ */
+int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
+{
+	const struct amrdma_dma_buffer *buffer;
+	struct ib_wc wc;
+	int err;
+
+	for (;;) {
+		err = next_completion(qp, &wc);
+		if (err)
+			return err;
+		if (wc.wr_cqe == &qp->recv_cqe)
+			break;
+		if (wc.wr_cqe == &qp->send_cqe)
+			qp->sends_done++;
+		else if (wc.wr_cqe && wc.wr_cqe != &qp->greeting_cqe)
+			container_of(wc.wr_cqe, struct amrdma_mapping, cqe)->busy = false;
+	}
+	buffer = &qp->recv[qp->next_receive];
+	ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
+				   DMA_FROM_DEVICE);
+	*frame = buffer->data;
+	return wc.byte_len;
+}
+
+int amrdma_qp_repost(struct amrdma_qp *qp)
+{
+	const struct amrdma_dma_buffer *buffer = &qp->recv[qp->next_receive];
+
+	qp->next_receive = (qp->next_receive + 1) % AMRDMA_WINDOW;
+	ib_dma_sync_single_for_device(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
+				      DMA_FROM_DEVICE);
+	return post_receive(qp, buffer) ? -EIO : 0;
+}
+
+/* Asks for a notification. Returns false if the caller must poll again first. */
+bool amrdma_qp_arm(struct amrdma_qp *qp)
+{
+	bool empty;
+
+	if (ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
+		return false;
+	/* A process that polls may have just taken completions off the CQ. */
+	spin_lock(&qp->wc_lock);
+	empty = qp->wc_next == qp->wc_count;
+	spin_unlock(&qp->wc_lock);
+	return empty;
+}

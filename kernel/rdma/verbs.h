@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_VERBS_H
+#define AMRDMA_VERBS_H
+
+#include <rdma/rdma_cm.h>
+
+#include "rdma/mapping.h"
+
+/* Frames in flight each way. Two windows of buffers keep a link within 2 MiB. */
+#define AMRDMA_WINDOW	24
+
+struct amrdma_dma_buffer {
+	void *data;
+	u64 dma;
+};
+
+/*
+ * A queue pair with its receive buffers. The send buffers are the link's, and outlive
+ * it. The owner serialises all calls but amrdma_qp_pending().
+ * Both queues complete in order.
+ */
+struct amrdma_qp {
+	struct rdma_cm_id *id;
+	struct ib_pd *pd;
+	struct ib_cq *cq;
+	/* Asks for amrdma_qp_poll(). Called in any context. */
+	void (*notify)(struct amrdma_qp *qp);
+	bool failed;
+	u32 sends_posted;
+	u32 sends_done;
+	u32 next_receive;
+	u32 inline_max;
+	spinlock_t wc_lock;	/* polling the CQ, and this group */
+	u32 wc_next;
+	u32 wc_count;
+	struct ib_wc wc[16];
+
+	struct amrdma_dma_buffer greeting;
+	struct amrdma_dma_buffer send[AMRDMA_WINDOW];
+	struct amrdma_dma_buffer recv[AMRDMA_WINDOW];
+	/* Only their addresses count: they tell completions apart. */
+	struct ib_cqe greeting_cqe;
+	struct ib_cqe send_cqe;
+	struct ib_cqe recv_cqe;
+
+	u32 lend_pages;
+	struct amrdma_mapping lent[AMRDMA_PIECES];
+	struct amrdma_mapping moving[AMRDMA_PIECES];
+};
+
+void *amrdma_frame_alloc(void);
+int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);
+void amrdma_qp_destroy(struct amrdma_qp *qp);
+int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting);
+int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW]);
+void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index);
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size);
+bool amrdma_qp_pending(struct amrdma_qp *qp);
+int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame);
+int amrdma_qp_repost(struct amrdma_qp *qp);
+bool amrdma_qp_arm(struct amrdma_qp *qp);
+
+#endif

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_REGION_H
+#define AMRDMA_REGION_H
+
+#include <linux/completion.h>
+#include <linux/kref.h>
+#include <linux/rhashtable-types.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include "lane/client.h"
+#include "base/user.h"
+
+/* Beside the uapi's rights: that of the process's own transfers to write. */
+#define AMRDMA_REGION_WRITABLE	BIT(31)
+
+/*
+ * Pinned memory. Its pages stay while it has uses: one for being registered, and
+ * one for each piece, or batch of operations, that is under way.
+ */
+struct amrdma_region {
+	struct rhash_head node;
+	u64 handle;
+	struct mm_struct *mm;
+	struct amrdma_user *user;
+	u8 key[AMRDMA_KEY_SIZE];
+	u32 rights;
+	unsigned long addr;
+	u64 length;
+	struct page **pages;
+	unsigned long page_count;
+	refcount_t uses;
+	struct xarray watches;
+
+	/* The list of the endpoint that registered it, under that one's lock. */
+	struct list_head *owner;
+	struct list_head owned;
+
+	struct kref ref;	/* one until it is unpinned, and one for a waiter */
+	struct completion unpinned;
+	struct work_struct unpin_work;
+	struct rcu_head rcu;
+};
+
+int amrdma_regions_init(void);
+void amrdma_regions_exit(void);
+
+struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
+					struct amrdma_user *user);
+int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner);
+struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner);
+void amrdma_regions_revoke_all(struct list_head *owner);
+int amrdma_region_put_and_wait(struct amrdma_region *region);
+
+struct amrdma_region *amrdma_region_get(u64 handle, const struct mm_struct *mm, const u8 *key);
+void amrdma_region_put(struct amrdma_region *region);
+enum amrdma_status amrdma_region_check(const struct amrdma_region *region, u32 right, u64 offset,
+				       u64 length);
+enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, u64 offset);
+
+void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length);
+void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *from, u32 length);
+u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
+			 u64 value, u64 expected);
+void amrdma_region_piece(struct amrdma_region *region, u64 offset, struct amrdma_piece *piece);
+
+#endif

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The eventfds that hear when a word of a region is signalled. */
+#include <linux/amrdma.h>
+#include <linux/slab.h>
+
+#include "base/compat.h"
+#include "region/watch.h"
+
+struct watch {
+	struct watch *next;
+	struct eventfd_ctx *eventfd;
+	struct amrdma_user *user;
+	u32 place;
+};
+
+static void free_watches(struct watch *watch)
+{
+	while (watch) {
+		struct watch *next = watch->next;
+
+		eventfd_ctx_put(watch->eventfd);
+		amrdma_user_uncharge(watch->user, AMRDMA_QUOTA_WATCHES, 1);
+		kfree(watch);
+		watch = next;
+	}
+}
+
+static int push(struct xarray *watches, unsigned long index, struct watch *watch)
+{
+	void *found;
+
+	lockdep_assert_held(&watches->xa_lock);
+	/* An allocation drops the lock, so the list may have changed by then. */
+	do {
+		watch->next = xa_load(watches, index);
+		watch->place = watch->next ? watch->next->place + 1 : 0;
+		if (watch->place == AMRDMA_WATCHES_MAX)
+			return -ENOSPC;
+		found = __xa_cmpxchg(watches, index, watch->next, watch, GFP_KERNEL_ACCOUNT);
+	} while (!xa_is_err(found) && found != watch->next);
+	return xa_err(found);
+}
+
+/* A watch keeps its eventfd after the descriptor has gone, and no cgroup pays for that. */
+int amrdma_watches_add(struct xarray *watches, u64 offset, int fd, struct amrdma_user *user)
+{
+	struct eventfd_ctx *eventfd = eventfd_ctx_fdget(fd);
+	struct watch *watch;
+	int err;
+
+	if (IS_ERR(eventfd))
+		return -EINVAL;
+	err = amrdma_user_charge(user, AMRDMA_QUOTA_WATCHES, 1);
+	if (err)
+		goto err_eventfd;
+	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	if (!watch) {
+		err = -ENOMEM;
+		goto err_quota;
+	}
+	watch->eventfd = eventfd;
+	watch->user = user;
+	xa_lock(watches);
+	err = push(watches, offset / sizeof(u64), watch);
+	xa_unlock(watches);
+	if (!err)
+		return 0;
+
+	kfree(watch);
+err_quota:
+	amrdma_user_uncharge(user, AMRDMA_QUOTA_WATCHES, 1);
+err_eventfd:
+	eventfd_ctx_put(eventfd);
+	return err;
+}
+
+void amrdma_watches_remove(struct xarray *watches, u64 offset)
+{
+	free_watches(xa_erase(watches, offset / sizeof(u64)));
+}
+
+/* The process adds a watch and then reads the word; the caller's atomic is the other barrier. */
+void amrdma_watches_signal(struct xarray *watches, u64 offset)
+{
+	struct watch *watch;
+
+	if (xa_empty(watches))
+		return;
+	xa_lock(watches);
+	for (watch = xa_load(watches, offset / sizeof(u64)); watch; watch = watch->next)
+		amrdma_eventfd_signal(watch->eventfd);
+	xa_unlock(watches);
+}
+
+void amrdma_watches_destroy(struct xarray *watches)
+{
+	struct watch *watch;
+	unsigned long index;
+
+	xa_for_each(watches, index, watch) {
+		free_watches(watch);
+		cond_resched();
+	}
+	xa_destroy(watches);
+}
