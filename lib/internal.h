@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "shared.h"
+#include "sync/mailbox.h"
 #include "state.h"
 
 #define likely(x)	__builtin_expect(!!(x), 1)

@@ -6,8 +6,8 @@
 #include <amrdma.h>
 #include <liburing.h>
 
-#include "list.h"
-#include "record.h"
+#include "base/list.h"
+#include "base/record.h"
 
 struct operation;
 

@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "channel.h"
+#include "channel/channel.h"
 
 #define BATCH_MAX	(1U << 20)
 #define BATCHES_MAX	65536

@@ -5,7 +5,7 @@
 #include <amrdma/ring.h>
 #include <sys/mman.h>
 
-#include "../internal.h"
+#include "internal.h"
 
 /* Its consumer is its reader, or whichever thread holds drain_lock. A fork wipes it. */
 struct amrdma_channel {

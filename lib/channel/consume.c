@@ -2,7 +2,7 @@
 /* The consumer's side of a ring: freeing batches, and sleeping between them. */
 #include <sys/eventfd.h>
 
-#include "channel.h"
+#include "channel/channel.h"
 
 /* How often to look at a ring whose writers cannot wake anyone. */
 #define POLL_NS	100000

@@ -4,8 +4,8 @@
  * consumer and the endpoint's thread, and never waits. Only the forwarding thread
  * polls the endpoint; it also sees to the deadline, and to what found no room.
  */
-#include "../pack.h"
-#include "channel.h"
+#include "send/pack.h"
+#include "channel/channel.h"
 
 static struct amrdma_peer *peer_of(struct amrdma_channel *channel, uint64_t header)
 {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A reader for channels elsewhere: an endpoint whose peers' ends are the stream's. */
-#include "reader.h"
+#include "channel/reader.h"
 
 struct listener {
 	struct amrdma_reader reader;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A reader in the channel's own process, which takes records where they lie. */
-#include "reader.h"
+#include "channel/reader.h"
 
 struct local {
 	struct amrdma_reader reader;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What all readers do, wherever their records come from. */
-#include "reader.h"
+#include "channel/reader.h"
 
 static __thread struct amrdma_reader *own_reader;
 

@@ -2,7 +2,7 @@
 #ifndef AMR_READER_H
 #define AMR_READER_H
 
-#include "channel.h"
+#include "channel/channel.h"
 
 /* What amrdma_reader_read() was given, and how much it has copied there. */
 struct reading {

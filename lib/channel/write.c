@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Writing to a channel from a CPU thread. */
-#include "channel.h"
+#include "channel/channel.h"
 
 /* A full batch can go, and it falls to this writer to send it. */
 static __attribute__((noinline)) void send_batch(struct amrdma_channel *channel)

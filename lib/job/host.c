@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "job.h"
+#include "job/job.h"
 
 static bool file_says(const char *path, const char *word)
 {

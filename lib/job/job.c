@@ -2,7 +2,7 @@
 /* Joining and leaving a job. */
 #include <poll.h>
 
-#include "job.h"
+#include "job/job.h"
 
 #define JOIN_TIMEOUT_MS	60000
 #define ENDPOINTS_MAX	4096

@@ -6,7 +6,7 @@
 #ifndef AMR_JOB_H
 #define AMR_JOB_H
 
-#include "../internal.h"
+#include "internal.h"
 
 /* Collectives and broadcasts follow trees with this many children to a parent. */
 #define FAN_OUT		4

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "job.h"
+#include "job/job.h"
 
 /* 128 random bits, as text. */
 int amr_random_key(char *key)

@@ -6,7 +6,7 @@
  */
 #include <netinet/in.h>
 
-#include "job.h"
+#include "job/job.h"
 
 /* For process 0's answer to get here after its own timeout. */
 #define ANSWER_MARGIN_MS	10000

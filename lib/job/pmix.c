@@ -4,7 +4,7 @@
  * libpmix is loaded on demand, so that other programs do not pay for it, and it
  * counts its users, so MPI in the same process may start and stop it too.
  */
-#include "job.h"
+#include "job/job.h"
 
 #ifdef HAVE_PMIX
 #include <dlfcn.h>

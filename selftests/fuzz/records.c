@@ -3,7 +3,7 @@
  * Fuzzes the library's parser of records. Each input gets a new endpoint with two peers,
  * which have requests of every sort to answer, and is a list of steps that fill its ring.
  */
-#include "../../lib/internal.h"
+#include "internal.h"
 #include "fuzz.h"
 #include "plain.h"
 

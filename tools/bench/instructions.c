@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../../lib/internal.h"
+#include "internal.h"
 #include "bench.h"
 
 #define EVENTS	4096

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/* Regions and buffers, which any thread may use, and which outlive their endpoint. */
+#ifndef AMR_MEMORY_H
+#define AMR_MEMORY_H
+
+#include "internal.h"
+
+#define POOL_LISTS	16
+
+/* An endpoint's regions. They are registered through a file of their own. */
+struct memory {
+	unsigned int refs;
+	uint8_t key[AMRDMA_KEY_SIZE];
+	pthread_mutex_t lock;	/* the rest, and each region's node */
+	int fd;			/* -1 until it is needed */
+	bool closed;
+	struct list regions;	/* those that the user has, last used first */
+	struct list pool[POOL_LISTS];
+	size_t pooled_bytes;
+};
+
+struct amrdma_region {
+	struct memory *memory;
+	struct list node;
+	unsigned int refs;
+	char *data;
+	size_t size;
+	size_t mapped;		/* 0 unless the memory is the library's */
+	unsigned int numa_node;
+	unsigned int flags;	/* as the kernel has them */
+	uint64_t handle;
+	bool located;
+	bool deregistered;
+};
+
+/* The memory that buffers view. */
+struct store {
+	struct amrdma_region *region;
+	bool owns_region;
+	void (*release)(void *data, size_t size, void *arg);
+	void *arg;
+	pthread_mutex_t lock;	/* the rest, and each of its buffers */
+	size_t refs;
+	struct amrdma_completion *when_sole;
+};
+
+/* Part of this process's memory that an operation uses, and what keeps that in place. */
+struct extent {
+	char *data;
+	size_t size;
+	struct store *store;
+	struct amrdma_region *region;	/* a reference of its own only without a store */
+};
+
+/* region.c */
+int amr_memory_command(struct memory *memory, uint32_t number, void *cmd);
+int amr_region_pin(struct amrdma_region *region, size_t length);
+struct amrdma_region *amr_region_create(struct memory *memory, void *data, size_t size,
+					unsigned int rights);
+void amr_region_destroy(struct amrdma_region *region);
+struct amrdma_region *amr_region_get(struct amrdma_region *region);
+void amr_region_put(struct amrdma_region *region);
+int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int rights,
+		     void *result);
+int amr_extent_pin(struct memory *memory, struct extent *extent, bool written);
+int amr_extent_fill(const struct extent *extent, const void *data);
+
+/* alloc.c */
+int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
+		     struct amrdma_region **region);
+bool amr_region_recycle(struct amrdma_region *region);
+bool amr_memory_trim(struct memory *memory);
+
+/* buffer.c */
+int amr_buffer_alloc(struct memory *memory, size_t size, unsigned int rights,
+		     struct amrdma_buffer **buffer);
+int amr_extent_of(const struct amrdma_buffer *buffer, size_t offset, size_t size,
+		  struct extent *extent);
+void amr_extent_drop(struct extent *extent);
+
+static inline bool within(uint64_t offset, uint64_t size, uint64_t length)
+{
+	return offset <= length && size <= length - offset;
+}
+
+#endif

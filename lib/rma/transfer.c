@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT
+/* Handing transfers to the kernel, and sharing out the number that it will take. */
+#include "rma/rma.h"
+
+/* Fetches have their own, or two endpoints that had only offers could wait for each other. */
+#define FETCHES_MAX	256
+#define OTHERS_MAX	(AMRDMA_TRANSFERS_MAX - FETCHES_MAX)
+
+/* A peer's share is like its share of slots. */
+bool amr_transfer_available(const struct amrdma_peer *peer)
+{
+	uint32_t unused = OTHERS_MAX - peer->ep->transfers.others;
+
+	return peer->transfers ? peer->transfers < unused / 4 : unused;
+}
+
+static void count(struct operation *op, int change)
+{
+	struct transfers *transfers = &op->peer->ep->transfers;
+
+	if (op->transfer == AMRDMA_TRANSFER_FETCH) {
+		transfers->fetches += change;
+	} else {
+		transfers->others += change;
+		op->peer->transfers += change;
+	}
+}
+
+static int command(struct operation *op)
+{
+	struct amrdma_endpoint *ep = op->peer->ep;
+	struct transfers *transfers = &ep->transfers;
+	struct amrdma_cmd_transfer cmd = {
+		.size = sizeof(cmd),
+		.flags = op->unordered ? AMRDMA_TRANSFER_UNORDERED : 0,
+		.flow = amr_flow(op->peer),
+		.op = op->transfer,
+		.remote_region = op->region,
+		.remote_offset = op->offset,
+		.length = op->local.size,
+		.signal = op->signal,
+	};
+
+	if (!transfers->by_id)
+		transfers->by_id = calloc(AMRDMA_TRANSFERS_MAX, sizeof(struct operation *));
+	if (!transfers->by_id)
+		return -ENOMEM;
+	while (transfers->by_id[transfers->next_id % AMRDMA_TRANSFERS_MAX])
+		transfers->next_id++;
+	op->id = transfers->next_id++ % AMRDMA_TRANSFERS_MAX;
+	cmd.id = op->id;
+	if (op->local.region) {
+		cmd.local_region = op->local.region->handle;
+		cmd.local_offset = op->local.data - op->local.region->data;
+	}
+	if (op->call)
+		cmd.span = (struct amrdma_span) { (uintptr_t)op->call, le64toh(op->call[0]) };
+	return amr_command(&ep->door, AMRDMA_CMD_TRANSFER, (uintptr_t)&cmd);
+}
+
+static void fail(struct operation *op, int error, bool not_run)
+{
+	switch (error) {
+	case -ESTALE:
+	case -EFAULT:
+	case -ERANGE:
+	case -EINVAL:
+	case -ENOMEM:
+	case -ENOBUFS:
+	case -ECANCELED:
+		amr_operation_moved(op, error, not_run);
+		break;
+	default:
+		amr_operation_lost(op, error, not_run);
+	}
+}
+
+/* Needs room. A transfer that the kernel refuses ends as if it had failed later. */
+void amr_transfer_submit(struct operation *op)
+{
+	int err;
+
+	if (op->transfer != AMRDMA_TRANSFER_FETCH)
+		amr_seal(op->peer);
+	err = command(op);
+	/* The offer must be declined even so, or its flow would wait for ever. */
+	if (err && op->transfer == AMRDMA_TRANSFER_FETCH && op->local.size) {
+		op->error = err;
+		amr_extent_drop(&op->local);
+		op->local.size = 0;
+		err = command(op);
+	}
+	if (err == -ENOMEM && op->transfer == AMRDMA_TRANSFER_FETCH)
+		amr_peer_reject(op->peer, err);
+	if (err) {
+		op->call_lost = true;
+		fail(op, err, true);
+		return;
+	}
+	op->place = OPERATION_IN_KERNEL;
+	op->peer->ep->transfers.by_id[op->id] = op;
+	count(op, 1);
+}
+
+/* A fetch goes in no queue of its peer's, where it could wait for what waits for it. */
+void amr_fetch_submit(struct operation *op)
+{
+	struct transfers *transfers = &op->peer->ep->transfers;
+
+	if (transfers->fetches < FETCHES_MAX)
+		amr_transfer_submit(op);
+	else
+		amr_operations_append(&transfers->waiting, op);
+}
+
+void amr_transfer_ended(struct amrdma_endpoint *ep, const struct amrdma_event *event)
+{
+	struct transfers *transfers = &ep->transfers;
+	struct operation *op = transfers->by_id[event->index];
+
+	transfers->by_id[event->index] = NULL;
+	count(op, -1);
+	/* A push's call follows only if its data arrived. */
+	op->call_lost = event->error && op->transfer == AMRDMA_TRANSFER_PUT;
+	if (event->error == EREMOTE)
+		amr_operation_moved(op, amr_status_error(event->value),
+				    event->flags & AMRDMA_EVENT_UNSENT);
+	else if (event->error)
+		fail(op, -event->error, event->flags & AMRDMA_EVENT_UNSENT);
+	else
+		amr_operation_moved(op, 0, false);
+
+	while (transfers->fetches < FETCHES_MAX && (op = amr_operations_pop(&transfers->waiting)))
+		amr_transfer_submit(op);
+}
+
+void amr_transfer_cancel(struct operation *op)
+{
+	struct amrdma_cmd_cancel cmd = {
+		.size = sizeof(cmd),
+		.flow = amr_flow(op->peer),
+		.id = op->id,
+	};
+
+	amr_command(&op->peer->ep->door, AMRDMA_CMD_CANCEL, (uintptr_t)&cmd);
+}
+
+/* For a close, once the flows are disconnected: no transfer touches memory after this. */
+void amr_transfers_stop(struct amrdma_endpoint *ep)
+{
+	struct pollfd fd = { .fd = ep->door.fd, .events = POLLIN };
+	struct transfers *transfers = &ep->transfers;
+	struct operation *op;
+
+	while ((op = amr_operations_pop(&transfers->waiting)))
+		amr_operation_moved(op, -ECANCELED, true);
+	for (uint32_t id = 0; transfers->by_id && id < AMRDMA_TRANSFERS_MAX; id++) {
+		if (transfers->by_id[id])
+			amr_transfer_cancel(transfers->by_id[id]);
+	}
+	store_release(&ep->control->recv_paused, 1);
+	while (transfers->fetches + transfers->others && !(fd.revents & ~POLLIN)) {
+		poll(&fd, 1, -1);
+		amr_reap(ep);
+		store_release(&ep->control->event_head, ep->event_next);
+	}
+}
