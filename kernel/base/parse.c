@@ -22,7 +22,7 @@ bool amrdma_parse_greeting(struct amrdma_wire_greeting *greeting, const void *da
 	if (size != sizeof(*greeting))
 		return false;
 	memcpy(greeting, data, sizeof(*greeting));
-	if (greeting->answer == AMRDMA_ANSWER_SECRET)
+	if (greeting->status == AMRDMA_HANDSHAKE_SECRET)
 		return true;
 	return greeting->purpose >= AMRDMA_PURPOSE_NEW &&
 	       greeting->purpose <= AMRDMA_PURPOSE_INQUIRE &&

@@ -20,25 +20,25 @@
 #define AMRDMA_PIECES		4
 #define AMRDMA_PIECE_MAX	((u32)SZ_1M)
 
-enum amrdma_answer {
-	AMRDMA_ANSWER_OK,
-	AMRDMA_ANSWER_VERSION,
-	AMRDMA_ANSWER_BUSY,		/* try again */
-	AMRDMA_ANSWER_POLICY,
-	AMRDMA_ANSWER_MTU,
-	AMRDMA_ANSWER_SECRET,
-	AMRDMA_ANSWER_DUPLICATE,
-	AMRDMA_ANSWER_UNKNOWN,
-	AMRDMA_ANSWER_FULL,
+enum amrdma_handshake_status {
+	AMRDMA_HANDSHAKE_OK,
+	AMRDMA_HANDSHAKE_VERSION,
+	AMRDMA_HANDSHAKE_BUSY,		/* try again */
+	AMRDMA_HANDSHAKE_POLICY,
+	AMRDMA_HANDSHAKE_MTU,
+	AMRDMA_HANDSHAKE_SECRET,
+	AMRDMA_HANDSHAKE_DUPLICATE,
+	AMRDMA_HANDSHAKE_UNKNOWN,
+	AMRDMA_HANDSHAKE_FULL,
 };
 
 /* The private data of a connection's request, and of its accept or reject. */
 struct amrdma_wire_hello {
 	__le32 magic;
 	__le16 version;
-	__le16 answer;
+	__le16 status;
 	__le32 features;	/* a feature is in use if both sides offer it */
-	__le32 mtu;		/* with AMRDMA_ANSWER_MTU: the most to ask for, in bytes */
+	__le32 mtu;		/* with AMRDMA_HANDSHAKE_MTU: the most to ask for, in bytes */
 	u8 nonce[16];
 };
 
@@ -51,14 +51,14 @@ enum amrdma_purpose {
 /* The first SEND each way on a connection. */
 struct amrdma_wire_greeting {
 	u8 purpose;
-	u8 answer;
+	u8 status;
 	__le16 window;		/* frames */
 	__le32 device;
 	__le64 node;		/* random, new each time the module loads */
 	u8 link[AMRDMA_LINK_ID_SIZE];	/* random */
 	__le32 connection;	/* counts the link's connections */
 	__le32 received;	/* frames */
-	__le32 answered;	/* PIECEs whose DONE has come */
+	__le32 pieces_done;	/* PIECEs whose DONE has come */
 	__le32 lane;		/* tells apart the links of one pair of devices */
 	u8 proof[AMRDMA_PROOF_SIZE];
 };

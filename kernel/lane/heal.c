@@ -92,7 +92,7 @@ void amrdma_link_describe(struct amrdma_link *link, struct amrdma_wire_greeting 
 	greeting->lane = cpu_to_le32(link->pair.lane);
 	greeting->connection = cpu_to_le32(link->connection);
 	greeting->received = cpu_to_le32(link->received);
-	greeting->answered = cpu_to_le32(link->pieces.answered);
+	greeting->pieces_done = cpu_to_le32(link->pieces.answered);
 }
 
 /* Makes way for the connection with this number, unless a later one has come already. */
@@ -126,7 +126,7 @@ int amrdma_link_connect(struct amrdma_link *link, struct amrdma_conn *conn,
 	WRITE_ONCE(conn->owner, link);
 	rcu_assign_pointer(link->polled_qp, &conn->qp);
 	err = amrdma_frames_resume(link, le32_to_cpu(greeting->received)) ?:
-	      amrdma_pieces_resume(link, le32_to_cpu(greeting->answered));
+	      amrdma_pieces_resume(link, le32_to_cpu(greeting->pieces_done));
 	if (err)
 		amrdma_link_kill(link);
 

@@ -30,13 +30,13 @@ static int adopt(struct amrdma_link *link, struct amrdma_conn *conn,
 }
 
 /* This and the next take over @conn unless they refuse. */
-static enum amrdma_answer open(struct amrdma_conn *conn,
+static enum amrdma_handshake_status open(struct amrdma_conn *conn,
 			       const struct amrdma_wire_greeting *question)
 {
 	struct amrdma_link *link = amrdma_link_alloc(conn, question), *rival;
 
 	if (IS_ERR(link))
-		return PTR_ERR(link) == -EXFULL ? AMRDMA_ANSWER_FULL : AMRDMA_ANSWER_BUSY;
+		return PTR_ERR(link) == -EXFULL ? AMRDMA_HANDSHAKE_FULL : AMRDMA_HANDSHAKE_BUSY;
 	rival = find_rival(link);
 	if (rival) {
 		amrdma_link_kill(link);
@@ -53,27 +53,27 @@ static enum amrdma_answer open(struct amrdma_conn *conn,
 		mutex_unlock(&link->conn_lock);
 	}
 	amrdma_link_put(link);
-	return rival ? AMRDMA_ANSWER_DUPLICATE : AMRDMA_ANSWER_OK;
+	return rival ? AMRDMA_HANDSHAKE_DUPLICATE : AMRDMA_HANDSHAKE_OK;
 }
 
-static enum amrdma_answer resume(struct amrdma_conn *conn,
+static enum amrdma_handshake_status resume(struct amrdma_conn *conn,
 				 const struct amrdma_wire_greeting *question)
 {
 	struct amrdma_link *link = amrdma_node_find_id(question->link, false);
 	struct amrdma_pair pair = amrdma_node_pair(conn, question);
-	enum amrdma_answer answer = AMRDMA_ANSWER_OK;
+	enum amrdma_handshake_status answer = AMRDMA_HANDSHAKE_OK;
 
 	if (!link)
-		return AMRDMA_ANSWER_UNKNOWN;
+		return AMRDMA_HANDSHAKE_UNKNOWN;
 	mutex_lock(&link->conn_lock);
 	if (memcmp(&pair, &link->pair, sizeof(pair))) {
 		/* One of its devices has gone. */
 		amrdma_link_kill(link);
-		answer = AMRDMA_ANSWER_UNKNOWN;
+		answer = AMRDMA_HANDSHAKE_UNKNOWN;
 	} else if (!amrdma_link_supersede(link, le32_to_cpu(question->connection))) {
-		answer = AMRDMA_ANSWER_BUSY;
+		answer = AMRDMA_HANDSHAKE_BUSY;
 	} else if (amrdma_link_dead(link)) {
-		answer = AMRDMA_ANSWER_UNKNOWN;
+		answer = AMRDMA_HANDSHAKE_UNKNOWN;
 	} else {
 		adopt(link, conn, question);
 	}
@@ -82,18 +82,18 @@ static enum amrdma_answer resume(struct amrdma_conn *conn,
 	return answer;
 }
 
-static enum amrdma_answer inquire(const struct amrdma_wire_greeting *question)
+static enum amrdma_handshake_status inquire(const struct amrdma_wire_greeting *question)
 {
 	struct amrdma_link *link = amrdma_node_find_id(question->link, true);
 
 	if (!link)
-		return AMRDMA_ANSWER_UNKNOWN;
+		return AMRDMA_HANDSHAKE_UNKNOWN;
 	mutex_lock(&link->lock);
 	if (link->connection == le32_to_cpu(question->connection))
 		amrdma_link_break(link);
 	mutex_unlock(&link->lock);
 	amrdma_link_put(link);
-	return AMRDMA_ANSWER_OK;
+	return AMRDMA_HANDSHAKE_OK;
 }
 
 /* Takes over @conn, whose greeting has been proved. Sleeps for up to half of timeout_ms. */
@@ -107,12 +107,12 @@ void amrdma_answer(struct amrdma_conn *conn, const struct amrdma_wire_greeting *
 
 	memcpy(answer.link, question->link, sizeof(answer.link));
 	if (question->purpose == AMRDMA_PURPOSE_NEW)
-		answer.answer = open(conn, question);
+		answer.status = open(conn, question);
 	else if (question->purpose == AMRDMA_PURPOSE_RESUME)
-		answer.answer = resume(conn, question);
+		answer.status = resume(conn, question);
 	else
-		answer.answer = inquire(question);
-	if (answer.answer || question->purpose == AMRDMA_PURPOSE_INQUIRE) {
+		answer.status = inquire(question);
+	if (answer.status || question->purpose == AMRDMA_PURPOSE_INQUIRE) {
 		amrdma_handshake_last_word(conn, &answer);
 		amrdma_conn_free(conn);
 	}

@@ -48,7 +48,7 @@ static void set_evictable(struct half_open *entry, bool evictable)
 static void answer_work(struct work_struct *work)
 {
 	struct half_open *entry = container_of(work, struct half_open, work);
-	struct amrdma_wire_greeting question, refusal = { .answer = AMRDMA_ANSWER_SECRET };
+	struct amrdma_wire_greeting question, refusal = { .status = AMRDMA_HANDSHAKE_SECRET };
 	int err = entry->accepted ? amrdma_handshake_hear(entry->conn, &question) : -ECONNRESET;
 
 	if (err == -EKEYREVOKED)
@@ -115,7 +115,7 @@ static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
 }
 
 /* Unless it refuses, the work now owns @id. */
-static enum amrdma_answer take(struct rdma_cm_id *id, const struct rdma_conn_param *request)
+static enum amrdma_handshake_status take(struct rdma_cm_id *id, const struct rdma_conn_param *request)
 {
 	struct amrdma_wire_hello hello;
 	struct half_open *entry;
@@ -123,41 +123,41 @@ static enum amrdma_answer take(struct rdma_cm_id *id, const struct rdma_conn_par
 
 	amrdma_conn_addr(id, false, &addr);
 	if (amrdma_parse_hello(&hello, request->private_data, request->private_data_len))
-		return AMRDMA_ANSWER_VERSION;
+		return AMRDMA_HANDSHAKE_VERSION;
 	if (!amrdma_policy_allows_device(id->device) || !amrdma_policy_allows_addr(&addr) ||
 	    !amrdma_conn_addrs_true(id))
-		return AMRDMA_ANSWER_POLICY;
+		return AMRDMA_HANDSHAKE_POLICY;
 	if (!amrdma_conn_mtu_fits(id))
-		return AMRDMA_ANSWER_MTU;
+		return AMRDMA_HANDSHAKE_MTU;
 	entry = half_open_alloc(&addr);
 	if (!entry)
-		return AMRDMA_ANSWER_BUSY;
+		return AMRDMA_HANDSHAKE_BUSY;
 	entry->conn = amrdma_conn_alloc(id, amrdma_link_notify);
 	if (IS_ERR(entry->conn)) {
 		half_open_free(entry);
-		return AMRDMA_ANSWER_BUSY;
+		return AMRDMA_HANDSHAKE_BUSY;
 	}
 
 	entry->conn->request = hello;
 	entry->accepted = !amrdma_conn_accept(entry->conn, request);
 	if (!entry->accepted)
-		amrdma_conn_reject(id, AMRDMA_ANSWER_BUSY);
+		amrdma_conn_reject(id, AMRDMA_HANDSHAKE_BUSY);
 	set_evictable(entry, true);
 	queue_work(answer_wq, &entry->work);
-	return AMRDMA_ANSWER_OK;
+	return AMRDMA_HANDSHAKE_OK;
 }
 
 /* An error has rdma_cm destroy @id. */
 static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	enum amrdma_answer answer;
+	enum amrdma_handshake_status answer;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
 	answer = take(id, &event->param.conn);
 	if (answer)
 		amrdma_conn_reject(id, answer);
-	return amrdma_answer_error(answer);
+	return amrdma_handshake_error(answer);
 }
 
 /* A wildcard listener also covers the devices and addresses that appear later. */

@@ -15,24 +15,24 @@
 #define RETRY_COUNT	6
 #define READS_MAX	128
 
-int amrdma_answer_error(u32 answer)
+int amrdma_handshake_error(u32 answer)
 {
 	switch (answer) {
-	case AMRDMA_ANSWER_OK:
+	case AMRDMA_HANDSHAKE_OK:
 		return 0;
-	case AMRDMA_ANSWER_BUSY:
+	case AMRDMA_HANDSHAKE_BUSY:
 		return -EBUSY;
-	case AMRDMA_ANSWER_POLICY:
+	case AMRDMA_HANDSHAKE_POLICY:
 		return -ENETUNREACH;
-	case AMRDMA_ANSWER_MTU:
+	case AMRDMA_HANDSHAKE_MTU:
 		return -EMSGSIZE;
-	case AMRDMA_ANSWER_SECRET:
+	case AMRDMA_HANDSHAKE_SECRET:
 		return -EKEYREVOKED;
-	case AMRDMA_ANSWER_DUPLICATE:
+	case AMRDMA_HANDSHAKE_DUPLICATE:
 		return -EALREADY;
-	case AMRDMA_ANSWER_UNKNOWN:
+	case AMRDMA_HANDSHAKE_UNKNOWN:
 		return -ENOLINK;
-	case AMRDMA_ANSWER_FULL:
+	case AMRDMA_HANDSHAKE_FULL:
 		return -EXFULL;
 	default:
 		return -EPROTO;
@@ -41,7 +41,7 @@ int amrdma_answer_error(u32 answer)
 
 static int read_answer(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
-	return amrdma_parse_hello(&conn->answer, event->param.conn.private_data,
+	return amrdma_parse_hello(&conn->reply, event->param.conn.private_data,
 				  event->param.conn.private_data_len);
 }
 
@@ -49,7 +49,7 @@ static int read_answer(struct amrdma_conn *conn, const struct rdma_cm_event *eve
 static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
 	int err = read_answer(conn, event);
-	u32 answer = le16_to_cpu(conn->answer.answer);
+	u32 answer = le16_to_cpu(conn->reply.status);
 
 	/* Only the word that nobody listens is final. The rest come from the stack's state. */
 	if (err == -EHOSTDOWN && event->status != IB_CM_REJ_INVALID_SERVICE_ID &&
@@ -58,7 +58,7 @@ static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 	if (err)
 		return err;
 	/* The later answers need a proof, so a reject cannot give them. */
-	return answer && answer <= AMRDMA_ANSWER_MTU ? amrdma_answer_error(answer) : -EPROTO;
+	return answer && answer <= AMRDMA_HANDSHAKE_MTU ? amrdma_handshake_error(answer) : -EPROTO;
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -104,7 +104,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	default:
 		return 0;
 	}
-	/* Both publish conn->answer to amrdma_conn_reached(). */
+	/* Both publish conn->reply to amrdma_conn_reached(). */
 	smp_store_release(&conn->stage, stage);
 	smp_store_release(&conn->error, err);	/* as above */
 	conn->qp.notify(&conn->qp);
@@ -241,22 +241,22 @@ int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu)
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_connect(conn->id, &param);
 }
 
-void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_answer answer)
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status answer)
 {
 	struct amrdma_wire_hello hello;
 
 	make_hello(&hello);
-	hello.answer = cpu_to_le16(answer);
-	if (answer == AMRDMA_ANSWER_MTU)
+	hello.status = cpu_to_le16(answer);
+	if (answer == AMRDMA_HANDSHAKE_MTU)
 		hello.mtu = cpu_to_le32(port_mtu(id));
 	rdma_reject(id, &hello, sizeof(hello), IB_CM_REJ_CONSUMER_DEFINED);
 }
 
 int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request)
 {
-	struct rdma_conn_param param = conn_param(conn, &conn->answer);
+	struct rdma_conn_param param = conn_param(conn, &conn->reply);
 
-	make_hello(&conn->answer);
+	make_hello(&conn->reply);
 	param.responder_resources = min(param.responder_resources, request->responder_resources);
 	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
 	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_accept(conn->id, &param);

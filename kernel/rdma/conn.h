@@ -26,7 +26,7 @@ struct amrdma_conn {
 	int error;
 	struct amrdma_wire_hello request;
 	/* The accept or reject. The dialler's is valid once stage or error says so. */
-	struct amrdma_wire_hello answer;
+	struct amrdma_wire_hello reply;
 	struct amrdma_qp qp;
 };
 
@@ -36,12 +36,12 @@ void amrdma_conn_free(struct amrdma_conn *conn);
 void amrdma_conn_abandon(struct amrdma_conn *conn);
 int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu);
 int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request);
-void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_answer answer);
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status answer);
 int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage);
 bool amrdma_conn_mtu_fits(struct rdma_cm_id *request);
 void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr *addr);
 bool amrdma_conn_addrs_true(struct rdma_cm_id *request);
-int amrdma_answer_error(u32 answer);
+int amrdma_handshake_error(u32 answer);
 
 bool amrdma_addr_is_own(const struct amrdma_addr *addr);
 void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,

@@ -72,7 +72,7 @@ struct amrdma_conn *amrdma_handshake_dial(const struct amrdma_addr *from,
 		if (!err)
 			return conn;
 		if (err == -EMSGSIZE)
-			mtu = le32_to_cpu(conn->answer.mtu);
+			mtu = le32_to_cpu(conn->reply.mtu);
 		amrdma_conn_abandon(conn);
 	} while (mtu && !asked);
 	return ERR_PTR(err == -EMSGSIZE ? -EPROTO : err);
@@ -88,7 +88,7 @@ static int prove(struct amrdma_conn *conn, const struct amrdma_wire_greeting *gr
 		struct amrdma_wire_hello request, accept;
 		u8 dialler[sizeof(dialler.ip)], acceptor[sizeof(acceptor.ip)];
 		u8 greeting[offsetof(struct amrdma_wire_greeting, proof)];
-	} __packed text = { !by_dialler, conn->request, conn->answer };
+	} __packed text = { !by_dialler, conn->request, conn->reply };
 
 	amrdma_conn_addr(conn->id, conn->dialled, &dialler);
 	amrdma_conn_addr(conn->id, !conn->dialled, &acceptor);
@@ -103,7 +103,7 @@ int amrdma_handshake_greet(struct amrdma_conn *conn, struct amrdma_wire_greeting
 {
 	int err = 0;
 
-	if (greeting->answer != AMRDMA_ANSWER_SECRET) {
+	if (greeting->status != AMRDMA_HANDSHAKE_SECRET) {
 		greeting->window = cpu_to_le16(AMRDMA_WINDOW);
 		greeting->device = cpu_to_le32(conn->id->device->index);
 		greeting->node = cpu_to_le64(amrdma_node_id);
@@ -143,7 +143,7 @@ int amrdma_handshake_hear(struct amrdma_conn *conn, struct amrdma_wire_greeting 
 		return -ECONNRESET;
 	if (!amrdma_parse_greeting(greeting, data, ret))
 		return -EPROTO;
-	if (greeting->answer == AMRDMA_ANSWER_SECRET)
+	if (greeting->status == AMRDMA_HANDSHAKE_SECRET)
 		return -EKEYREVOKED;
 	ret = prove(conn, greeting, !conn->dialled, proof);
 	if (ret)
@@ -163,9 +163,9 @@ int amrdma_handshake_ask(struct amrdma_conn *conn, struct amrdma_wire_greeting *
 		return err == -EIO ? -ECONNRESET : err;
 	if (answer->purpose != question->purpose || answer->connection != question->connection ||
 	    memcmp(answer->link, question->link, sizeof(answer->link)) ||
-	    answer->lane != question->lane || answer->answer == AMRDMA_ANSWER_MTU)
+	    answer->lane != question->lane || answer->status == AMRDMA_HANDSHAKE_MTU)
 		return -EPROTO;
-	return amrdma_answer_error(answer->answer);
+	return amrdma_handshake_error(answer->status);
 }
 
 /* Leaves the disconnect to the dialler, which by then has read the greeting. */

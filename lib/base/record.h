@@ -22,9 +22,9 @@ enum control_id {
 	CONTROL_FRAGMENT,
 	CONTROL_SYNC,
 	CONTROL_STATUS,
-	CONTROL_ANSWER,
-	CONTROL_ANSWER_TO,
-	CONTROL_ASIDE,
+	CONTROL_REPLY,
+	CONTROL_REPLY_TO,
+	CONTROL_REPLY_UNORDERED,
 	CONTROL_BULK,
 };
 
@@ -91,9 +91,9 @@ struct status {
 /*
  * Both sides number a flow's requests, and an answer is for the one after the
  * last answer's unless this comes first. With an error, no answer follows.
- * As CONTROL_ASIDE, it leaves that count, and a record that is half sent, alone.
+ * As CONTROL_REPLY_UNORDERED, it leaves that count, and a record that is half sent, alone.
  */
-struct answer_to {
+struct reply_to {
 	__le64 number;
 	__le32 error;
 	__le32 reserved;

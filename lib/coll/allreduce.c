@@ -36,7 +36,7 @@ int amrdma_allreduce_start(struct amrdma_endpoint *ep, void *values, size_t coun
 			   enum amrdma_type type, enum amrdma_op op,
 			   struct amrdma_completion *completion)
 {
-	const struct contribution own = { LANE_USER, values, count, type, op, release, completion };
+	const struct contribution own = { STREAM_USER, values, count, type, op, release, completion };
 	int err;
 
 	if (!completion)
@@ -52,7 +52,7 @@ int amrdma_allreduce(struct amrdma_endpoint *ep, void *values, size_t count, enu
 		     enum amrdma_op op, int timeout_ms)
 {
 	struct outcome outcome = {};
-	const struct contribution own = { LANE_USER, values, count, type, op, record, &outcome };
+	const struct contribution own = { STREAM_USER, values, count, type, op, record, &outcome };
 	int err = amr_check_may_dispatch(ep) ?: start(ep, &own);
 
 	if (err)

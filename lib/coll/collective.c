@@ -7,7 +7,7 @@
 
 struct message {
 	__le32 sequence;
-	uint8_t lane;
+	uint8_t stream;
 	uint8_t type;
 	uint8_t op;
 	uint8_t mismatch;
@@ -22,7 +22,7 @@ struct part {
 /* Made when this rank starts it or a child reports, whichever is first. */
 struct collective {
 	struct list node;
-	enum lane lane;
+	enum collective_stream stream;
 	uint32_t sequence;
 	struct contribution own;
 	/* This rank's, then its children's: combined in that order, whenever they come. */
@@ -30,29 +30,29 @@ struct collective {
 	bool sent_up;
 };
 
-static struct collective *find(struct member *member, enum lane lane, uint32_t sequence)
+static struct collective *find(struct member *member, enum collective_stream stream, uint32_t sequence)
 {
 	struct list *node;
 
 	for (node = member->collectives.next; node != &member->collectives; node = node->next) {
 		struct collective *collective = list_owner(node, struct collective, node);
 
-		if (collective->lane == lane && collective->sequence == sequence)
+		if (collective->stream == stream && collective->sequence == sequence)
 			return collective;
 	}
 	return NULL;
 }
 
-static struct collective *find_or_make(struct member *member, enum lane lane, uint32_t sequence)
+static struct collective *find_or_make(struct member *member, enum collective_stream stream, uint32_t sequence)
 {
-	struct collective *collective = find(member, lane, sequence);
+	struct collective *collective = find(member, stream, sequence);
 
 	if (collective)
 		return collective;
 	collective = calloc(1, sizeof(*collective));
 	if (!collective)
 		return NULL;
-	collective->lane = lane;
+	collective->stream = stream;
 	collective->sequence = sequence;
 	list_init(&collective->node);
 	list_append(&member->collectives, &collective->node);
@@ -128,18 +128,18 @@ static void advance(struct member *member, struct collective *collective)
 int amr_collective_start(struct member *member, const struct contribution *contribution)
 {
 	size_t size = sizeof(struct message) + contribution->count * sizeof(uint64_t);
-	uint32_t *sequence = &member->next_sequence[contribution->lane];
+	uint32_t *sequence = &member->next_sequence[contribution->stream];
 	struct message *message = malloc(size);
 	struct collective *collective;
 
-	collective = message ? find_or_make(member, contribution->lane, *sequence) : NULL;
+	collective = message ? find_or_make(member, contribution->stream, *sequence) : NULL;
 	if (!collective) {
 		free(message);
 		return -ENOMEM;
 	}
 	*message = (struct message) {
 		.sequence = htole32(*sequence),
-		.lane = contribution->lane,
+		.stream = contribution->stream,
 		.type = contribution->type,
 		.op = contribution->op,
 	};
@@ -183,7 +183,7 @@ void amr_collectives_fail(struct member *member, int error)
 
 static bool well_formed(const struct message *message, size_t size)
 {
-	return size >= sizeof(*message) && !(size % 8) && message->lane < LANES;
+	return size >= sizeof(*message) && !(size % 8) && message->stream < STREAMS;
 }
 
 void amr_collective_up(struct amrdma_call *call, const void *data, size_t size, void *arg)
@@ -200,7 +200,7 @@ void amr_collective_up(struct amrdma_call *call, const void *data, size_t size, 
 		amr_peer_reject(call->peer, -EPROTO);
 		return;
 	}
-	collective = find_or_make(member, message->lane, le32toh(message->sequence));
+	collective = find_or_make(member, message->stream, le32toh(message->sequence));
 	part = collective ? &collective->parts[place] : NULL;
 	if (part && part->message) {
 		amr_peer_reject(call->peer, -EPROTO);
@@ -225,7 +225,7 @@ void amr_collective_down(struct amrdma_call *call, const void *data, size_t size
 	if (member->loss_seen || member->closing)
 		return;
 	if (well_formed(message, size))
-		collective = find(member, message->lane, le32toh(message->sequence));
+		collective = find(member, message->stream, le32toh(message->sequence));
 	if (collective && collective->sent_up)
 		pass_down(member, collective, message, size);
 	else

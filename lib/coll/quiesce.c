@@ -83,7 +83,7 @@ static void end(struct member *member, struct quiesce *quiesce, int error)
 {
 	struct amrdma_completion *completion = quiesce->completion;
 
-	member->left |= !error && quiesce == &member->quiesces[LANE_LEAVE];
+	member->left |= !error && quiesce == &member->quiesces[STREAM_LEAVE];
 	*quiesce = (struct quiesce) { .error = error };
 	if (completion)
 		amr_completion_release(completion, error);
@@ -107,10 +107,10 @@ static void wave_ended(struct member *member, int error, void *arg)
 
 void amr_quiesce_tend(struct member *member)
 {
-	for (enum lane lane = LANE_QUIESCE; lane < LANES; lane++) {
-		struct quiesce *quiesce = &member->quiesces[lane];
+	for (enum collective_stream stream = STREAM_QUIESCE; stream < STREAMS; stream++) {
+		struct quiesce *quiesce = &member->quiesces[stream];
 		const struct contribution own = {
-			lane, &quiesce->wave, 2, AMRDMA_UINT64, AMRDMA_SUM, wave_ended, quiesce,
+			stream, &quiesce->wave, 2, AMRDMA_UINT64, AMRDMA_SUM, wave_ended, quiesce,
 		};
 
 		if (!quiesce->wave_due || !count(member, &quiesce->wave))
@@ -126,16 +126,16 @@ void amr_quiesce_tend(struct member *member)
 
 void amr_quiesces_fail(struct member *member, int error)
 {
-	for (enum lane lane = LANE_QUIESCE; lane < LANES; lane++) {
-		if (member->quiesces[lane].running)
-			end(member, &member->quiesces[lane], error);
+	for (enum collective_stream stream = STREAM_QUIESCE; stream < STREAMS; stream++) {
+		if (member->quiesces[stream].running)
+			end(member, &member->quiesces[stream], error);
 	}
 }
 
 /* The first wave waits for the end of a pass, when no handler is half counted. */
-int amr_quiesce_start(struct member *member, enum lane lane, struct amrdma_completion *completion)
+int amr_quiesce_start(struct member *member, enum collective_stream stream, struct amrdma_completion *completion)
 {
-	struct quiesce *quiesce = &member->quiesces[lane];
+	struct quiesce *quiesce = &member->quiesces[stream];
 
 	if (quiesce->running)
 		return -EBUSY;
@@ -150,7 +150,7 @@ int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *c
 {
 	if (!completion)
 		return -EINVAL;
-	return amr_check_rank(ep) ?: amr_quiesce_start(ep->member, LANE_QUIESCE, completion);
+	return amr_check_rank(ep) ?: amr_quiesce_start(ep->member, STREAM_QUIESCE, completion);
 }
 
 static bool ended(const void *quiesce)
@@ -164,9 +164,9 @@ int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms)
 	int err;
 
 	err = amr_check_may_dispatch(ep) ?: amr_check_rank(ep) ?:
-	      amr_quiesce_start(ep->member, LANE_QUIESCE, NULL);
+	      amr_quiesce_start(ep->member, STREAM_QUIESCE, NULL);
 	if (err)
 		return err;
-	quiesce = &ep->member->quiesces[LANE_QUIESCE];
+	quiesce = &ep->member->quiesces[STREAM_QUIESCE];
 	return amr_await(ep, ended, quiesce, amr_deadline(timeout_ms)) ?: quiesce->error;
 }

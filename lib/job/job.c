@@ -168,7 +168,7 @@ static bool serve_once(struct amrdma_job *job, struct pollfd *fds)
 			amrdma_flush_all(member->ep);
 		}
 		if (i < job->endpoints)
-			leaving |= member->quiesces[LANE_LEAVE].running;
+			leaving |= member->quiesces[STREAM_LEAVE].running;
 	}
 	return leaving;
 }
@@ -182,7 +182,7 @@ static int serve_until_quiet(struct amrdma_job *job, int64_t deadline)
 		store_release(&job->members[i].leaving, true);
 	for (int i = 0; i < job->endpoints; i++) {
 		if (!job->members[i].loss_seen)
-			amr_quiesce_start(&job->members[i], LANE_LEAVE, NULL);
+			amr_quiesce_start(&job->members[i], STREAM_LEAVE, NULL);
 	}
 	while (!err && serve_once(job, fds)) {
 		if (amr_expired(deadline))

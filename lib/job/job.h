@@ -29,12 +29,12 @@ enum loss {
 	LOSS_NEVER_CAME,
 };
 
-/* Collectives of one lane are matched by their order in it. */
-enum lane {
-	LANE_USER,
-	LANE_QUIESCE,
-	LANE_LEAVE,
-	LANES,
+/* Collectives of one stream are matched by their order in it. */
+enum collective_stream {
+	STREAM_USER,
+	STREAM_QUIESCE,
+	STREAM_LEAVE,
+	STREAMS,
 };
 
 /* Calls sent and calls run, each plus the units of work begun. */
@@ -67,8 +67,8 @@ struct member {
 	bool closing;
 
 	struct list collectives;
-	uint32_t next_sequence[LANES];
-	struct quiesce quiesces[LANES];
+	uint32_t next_sequence[STREAMS];
+	struct quiesce quiesces[STREAMS];
 
 	unsigned int broadcasts;
 	size_t broadcast_bytes;
@@ -157,7 +157,7 @@ struct member *amr_member_called(struct amrdma_call *call);
 
 /* collective.c */
 struct contribution {
-	enum lane lane;
+	enum collective_stream stream;
 	void *values;
 	size_t count;
 	enum amrdma_type type;
@@ -177,7 +177,7 @@ void amr_reduce(uint64_t *into, const uint64_t *from, size_t count, enum amrdma_
 		enum amrdma_op op);
 
 /* quiesce.c */
-int amr_quiesce_start(struct member *member, enum lane lane, struct amrdma_completion *completion);
+int amr_quiesce_start(struct member *member, enum collective_stream stream, struct amrdma_completion *completion);
 void amr_quiesce_tend(struct member *member);
 void amr_quiesces_fail(struct member *member, int error);
 void amr_service_publish(struct member *member, bool in_pass);

@@ -37,7 +37,7 @@ static int take_answer(struct amrdma_peer *peer, const void *data, size_t size)
 static int take_answer_to(struct amrdma_peer *peer, const void *data, size_t size, bool aside)
 {
 	struct requests *requests = &peer->requests;
-	const struct answer_to *to = data;
+	const struct reply_to *to = data;
 	uint64_t number;
 	int error;
 
@@ -65,7 +65,7 @@ static int take_fragment(struct amrdma_endpoint *ep, struct amrdma_peer *peer, c
 
 	if (ret <= 0)
 		return ret;
-	if (assembly->type == record_type(KIND_CONTROL, CONTROL_ANSWER))
+	if (assembly->type == record_type(KIND_CONTROL, CONTROL_REPLY))
 		ret = take_answer(peer, assembly->data, assembly->size);
 	else if (tag_is_call(assembly->type))
 		ret = take_call(ep, peer, assembly->type, assembly->data, assembly->size);
@@ -79,11 +79,11 @@ static int take_control(struct amrdma_endpoint *ep, struct amrdma_peer *peer, ui
 			const char *data, uint32_t size)
 {
 	switch (id) {
-	case CONTROL_ANSWER:
+	case CONTROL_REPLY:
 		return take_answer(peer, data, size);
-	case CONTROL_ANSWER_TO:
-	case CONTROL_ASIDE:
-		return take_answer_to(peer, data, size, id == CONTROL_ASIDE);
+	case CONTROL_REPLY_TO:
+	case CONTROL_REPLY_UNORDERED:
+		return take_answer_to(peer, data, size, id == CONTROL_REPLY_UNORDERED);
 	case CONTROL_FRAGMENT:
 		return take_fragment(ep, peer, data, size);
 	case CONTROL_BULK:
@@ -233,7 +233,7 @@ static int step(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned i
 	case KIND_REQUEST:
 		return take_requests(ep, peer, budget);
 	case KIND_CONTROL:
-		if (tag_id(cursor->tag) == CONTROL_ANSWER)
+		if (tag_id(cursor->tag) == CONTROL_REPLY)
 			return take_answers(ep, peer);
 		return take_records(ep, peer, budget);
 	default:

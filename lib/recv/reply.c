@@ -10,8 +10,8 @@ int amr_answer_in_flow(struct amrdma_peer *peer, uint64_t number, int error, con
 		       size_t size)
 {
 	if (unlikely(error || number != peer->next_answer)) {
-		const struct answer_to to = { htole64(number), htole32(error), 0 };
-		int err = amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_ANSWER_TO), &to,
+		const struct reply_to to = { htole64(number), htole32(error), 0 };
+		int err = amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_REPLY_TO), &to,
 					  sizeof(to));
 
 		if (err || error) {
@@ -20,7 +20,7 @@ int amr_answer_in_flow(struct amrdma_peer *peer, uint64_t number, int error, con
 		}
 	}
 	peer->next_answer = number + 1;
-	return amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_ANSWER), data, size);
+	return amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
 }
 
 static int send_answer(struct amrdma_call *call, int error, const void *data, size_t size)
@@ -119,7 +119,7 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
 
 	call->answered = true;
 	peer->next_answer++;
-	record_write(peer, record_type(KIND_CONTROL, CONTROL_ANSWER), data, size);
+	record_write(peer, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
 	if (unlikely(timer_stopped(peer)))
 		amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
 	return 0;

@@ -3,7 +3,7 @@
 #include "internal.h"
 
 /* What is left of a span after the run that says whose answer this is. */
-#define FIRST_RUN	(AMRDMA_RUN_HEADER + sizeof(struct answer_to))
+#define FIRST_RUN	(AMRDMA_RUN_HEADER + sizeof(struct reply_to))
 #define WHOLE_MAX	(RECORD_MAX - FIRST_RUN)
 #define PIECE_MAX	(WHOLE_MAX - sizeof(struct fragment))
 
@@ -39,7 +39,7 @@ static void add_fragments(struct amrdma_span *spans, char *buffer, const char *d
 {
 	for (size_t done = 0, i = 0; done < size; done += PIECE_MAX, i++) {
 		const struct fragment header = {
-			.type = htole32(record_type(KIND_CONTROL, CONTROL_ANSWER)),
+			.type = htole32(record_type(KIND_CONTROL, CONTROL_REPLY)),
 			.total = htole32(done ? 0 : size),
 		};
 		size_t piece = MIN(size - done, PIECE_MAX);
@@ -57,14 +57,14 @@ static int send_spans(const struct amrdma_call *call, struct amrdma_span *spans,
 	struct amrdma_cmd_send cmd = { .size = sizeof(cmd),
 				       .count = count,
 				       .spans = (uintptr_t)spans };
-	const struct answer_to to = { htole64(call->number), htole32(error), 0 };
+	const struct reply_to to = { htole64(call->number), htole32(error), 0 };
 	char *place;
 
-	memcpy(add_run(spans, buffer, CONTROL_ASIDE, sizeof(to)), &to, sizeof(to));
+	memcpy(add_run(spans, buffer, CONTROL_REPLY_UNORDERED, sizeof(to)), &to, sizeof(to));
 	if (size > WHOLE_MAX) {
 		add_fragments(spans, buffer, data, size);
 	} else if (!error) {
-		place = add_run(spans, buffer, CONTROL_ANSWER, size);
+		place = add_run(spans, buffer, CONTROL_REPLY, size);
 		if (size)
 			memcpy(place, data, size);
 	}

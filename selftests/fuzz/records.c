@@ -323,11 +323,11 @@ static void seed_calls(uint32_t id)
 
 static void seed_answers(enum control_id id, uint64_t number)
 {
-	struct answer_to to = { .number = htole64(number) };
+	struct reply_to to = { .number = htole64(number) };
 
 	seed_control(0, id, &to, sizeof(to));
-	seed_fragments(record_type(KIND_CONTROL, CONTROL_ANSWER), 16);
-	to = (struct answer_to) { .number = htole64(number + 1), .error = htole32(-EDOM) };
+	seed_fragments(record_type(KIND_CONTROL, CONTROL_REPLY), 16);
+	to = (struct reply_to) { .number = htole64(number + 1), .error = htole32(-EDOM) };
 	seed_control(STEP_MOVED, id, &to, sizeof(to));
 	seed_end();
 }
@@ -339,10 +339,10 @@ void write_seeds(void)
 
 	for (uint32_t id = 0; id <= HANDLERS; id++)
 		seed_calls(id);
-	seed_answers(CONTROL_ANSWER_TO, STORED);
-	seed_answers(CONTROL_ASIDE, 1);
-	seed_answers(CONTROL_ANSWER_TO, BULK_NUMBER);
-	seed_run(0, record_type(KIND_CONTROL, CONTROL_ANSWER), "", 0, RESULT_SIZE, STORED + 2);
+	seed_answers(CONTROL_REPLY_TO, STORED);
+	seed_answers(CONTROL_REPLY_UNORDERED, 1);
+	seed_answers(CONTROL_REPLY_TO, BULK_NUMBER);
+	seed_run(0, record_type(KIND_CONTROL, CONTROL_REPLY), "", 0, RESULT_SIZE, STORED + 2);
 	seed_end();
 	seed_control(0, CONTROL_STATUS, &status, sizeof(status));
 	seed_end();

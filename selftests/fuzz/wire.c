@@ -31,7 +31,7 @@ static void try_greeting(const void *data, size_t size)
 	if (!amrdma_parse_greeting(&greeting, data, size))
 		return;
 	require(size == sizeof(greeting) && !memcmp(&greeting, data, size));
-	if (greeting.answer == AMRDMA_ANSWER_SECRET)
+	if (greeting.status == AMRDMA_HANDSHAKE_SECRET)
 		return;
 	require(greeting.purpose && greeting.purpose <= AMRDMA_PURPOSE_INQUIRE);
 	require(le16toh(greeting.window) >= AMRDMA_WINDOW_MIN);
