@@ -25,8 +25,9 @@ COMMAND_LIBS := -libverbs -luring -pthread
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
 EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/examples/*.c))
+NOT_PROGRAMS := $(addprefix selftests/,lib/% fuzz/% unit/% kunit/%)
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
-	$(filter-out selftests/lib/% selftests/fuzz/%,$(wildcard selftests/*/*.c)))
+	$(filter-out $(NOT_PROGRAMS),$(wildcard selftests/*/*.c)))
 
 .PHONY: default all module selftests cuda-selftest demo test test-debug test-sanitized
 .PHONY: soak breaker bench lint abi docs clean FORCE
@@ -193,6 +194,7 @@ abi:
 docs:
 	@tools/make-docs
 
+-include selftests/unit/unit.mk
 include tools/packaging/install.mk
 
 clean:
