@@ -9,6 +9,9 @@
 #include "region/region.h"
 #include "base/user.h"
 
+/* The additions to the uapi that SETUP announces. */
+#define FEATURES	0
+
 /* Leaves the flows to linger until what was committed has gone. */
 static void end_flows(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
@@ -108,6 +111,7 @@ int amrdma_endpoint_setup(struct amrdma_endpoint *ep, struct amrdma_cmd_setup *c
 	port = amrdma_port_open(cmd, ep->user);
 	if (IS_ERR(port))
 		return PTR_ERR(port);
+	cmd->out_features = FEATURES;
 	amrdma_submit_init(&ep->submit, port, &ep->lock, cmd->deadline_us);
 	/* Pairs with amrdma_endpoint_port(). */
 	smp_store_release(&ep->port, port);

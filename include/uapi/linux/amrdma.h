@@ -6,7 +6,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-/* Only an incompatible interface would have another. To find an addition, try it. */
+/* Only an incompatible interface would have another. SETUP reports additions in out_features. */
 #define AMRDMA_ABI_VERSION	1
 
 #define AMRDMA_KEY_SIZE		32
@@ -292,6 +292,8 @@ struct amrdma_uring_cmd {
  * @out_commit_offset: where the commit words are, one for each slot
  * @out_pool_offset: where the slots are
  * @out_recv_offset: where the receive ring is
+ * @out_features: a bit for each addition that the module has; none is defined yet.
+ *	Set it to 0 first, since a module from before this member leaves it alone
  */
 struct amrdma_cmd_setup {
 	__u32 size;
@@ -311,6 +313,7 @@ struct amrdma_cmd_setup {
 	__u32 out_commit_offset;
 	__u32 out_pool_offset;
 	__u32 out_recv_offset;
+	__aligned_u64 out_features;
 };
 
 #define AMRDMA_CMD_SETUP	AMRDMA_CMD(0x41)
