@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Opening and closing a channel. */
+/*
+ * Opening and closing a channel. Closing gives the consumer time to take every record, and returns
+ * an error if any was lost. The memory stays until a local reader has closed too.
+ */
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -10,8 +13,8 @@
 
 _Static_assert(sizeof(struct amrdma_ring) == AMRDMA_CHANNEL_HEADER, "the two headers agree");
 
-static int read_options(struct amrdma_channel_options *options,
-			const struct amrdma_channel_options *user)
+static int channel_read_options(struct amrdma_channel_options *options,
+				const struct amrdma_channel_options *user)
 {
 	int err = amr_copy_options(options, sizeof(*options), user,
 				   END_OF(options, options->endpoint));
@@ -32,7 +35,7 @@ static int read_options(struct amrdma_channel_options *options,
 	return 0;
 }
 
-static struct amrdma_channel *create(const struct amrdma_channel_options *options)
+static struct amrdma_channel *channel_create(const struct amrdma_channel_options *options)
 {
 	size_t size = sizeof(struct amrdma_ring) + options->batches * options->batch_size;
 	struct amrdma_channel *channel = amr_handle_alloc(sizeof(*channel));
@@ -87,12 +90,12 @@ int amrdma_channel_open(const struct amrdma_channel_options *user_options,
 {
 	struct amrdma_channel_options options;
 	struct amrdma_channel *channel;
-	int err = result ? read_options(&options, user_options) : -EINVAL;
+	int err = result ? channel_read_options(&options, user_options) : -EINVAL;
 
 	if (err)
 		return err;
 	*result = NULL;
-	channel = create(&options);
+	channel = channel_create(&options);
 	if (!channel)
 		return -ENOMEM;
 	if (channel->bell < 0)
@@ -106,26 +109,8 @@ int amrdma_channel_open(const struct amrdma_channel_options *user_options,
 	return err;
 }
 
-/* Nothing more can be read, so writers get @error. */
-void amr_channel_fail(struct amrdma_channel *channel, int error)
-{
-	pthread_mutex_lock(&channel->lock);
-	if (!channel->ring->error)
-		store_release(&channel->ring->error, -error);
-	pthread_cond_broadcast(&channel->changed);
-	pthread_mutex_unlock(&channel->lock);
-}
-
-/* For the consumer. */
-void amr_channel_lose(struct amrdma_channel *channel, uint64_t count, int error)
-{
-	if (count && !channel->loss)
-		store_release(&channel->loss, error);
-	store_release(&channel->lost, channel->lost + count);
-}
-
-/* Call with the lock held. Returns false once the time is up. */
-bool amr_channel_sleep(struct amrdma_channel *channel, int64_t deadline)
+/* Waits for channel->changed, with the lock held. Returns false once the time is up. */
+bool amr_channel_wait_locked(struct amrdma_channel *channel, int64_t deadline)
 {
 	const struct timespec end = { deadline / 1000000000, deadline % 1000000000 };
 
@@ -135,7 +120,8 @@ bool amr_channel_sleep(struct amrdma_channel *channel, int64_t deadline)
 	return true;
 }
 
-static int end_here(struct amrdma_channel *channel, int64_t deadline)
+/* Ends the stream for a reader in this process, and waits if that has a thread of its own. */
+static int channel_end_local(struct amrdma_channel *channel, int64_t deadline)
 {
 	int err = 0;
 
@@ -143,7 +129,7 @@ static int end_here(struct amrdma_channel *channel, int64_t deadline)
 	amr_channel_wake(channel);
 	pthread_mutex_lock(&channel->lock);
 	while (channel->reader_runs && !err)
-		err = amr_channel_sleep(channel, deadline) ? 0 : -ETIMEDOUT;
+		err = amr_channel_wait_locked(channel, deadline) ? 0 : -ETIMEDOUT;
 	/* Records that nobody will ever read. */
 	if ((!channel->has_reader || channel->ring->error) && !amr_channel_empty(channel))
 		err = -EPIPE;
@@ -160,9 +146,13 @@ int amrdma_channel_close(struct amrdma_channel *channel, int timeout_ms)
 		return 0;
 	if (!channel->ring)
 		return -EBADF;
+	/* A handler would wait for its own return. */
 	if (amr_consuming == channel)
 		return -EDEADLK;
-	err = channel->ep ? amr_forwarder_stop(channel, deadline) : end_here(channel, deadline);
+	if (channel->ep)
+		err = amr_forwarder_stop(channel, deadline);
+	else
+		err = channel_end_local(channel, deadline);
 	err = load_acquire(&channel->loss) ?: err;
 	amr_channel_put(channel);
 	return err;

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* The consumer's side of a ring: freeing batches, and sleeping between them. */
+/*
+ * The consumer's side of a ring: freeing batches, counting what is lost, and sleeping.
+ *
+ * While records come, the consumer wakes once a tick, and when a writer fills a batch. It sleeps
+ * for longer only after it has set AMRDMA_RING_ASLEEP in the state of an empty ring. Each writer
+ * changes that same word to reserve, so either the flag is not set or the writer sees it.
+ */
 #include <sys/eventfd.h>
 
 #include "channel/channel.h"
@@ -9,12 +15,32 @@
 
 __thread struct amrdma_channel *amr_consuming;
 
-static void free_batch(struct amrdma_channel *channel)
+/* Nothing more can be read, so writers get @error. */
+void amr_channel_fail(struct amrdma_channel *channel, int error)
+{
+	pthread_mutex_lock(&channel->lock);
+	if (!channel->ring->error)
+		store_release(&channel->ring->error, -error);
+	pthread_cond_broadcast(&channel->changed);
+	pthread_mutex_unlock(&channel->lock);
+}
+
+/* For the consumer, which is the only one to write these. Any thread may read them. */
+void amr_channel_lose(struct amrdma_channel *channel, uint64_t count, int error)
+{
+	if (count && !channel->loss)
+		store_release(&channel->loss, error);
+	store_release(&channel->lost, channel->lost + count);
+}
+
+/* It is cleared first, or an old payload could pass for a committed header. */
+static void batch_free(struct amrdma_channel *channel)
 {
 	struct amrdma_ring *ring = channel->ring;
 
 	memset(amrdma_ring_batch(ring, channel->batch), 0, (channel->word + 1) * sizeof(uint64_t));
 	channel->word = 0;
+	/* Under the lock, so that a writer cannot find the ring full and then miss the signal. */
 	pthread_mutex_lock(&channel->lock);
 	store_release(&ring->freed, ++channel->batch);
 	if (channel->sleepers)
@@ -25,26 +51,28 @@ static void free_batch(struct amrdma_channel *channel)
 /* The consumer is one ahead of the writers from freeing a batch until the next opens. */
 #define ONE_BEHIND	AMRDMA_RING_BATCH_MASK
 
-static uint64_t writers_lead(uint64_t state, uint64_t batch)
+static uint64_t ring_writers_lead(uint64_t state, uint64_t batch)
 {
 	return ((state >> AMRDMA_RING_BATCH_SHIFT) - batch) & AMRDMA_RING_BATCH_MASK;
 }
 
-static bool is_sealed(const struct amrdma_ring *ring, uint64_t batch)
+static bool batch_is_sealed(const struct amrdma_ring *ring, uint64_t batch)
 {
-	uint64_t state = load_acquire(&ring->state), lead = writers_lead(state, batch);
+	uint64_t state = load_acquire(&ring->state), lead = ring_writers_lead(state, batch);
 
-	return lead ? lead != ONE_BEHIND : AMRDMA_RING_USED(state) >= ring->batch_words;
+	if (lead)
+		return lead != ONE_BEHIND;
+	return AMRDMA_RING_USED(state) >= ring->batch_words;
 }
 
 /* Whether the batch that the consumer is in is full. */
 bool amr_channel_behind(const struct amrdma_channel *channel)
 {
-	return is_sealed(channel->ring, channel->batch);
+	return batch_is_sealed(channel->ring, channel->batch);
 }
 
 /* amr_channel_peek(), past a seal or at a record that is not committed. */
-const uint64_t *amr_channel_turn(struct amrdma_channel *channel)
+const uint64_t *amr_channel_peek_slow(struct amrdma_channel *channel)
 {
 	struct amrdma_ring *ring = channel->ring;
 
@@ -57,9 +85,9 @@ const uint64_t *amr_channel_turn(struct amrdma_channel *channel)
 		if (header & AMRDMA_RECORD_SEAL) {
 			if (load_relaxed(&ring->stalled))
 				store_release(&ring->stalled, 0);
-			free_batch(channel);
+			batch_free(channel);
 		} else if (load_relaxed(&ring->stalled) != place && amr_channel_behind(channel)) {
-			/* Has this record's writer send the batch, unless it is just committing. */
+			/* Asks its writer to send the batch, then looks once more. */
 			__atomic_store_n(&ring->stalled, place, __ATOMIC_SEQ_CST);
 		} else {
 			return NULL;
@@ -67,17 +95,19 @@ const uint64_t *amr_channel_turn(struct amrdma_channel *channel)
 	}
 }
 
-static bool is_empty(const struct amrdma_channel *channel, uint64_t state)
+static bool ring_is_empty(const struct amrdma_channel *channel, uint64_t state)
 {
-	uint64_t lead = writers_lead(state, channel->batch);
+	uint64_t lead = ring_writers_lead(state, channel->batch);
 
-	return lead ? lead == ONE_BEHIND : AMRDMA_RING_USED(state) == channel->word;
+	if (lead)
+		return lead == ONE_BEHIND;
+	return AMRDMA_RING_USED(state) == channel->word;
 }
 
 /* Whether every record that was ever reserved has been taken. */
 bool amr_channel_empty(const struct amrdma_channel *channel)
 {
-	return is_empty(channel, load_acquire(&channel->ring->state));
+	return ring_is_empty(channel, load_acquire(&channel->ring->state));
 }
 
 /* If the ring is empty, has the next writer wake the consumer, and returns true. */
@@ -85,32 +115,33 @@ bool amr_channel_may_sleep(struct amrdma_channel *channel)
 {
 	uint64_t state = load_acquire(&channel->ring->state);
 
-	return !channel->polled && is_empty(channel, state) &&
+	return !channel->polled && ring_is_empty(channel, state) &&
 	       amrdma_word_change(&channel->ring->state, &state, state | AMRDMA_RING_ASLEEP);
 }
 
-/* Ends this nap, or the next. The flag spares a system call while the bell is still rung. */
+/* Ends the consumer's sleep, or its next. The flag spares a system call if that is done. */
 void amr_channel_wake(struct amrdma_channel *channel)
 {
 	if (!__atomic_exchange_n(&channel->rung, true, __ATOMIC_ACQ_REL))
 		eventfd_write(channel->bell, 1);
 }
 
-static bool flushed(struct amrdma_channel *channel)
+/* Whether a device has asked for a flush since the last call. */
+static bool ring_take_flushes(struct amrdma_channel *channel)
 {
 	uint64_t flushes = load_acquire(&channel->ring->flushes);
-	bool news = flushes != channel->flushes_seen;
+	bool flushed = flushes != channel->flushes_seen;
 
 	channel->flushes_seen = flushes;
-	return news;
+	return flushed;
 }
 
 /*
  * Sleeps until the bell rings or the endpoint has work; and unless @until_woken, for
  * one tick at most. A polled ring's tick ends early at a flush, or once @batch is full.
  */
-void amr_channel_nap(struct amrdma_channel *channel, uint64_t batch, bool until_woken,
-		     int64_t deadline)
+void amr_channel_sleep(struct amrdma_channel *channel, uint64_t batch, bool until_woken,
+		       int64_t deadline)
 {
 	struct pollfd fds[] = { { channel->bell, POLLIN, 0 },
 				{ channel->ep ? channel->ep->door.fd : -1, POLLIN, 0 } };
@@ -127,8 +158,8 @@ void amr_channel_nap(struct amrdma_channel *channel, uint64_t batch, bool until_
 		timeout = (struct timespec) { left / 1000000000, left % 1000000000 };
 		if (ppoll(fds, 2, &timeout, NULL))
 			break;
-	} while (polls && !amr_expired(deadline) && !flushed(channel) &&
-		 !is_sealed(channel->ring, batch));
+	} while (polls && !amr_expired(deadline) && !ring_take_flushes(channel) &&
+		 !batch_is_sealed(channel->ring, batch));
 
 	if (fds[0].revents) {
 		eventfd_read(channel->bell, &rings);

@@ -7,17 +7,19 @@
 #include "send/pack.h"
 #include "channel/channel.h"
 
-static struct amrdma_peer *peer_of(struct amrdma_channel *channel, uint64_t header)
+/* A device may have written the header, so its target is checked. NULL fails the call. */
+static struct amrdma_peer *record_peer(struct amrdma_channel *channel, uint64_t header)
 {
 	uint32_t target = AMRDMA_RECORD_TARGET(header);
 
 	if (!target)
 		return channel->peer;
-	return !channel->peer && target <= channel->ep->peer_end ? &channel->ep->peers[target - 1] :
-								   NULL;
+	if (channel->peer || target > channel->ep->peer_end)
+		return NULL;
+	return &channel->ep->peers[target - 1];
 }
 
-static int call(struct amrdma_peer *peer, const uint64_t *record)
+static int record_forward(struct amrdma_peer *peer, const uint64_t *record)
 {
 	static const struct amrdma_call_options at_once = {
 		.size = sizeof(at_once),
@@ -25,13 +27,14 @@ static int call(struct amrdma_peer *peer, const uint64_t *record)
 	};
 	uint32_t id = AMRDMA_RECORD_ID(*record), size = AMRDMA_RECORD_SIZE(*record);
 
+	/* The plain call is faster, and cannot wait if the record fits in the open slot. */
 	if (likely(peer && size <= RECORD_MAX && record_fits(peer, size)))
 		return amrdma_call(peer, id, record + 1, size);
 	return amrdma_call_with(peer, id, record + 1, size, &at_once);
 }
 
 /* Goes once round the ring at most, and with @full_only, stops at the open batch. */
-static bool drain(struct amrdma_channel *channel, bool full_only)
+static bool forward_drain(struct amrdma_channel *channel, bool full_only)
 {
 	uint64_t first = channel->batch, batch = first;
 	const uint64_t *record;
@@ -47,7 +50,7 @@ static bool drain(struct amrdma_channel *channel, bool full_only)
 			    (full_only && !amr_channel_behind(channel)))
 				break;
 		}
-		err = call(peer_of(channel, *record), record);
+		err = record_forward(record_peer(channel, *record), record);
 		channel->blocked = err == -EAGAIN;
 		if (channel->blocked)
 			break;
@@ -61,7 +64,7 @@ static bool drain(struct amrdma_channel *channel, bool full_only)
 }
 
 /* Hands the forwarding thread what a writer asked for while the lock was taken. */
-static void unlock(struct amrdma_channel *channel)
+static void forward_unlock(struct amrdma_channel *channel)
 {
 	pthread_mutex_unlock(&channel->drain_lock);
 	if (__atomic_exchange_n(&channel->drain_due, false, __ATOMIC_ACQ_REL))
@@ -81,11 +84,11 @@ void amr_forward(struct amrdma_channel *channel, bool flush)
 		if (pthread_mutex_trylock(&channel->drain_lock))
 			return;
 	}
-	drain(channel, !flush);
-	unlock(channel);
+	forward_drain(channel, !flush);
+	forward_unlock(channel);
 }
 
-static void *forward(void *arg)
+static void *forward_thread(void *arg)
 {
 	struct amrdma_channel *channel = arg;
 	bool moved_before = false;
@@ -101,7 +104,7 @@ static void *forward(void *arg)
 		/* A handler has forked, and this is the child. */
 		if (!channel->ring)
 			return NULL;
-		moved = drain(channel, false);
+		moved = forward_drain(channel, false);
 		done = closing && (amr_channel_empty(channel) || amr_expired(deadline));
 		/* Room comes with an event. A quiet tick before each sleep spares wake-ups. */
 		until_woken = channel->blocked ||
@@ -109,20 +112,20 @@ static void *forward(void *arg)
 		if (moved && amr_channel_behind(channel) && !channel->blocked)
 			deadline = 0;
 		batch = channel->batch;
-		unlock(channel);
+		forward_unlock(channel);
 		if (done)
 			return NULL;
 		moved_before = moved;
-		amr_channel_nap(channel, batch, until_woken, deadline);
+		amr_channel_sleep(channel, batch, until_woken, deadline);
 	}
 }
 
-static void on_error(const struct amrdma_error *error, void *channel)
+static void forward_on_error(const struct amrdma_error *error, void *channel)
 {
 	amr_channel_lose(channel, error->not_run + error->unknown, error->error);
 }
 
-static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
+static void forward_on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
 	struct amrdma_channel *channel = arg;
 
@@ -130,7 +133,8 @@ static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void
 		amr_channel_fail(channel, amrdma_peer_error(peer));
 }
 
-static int connect_own(struct amrdma_channel *channel, const struct amrdma_channel_options *given)
+static int forward_connect(struct amrdma_channel *channel,
+			   const struct amrdma_channel_options *given)
 {
 	/* Many threads use it in turn, and an io_uring is tied to those that have used it. */
 	const struct amrdma_options options = {
@@ -138,8 +142,8 @@ static int connect_own(struct amrdma_channel *channel, const struct amrdma_chann
 		.flags = AMRDMA_IOCTL,
 		.recv_size = AMRDMA_RECV_MIN,
 		.max_peers = 1,
-		.on_error = on_error,
-		.on_peer = on_peer,
+		.on_error = forward_on_error,
+		.on_peer = forward_on_peer,
 		.arg = channel,
 	};
 	const struct amrdma_connect_options connect = {
@@ -148,13 +152,18 @@ static int connect_own(struct amrdma_channel *channel, const struct amrdma_chann
 		.timeout_ms = given->timeout_ms,
 		.key = given->key,
 	};
+	int err;
 
-	return amrdma_open(&options, &channel->ep) ?:
-	       amrdma_connect(channel->ep, given->address, &connect, &channel->peer) ?:
-	       amrdma_peer_error(channel->peer);
+	err = amrdma_open(&options, &channel->ep);
+	if (err)
+		return err;
+	err = amrdma_connect(channel->ep, given->address, &connect, &channel->peer);
+	if (err)
+		return err;
+	return amrdma_peer_error(channel->peer);
 }
 
-static int borrow(struct amrdma_channel *channel, struct amrdma_endpoint *ep)
+static int forward_take_endpoint(struct amrdma_channel *channel, struct amrdma_endpoint *ep)
 {
 	/* Before all else: any other look at such an endpoint would race with its thread. */
 	int err = ep->service || ep->in_channel ? -EBUSY : amr_check_may_dispatch(ep);
@@ -170,9 +179,10 @@ int amr_forwarder_start(struct amrdma_channel *channel,
 			const struct amrdma_channel_options *options)
 {
 	struct amrdma_endpoint *given = options->endpoint;
-	int err = given ? borrow(channel, given) : connect_own(channel, options);
+	int err = given ? forward_take_endpoint(channel, given) : forward_connect(channel, options);
 
-	err = err ?: amr_thread_start(&channel->forwarder, forward, channel);
+	if (!err)
+		err = amr_thread_start(&channel->forwarder, forward_thread, channel);
 	if (err && !given)
 		amrdma_close(channel->ep);
 	else if (err && channel->ep)
@@ -185,6 +195,7 @@ int amr_forwarder_stop(struct amrdma_channel *channel, int64_t deadline)
 	int err, closed;
 
 	channel->close_deadline = deadline;
+	/* Pairs with the acquire in forward_thread(), which then reads the deadline. */
 	store_release(&channel->end, -EPIPE);
 	amr_channel_wake(channel);
 	pthread_join(channel->forwarder, NULL);

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* A reader for channels elsewhere: an endpoint whose peers' ends are the stream's. */
-#include "channel/reader.h"
+/*
+ * A reader for channels elsewhere: an endpoint with a peer for each writing channel. The stream
+ * ends when the expected number of writers have ended and no other is connected. It ends well
+ * only if every one of them closed, and none of their records was refused.
+ */
+#include "channel/channel.h"
 
 struct listener {
 	struct amrdma_reader reader;
@@ -21,7 +25,7 @@ static struct listener *listener_of(const struct amrdma_reader *reader)
 	return list_owner(reader, struct listener, reader);
 }
 
-static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
+static void listener_on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
 	struct listener *listener = arg;
 
@@ -38,7 +42,7 @@ static void on_peer(struct amrdma_peer *peer, enum amrdma_peer_event event, void
 		listener->failure = listener->failure ?: -ENOSYS;
 }
 
-static bool has_news(const void *arg)
+static bool listener_has_work(const void *arg)
 {
 	const struct listener *listener = arg;
 
@@ -46,7 +50,7 @@ static bool has_news(const void *arg)
 }
 
 /* Runs up to @budget handlers, or else sleeps until there may be some. */
-static int take(struct listener *listener, unsigned int budget, int64_t deadline)
+static int listener_take(struct listener *listener, unsigned int budget, int64_t deadline)
 {
 	struct pollfd fd = { .fd = listener->ep->door.fd, .events = POLLIN };
 	int ret = amrdma_poll(listener->ep, budget, AMRDMA_FLUSH);
@@ -56,17 +60,18 @@ static int take(struct listener *listener, unsigned int budget, int64_t deadline
 	if (!listener->writers && !listener->peers)
 		return listener->failure ?: -EPIPE;
 	if (!amr_expired(deadline) &&
-	    !amr_spin(has_news, listener, listener->ep->spin_us, deadline))
+	    !amr_spin(listener_has_work, listener, listener->ep->spin_us, deadline))
 		poll(&fd, 1, amr_ms_until(deadline));
 	return 0;
 }
 
-static int dispatch(struct amrdma_reader *reader, int64_t deadline)
+static int listener_dispatch(struct amrdma_reader *reader, int64_t deadline)
 {
-	return take(listener_of(reader), 0, deadline);
+	return listener_take(listener_of(reader), 0, deadline);
 }
 
-static void copy_out(struct amrdma_call *call, const void *data, size_t size, void *arg)
+/* Takes any call during a read. Its data is gone on return, so what does not fit is kept. */
+static void listener_copy_out(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct listener *listener = arg;
 
@@ -83,7 +88,7 @@ static void copy_out(struct amrdma_call *call, const void *data, size_t size, vo
 	amr_reader_copy(&listener->reader, listener->reading, listener->kept_id, data, size);
 }
 
-static int read_part(struct amrdma_reader *reader, struct reading *reading, int64_t deadline)
+static int listener_read(struct amrdma_reader *reader, struct reading *reading, int64_t deadline)
 {
 	struct listener *listener = listener_of(reader);
 	int ret = amr_check_endpoint(listener->ep);
@@ -99,22 +104,23 @@ static int read_part(struct amrdma_reader *reader, struct reading *reading, int6
 		return 1;
 	}
 	listener->reading = reading;
-	listener->ep->any = (struct handler) { .fn = copy_out, .arg = listener };
-	ret = take(listener, 1, deadline);
+	listener->ep->any = (struct handler) { .fn = listener_copy_out, .arg = listener };
+	ret = listener_take(listener, 1, deadline);
 	listener->ep->any.fn = NULL;
 	return ret < 0 ? ret : reading->copied >= 0;
 }
 
-static void wake(struct amrdma_reader *reader)
+static void listener_wake(struct amrdma_reader *reader)
 {
 	amr_wake(listener_of(reader)->ep->shared);
 }
 
-static void thread_runs(struct amrdma_reader *reader, bool runs)
+/* No channel in this process waits for the thread. */
+static void listener_thread_runs(struct amrdma_reader *reader, bool runs)
 {
 }
 
-static void close_listener(struct amrdma_reader *reader)
+static void listener_close(struct amrdma_reader *reader)
 {
 	struct listener *listener = listener_of(reader);
 
@@ -123,14 +129,19 @@ static void close_listener(struct amrdma_reader *reader)
 	munmap(listener, sizeof(*listener));
 }
 
-static int set_handler(struct amrdma_reader *reader, unsigned int id, amrdma_handler_fn handler,
-		       void *arg)
+static int listener_set_handler(struct amrdma_reader *reader, unsigned int id,
+				amrdma_handler_fn handler, void *arg)
 {
 	return amrdma_register(listener_of(reader)->ep, id, handler, arg);
 }
 
-static const struct source source = {
-	dispatch, read_part, wake, thread_runs, close_listener, set_handler,
+static const struct reader_ops listener_ops = {
+	.dispatch = listener_dispatch,
+	.read = listener_read,
+	.wake = listener_wake,
+	.thread_runs = listener_thread_runs,
+	.close = listener_close,
+	.set_handler = listener_set_handler,
 };
 
 int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int writers,
@@ -148,10 +159,10 @@ int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int
 	listener = amr_handle_alloc(sizeof(*listener));
 	if (!listener)
 		return -ENOMEM;
-	listener->reader.source = &source;
+	listener->reader.ops = &listener_ops;
 	listener->writers = writers;
 	options.size = sizeof(options);
-	options.on_peer = on_peer;
+	options.on_peer = listener_on_peer;
 	options.arg = listener;
 	err = amrdma_open(&options, &listener->ep);
 	if (err)
@@ -163,5 +174,7 @@ int amrdma_reader_listen(const struct amrdma_options *user_options, unsigned int
 
 int amrdma_reader_port(const struct amrdma_reader *reader)
 {
-	return reader && reader->source == &source ? amrdma_port(listener_of(reader)->ep) : -EINVAL;
+	if (!reader || reader->ops != &listener_ops)
+		return -EINVAL;
+	return amrdma_port(listener_of(reader)->ep);
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* A reader in the channel's own process, which takes records where they lie. */
-#include "channel/reader.h"
+/*
+ * A reader in the channel's own process, which takes records where they lie. It is the ring's
+ * consumer, so a batch is not freed while a handler is reading from it.
+ */
+#include "channel/channel.h"
 
 struct local {
 	struct amrdma_reader reader;
@@ -14,20 +17,24 @@ static struct local *local_of(struct amrdma_reader *reader)
 	return list_owner(reader, struct local, reader);
 }
 
-/* With nothing to take: returns how the stream ended, or naps and returns 0. */
-static int idle(struct local *local, int end, int64_t deadline)
+/*
+ * With nothing to take: returns how the stream ended, or sleeps and returns 0. The caller reads
+ * @end before it looks at the ring, so that no record which came before the end is missed.
+ */
+static int local_idle(struct local *local, int end, int64_t deadline)
 {
 	struct amrdma_channel *channel = local->channel;
 
 	if (end)
 		return amr_channel_empty(channel) ? end : -ECONNABORTED;
+	/* A quiet tick before each long sleep spares the writers a wake-up. */
 	if (!amr_expired(deadline))
-		amr_channel_nap(channel, channel->batch,
-				local->quiet_ticks++ && amr_channel_may_sleep(channel), deadline);
+		amr_channel_sleep(channel, channel->batch,
+				  local->quiet_ticks++ && amr_channel_may_sleep(channel), deadline);
 	return 0;
 }
 
-static int dispatch(struct amrdma_reader *reader, int64_t deadline)
+static int local_dispatch(struct amrdma_reader *reader, int64_t deadline)
 {
 	struct local *local = local_of(reader);
 	struct amrdma_channel *channel = local->channel, *outer = amr_consuming;
@@ -58,22 +65,22 @@ static int dispatch(struct amrdma_reader *reader, int64_t deadline)
 	}
 	amr_consuming = outer;
 	if (!taken)
-		return idle(local, end, deadline);
+		return local_idle(local, end, deadline);
 	local->quiet_ticks = 0;
 	/* Reading on the writers' heels would take each cache line from them many times. */
 	if (reader->has_thread && !end && !record && !amr_channel_behind(channel))
-		idle(local, 0, deadline);
+		local_idle(local, 0, deadline);
 	return ran;
 }
 
-static int read_part(struct amrdma_reader *reader, struct reading *reading, int64_t deadline)
+static int local_read(struct amrdma_reader *reader, struct reading *reading, int64_t deadline)
 {
 	struct local *local = local_of(reader);
 	int end = load_acquire(&local->channel->end);
 	const uint64_t *record = amr_channel_peek(local->channel);
 
 	if (!record)
-		return idle(local, end, deadline);
+		return local_idle(local, end, deadline);
 	local->quiet_ticks = 0;
 	if (amr_reader_copy(reader, reading, AMRDMA_RECORD_ID(*record), record + 1,
 			    AMRDMA_RECORD_SIZE(*record)))
@@ -81,12 +88,12 @@ static int read_part(struct amrdma_reader *reader, struct reading *reading, int6
 	return 1;
 }
 
-static void wake(struct amrdma_reader *reader)
+static void local_wake(struct amrdma_reader *reader)
 {
 	amr_channel_wake(local_of(reader)->channel);
 }
 
-static void thread_runs(struct amrdma_reader *reader, bool runs)
+static void local_thread_runs(struct amrdma_reader *reader, bool runs)
 {
 	struct amrdma_channel *channel = local_of(reader)->channel;
 
@@ -96,7 +103,7 @@ static void thread_runs(struct amrdma_reader *reader, bool runs)
 	pthread_mutex_unlock(&channel->lock);
 }
 
-static void close_local(struct amrdma_reader *reader)
+static void local_close(struct amrdma_reader *reader)
 {
 	struct local *local = local_of(reader);
 
@@ -108,18 +115,24 @@ static void close_local(struct amrdma_reader *reader)
 	munmap(local, sizeof(*local));
 }
 
-static int set_handler(struct amrdma_reader *reader, unsigned int id, amrdma_handler_fn handler,
-		       void *arg)
+static int local_set_handler(struct amrdma_reader *reader, unsigned int id,
+			     amrdma_handler_fn handler, void *arg)
 {
 	return amr_handlers_set(&local_of(reader)->handlers, id,
 				(struct handler) { .fn = handler, .arg = arg });
 }
 
+static const struct reader_ops local_ops = {
+	.dispatch = local_dispatch,
+	.read = local_read,
+	.wake = local_wake,
+	.thread_runs = local_thread_runs,
+	.close = local_close,
+	.set_handler = local_set_handler,
+};
+
 int amrdma_channel_reader(struct amrdma_channel *channel, struct amrdma_reader **reader)
 {
-	static const struct source source = {
-		dispatch, read_part, wake, thread_runs, close_local, set_handler,
-	};
 	struct local *local;
 	bool taken;
 
@@ -139,7 +152,7 @@ int amrdma_channel_reader(struct amrdma_channel *channel, struct amrdma_reader *
 		return -EALREADY;
 	}
 	__atomic_add_fetch(&channel->refs, 1, __ATOMIC_RELAXED);
-	local->reader.source = &source;
+	local->reader.ops = &local_ops;
 	local->channel = channel;
 	*reader = &local->reader;
 	return 0;

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* Writing to a channel from a CPU thread. */
+/*
+ * Writing to a channel from a CPU thread. A write takes no lock and makes no system call unless
+ * it fills a batch, finds the consumer asleep, or finds the ring full. Those cases are kept out of
+ * line, so that the common one stays short.
+ */
 #include "channel/channel.h"
 
 /* A full batch can go, and it falls to this writer to send it. */
-static __attribute__((noinline)) void send_batch(struct amrdma_channel *channel)
+static __attribute__((noinline)) void channel_send_batch(struct amrdma_channel *channel)
 {
 	if (channel->ep)
 		amr_forward(channel, false);
@@ -11,14 +15,16 @@ static __attribute__((noinline)) void send_batch(struct amrdma_channel *channel)
 		amr_channel_wake(channel);
 }
 
-static __attribute__((noinline)) void wake_sleeper(struct amrdma_channel *channel)
+/* Many writers may have seen the flag. Only the one that clears it makes the system call. */
+static __attribute__((noinline)) void channel_wake_sleeper(struct amrdma_channel *channel)
 {
 	if (__atomic_fetch_and(&channel->ring->state, ~AMRDMA_RING_ASLEEP, __ATOMIC_ACQ_REL) &
 	    AMRDMA_RING_ASLEEP)
 		amr_channel_wake(channel);
 }
 
-static int await_room(struct amrdma_channel *channel, int64_t *deadline)
+/* Does what when_full says. @deadline is 0 until the first wait, which saves reading the clock. */
+static int channel_await_room(struct amrdma_channel *channel, int64_t *deadline)
 {
 	struct amrdma_ring *ring = channel->ring;
 	int err = 0;
@@ -29,23 +35,25 @@ static int await_room(struct amrdma_channel *channel, int64_t *deadline)
 		amrdma_word_add(&ring->dropped, 1);
 		return AMRDMA_DROPPED;
 	}
+	/* Only this thread could make room. */
 	if (amr_consuming == channel)
 		return -EDEADLK;
 	/* The writer that finished the oldest batch may have missed that it had. */
-	send_batch(channel);
+	channel_send_batch(channel);
 	*deadline = *deadline ?: amr_deadline(ring->timeout_ms);
 	pthread_mutex_lock(&channel->lock);
 	channel->sleepers++;
 	while (!err && !ring->error && !amrdma_ring_open(ring))
-		err = amr_channel_sleep(channel, *deadline) ? 0 : -ETIMEDOUT;
+		err = amr_channel_wait_locked(channel, *deadline) ? 0 : -ETIMEDOUT;
 	channel->sleepers--;
 	pthread_mutex_unlock(&channel->lock);
 	return err;
 }
 
 /* Goes on from a reservation that failed, with its @duties. */
-static __attribute__((noinline)) int reserve_slowly(struct amrdma_channel *channel, size_t size,
-						    unsigned int duties, uint64_t **record)
+static __attribute__((noinline)) int record_reserve_slow(struct amrdma_channel *channel,
+							 size_t size, unsigned int duties,
+							 uint64_t **record)
 {
 	struct amrdma_ring *ring = channel->ring;
 	int64_t deadline = 0;
@@ -53,16 +61,21 @@ static __attribute__((noinline)) int reserve_slowly(struct amrdma_channel *chann
 	for (;;) {
 		/* Open first, so that the others go on while this one sends. */
 		bool open = *record || amrdma_ring_open(ring);
-		int ret;
+		uint64_t error;
+		int ret = 0;
 
 		if (duties & AMRDMA_RING_WAKE)
-			wake_sleeper(channel);
+			channel_wake_sleeper(channel);
 		if (*record)
 			return 0;
 		if (duties & AMRDMA_RING_SEALED)
-			send_batch(channel);
-		ret = open || amrdma_ring_open(ring) ? 0 : await_room(channel, &deadline);
-		ret = -(int)load_acquire(&ring->error) ?: ret;
+			channel_send_batch(channel);
+		/* Sending may have freed a batch. */
+		if (!open && !amrdma_ring_open(ring))
+			ret = channel_await_room(channel, &deadline);
+		error = load_acquire(&ring->error);
+		if (error)
+			return -(int)error;
 		if (ret)
 			return ret;
 		duties = 0;
@@ -70,8 +83,8 @@ static __attribute__((noinline)) int reserve_slowly(struct amrdma_channel *chann
 	}
 }
 
-static inline int reserve(struct amrdma_channel *channel, int target, unsigned int id, size_t size,
-			  uint64_t **record)
+static inline int record_reserve(struct amrdma_channel *channel, int target, unsigned int id,
+				 size_t size, uint64_t **record)
 {
 	struct amrdma_ring *ring = channel->ring;
 	unsigned int duties = 0;
@@ -87,10 +100,14 @@ static inline int reserve(struct amrdma_channel *channel, int target, unsigned i
 	if (unlikely(err))
 		return err;
 	*record = amrdma_ring_reserve(ring, size, &duties);
-	return likely(*record && !duties) ? 0 : reserve_slowly(channel, size, duties, record);
+	if (likely(*record && !duties))
+		return 0;
+	return record_reserve_slow(channel, size, duties, record);
 }
 
-static inline int target_of(const struct amrdma_channel *channel, const struct amrdma_peer *peer)
+/* The target for a record's header. Only a channel on the user's endpoint names peers. */
+static inline int channel_target_of(const struct amrdma_channel *channel,
+				    const struct amrdma_peer *peer)
 {
 	bool names_peers = channel->ep && !channel->peer;
 
@@ -101,40 +118,45 @@ static inline int target_of(const struct amrdma_channel *channel, const struct a
 
 int amrdma_channel_target(const struct amrdma_channel *channel, const struct amrdma_peer *peer)
 {
-	return amr_check_channel(channel) ?: peer ? target_of(channel, peer) : -EINVAL;
+	int err = amr_check_channel(channel);
+
+	if (err)
+		return err;
+	return peer ? channel_target_of(channel, peer) : -EINVAL;
 }
 
-static inline int push(struct amrdma_channel *channel, const struct amrdma_peer *peer,
-		       unsigned int id, const void *data, size_t size)
+static inline int record_push(struct amrdma_channel *channel, const struct amrdma_peer *peer,
+			      unsigned int id, const void *data, size_t size)
 {
 	uint64_t *record;
 	int target, ret;
 
 	if (unlikely(!channel || (!data && size)))
 		return -EINVAL;
-	target = target_of(channel, peer);
-	ret = reserve(channel, target, id, size, &record);
+	target = channel_target_of(channel, peer);
+	ret = record_reserve(channel, target, id, size, &record);
 	if (unlikely(ret))
 		return ret;
+	/* A constant size makes the commonest copy one move. */
 	if (size == 8)
 		memcpy(record + 1, data, 8);
 	else if (size)
 		memcpy(record + 1, data, size);
 	if (unlikely(amrdma_ring_commit(channel->ring, record, AMRDMA_RECORD(target, id, size))))
-		send_batch(channel);
+		channel_send_batch(channel);
 	return 0;
 }
 
 int amrdma_channel_push(struct amrdma_channel *channel, unsigned int id, const void *data,
 			size_t size)
 {
-	return push(channel, NULL, id, data, size);
+	return record_push(channel, NULL, id, data, size);
 }
 
 int amrdma_channel_push_to(struct amrdma_channel *channel, struct amrdma_peer *peer,
 			   unsigned int id, const void *data, size_t size)
 {
-	return peer ? push(channel, peer, id, data, size) : -EINVAL;
+	return peer ? record_push(channel, peer, id, data, size) : -EINVAL;
 }
 
 int amrdma_channel_reserve(struct amrdma_channel *channel, struct amrdma_peer *peer,
@@ -146,10 +168,11 @@ int amrdma_channel_reserve(struct amrdma_channel *channel, struct amrdma_peer *p
 	if (!channel || !data)
 		return -EINVAL;
 	*data = NULL;
-	target = target_of(channel, peer);
-	ret = reserve(channel, target, id, size, &record);
+	target = channel_target_of(channel, peer);
+	ret = record_reserve(channel, target, id, size, &record);
 	if (ret)
 		return ret;
+	/* The header waits here for amrdma_channel_commit(). The consumer may be looking at it. */
 	__atomic_store_n(record, AMRDMA_RECORD(target, id, size) | AMRDMA_RECORD_RESERVED,
 			 __ATOMIC_RELAXED);
 	*data = record + 1;
@@ -174,7 +197,7 @@ int amrdma_channel_commit(struct amrdma_channel *channel, void *data)
 	if (!(header & AMRDMA_RECORD_RESERVED))
 		return -EINVAL;
 	if (amrdma_ring_commit(ring, record, header & ~AMRDMA_RECORD_RESERVED))
-		send_batch(channel);
+		channel_send_batch(channel);
 	return 0;
 }
 

@@ -1,19 +1,24 @@
 // SPDX-License-Identifier: MIT
 /*
- * Broadcast along a tree rooted at the caller. Each hop is a request, answered
- * when the handler there and the whole subtree have finished.
+ * Broadcast along a tree rooted at the caller. Each hop is a request, whose reply comes when the
+ * handler there and the whole subtree have finished.
+ *
+ * A relay runs in a handler, so it can neither wait nor be refused. The limits are therefore kept
+ * at the root, on the broadcasts that it has begun and that have not finished.
  */
-#include "job/job.h"
+#include "coll/coll.h"
 
 #define BROADCASTS_MAX		64
 #define BROADCAST_BYTES_MAX	(16U << 20)
 
+/* The flags of a header. */
 enum {
-	ONE_PER_PROCESS = 1 << 0,
-	LAST_HOP = 1 << 1,	/* the root's copy to itself */
+	HOP_PER_PROCESS = 1 << 0,
+	HOP_LAST = 1 << 1,	/* the root's copy to itself */
 };
 
-struct header {
+/* The payload follows. */
+struct broadcast_header {
 	__le32 root;
 	__le16 id;
 	__le16 flags;
@@ -34,8 +39,10 @@ struct hops {
 	int count;
 };
 
-static void hop(struct member *member, int rank, const struct header *header, size_t size,
-		struct amrdma_completion *subtree, unsigned int flags, struct hops *hops)
+/* A hop that cannot be sent fails @subtree, as one that fails later does. */
+static void hop_send(struct member *member, int rank, const struct broadcast_header *header,
+		     size_t size, struct amrdma_completion *subtree, unsigned int flags,
+		     struct hops *hops)
 {
 	const struct amrdma_call_options options = {
 		.flags = CALL_FORCED | (flags & AMRDMA_UNBATCHED),
@@ -50,8 +57,11 @@ static void hop(struct member *member, int rank, const struct header *header, si
 	int err;
 
 	amr_reap(member->ep);
-	err = amr_member_peer(member, rank, &peer) ?: amrdma_peer_error(peer) ?:
-	      amr_send_call(peer, &item, &options);
+	err = amr_member_peer(member, rank, &peer);
+	if (!err)
+		err = amrdma_peer_error(peer);
+	if (!err)
+		err = amr_send_call(peer, &item, &options);
 	if (err) {
 		amr_completion_hold(subtree);
 		amr_completion_release(subtree, err);
@@ -61,24 +71,23 @@ static void hop(struct member *member, int rank, const struct header *header, si
 	hops->calls[hops->count++] = peer->calls + peer->queued_calls;
 }
 
-static void pass_on(struct member *member, const struct header *header, size_t size,
-		    struct amrdma_completion *subtree, unsigned int flags, struct hops *hops)
+static void broadcast_pass_on(struct member *member, const struct broadcast_header *header,
+			      size_t size, struct amrdma_completion *subtree, unsigned int flags,
+			      struct hops *hops)
 {
-	const struct amrdma_job *job = member->job;
-	int step = le16toh(header->flags) & ONE_PER_PROCESS ? job->endpoints : 1;
-	int root = (int)le32toh(header->root), ranks = job_size(job);
-	int place = (member->index - root + ranks) % ranks / step;
+	const struct team *team = member->team;
+	int step = le16toh(header->flags) & HOP_PER_PROCESS ? team->endpoints : 1;
+	int root = (int)le32toh(header->root);
 
 	for (int i = 0; i < FAN_OUT; i++) {
-		int child = tree_child(place, i, ranks / step);
+		int child = broadcast_child(member->index, i, root, step, team_size(team));
 
 		if (child >= 0)
-			hop(member, (root + child * step) % ranks, header, size, subtree, flags,
-			    hops);
+			hop_send(member, child, header, size, subtree, flags, hops);
 	}
 }
 
-static void relayed(struct amrdma_completion *subtree, int error, void *call)
+static void broadcast_relayed(struct amrdma_completion *subtree, int error, void *call)
 {
 	amrdma_completion_destroy(subtree);
 	if (error)
@@ -87,17 +96,18 @@ static void relayed(struct amrdma_completion *subtree, int error, void *call)
 		amrdma_reply(call, NULL, 0);
 }
 
+/* The handler of a hop. The children's copies go first, so that a slow handler delays none. */
 void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct amrdma_endpoint *ep = call->peer->ep;
 	struct amrdma_call local = { .peer = call->peer };
-	const struct header *header = data;
+	const struct broadcast_header *header = data;
 	struct amrdma_completion *subtree;
 	struct amrdma_call *later;
 	struct hops hops = {};
 
 	if (size < sizeof(*header) ||
-	    le32toh(header->root) >= (uint32_t)job_size(ep->member->job) ||
+	    le32toh(header->root) >= (uint32_t)team_size(ep->member->team) ||
 	    le16toh(header->id) > AMRDMA_ID_MAX || amrdma_rank(ep) < 0) {
 		amr_peer_reject(call->peer, -EPROTO);
 		return;
@@ -108,20 +118,22 @@ void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size
 		amrdma_reply_error(later, -ENOMEM);
 		return;
 	}
-	if (!(le16toh(header->flags) & LAST_HOP))
-		pass_on(ep->member, header, size, subtree, 0, &hops);
+	if (!(le16toh(header->flags) & HOP_LAST))
+		broadcast_pass_on(ep->member, header, size, subtree, 0, &hops);
 
+	/* The user's handler sees the root as its caller, and its reply counts in the subtree. */
 	local.completion = subtree;
 	local.origin = (int)le32toh(header->root) + 1;
 	amr_completion_hold(subtree);
-	amrdma_completion_notify(subtree, ep, relayed, later);
+	amrdma_completion_notify(subtree, ep, broadcast_relayed, later);
 	amr_run_call(ep, &local, le16toh(header->id), header + 1, size - sizeof(*header));
 }
 
-static void finished(struct amrdma_completion *tree, int error, void *arg)
+static void broadcast_finished(struct amrdma_completion *tree, int error, void *arg)
 {
 	struct broadcast broadcast = *(struct broadcast *)arg;
 	struct member *member = broadcast.member;
+	struct broadcasts *begun = &coll_of(member)->broadcasts;
 	struct amrdma_error report = {
 		.peer = member->peers[member->index],
 		.error = error,
@@ -131,10 +143,11 @@ static void finished(struct amrdma_completion *tree, int error, void *arg)
 
 	amrdma_completion_destroy(tree);
 	free(arg);
-	member->broadcasts--;
-	member->broadcast_bytes -= broadcast.size;
-	if (member->broadcast_refused) {
-		member->broadcast_refused = false;
+	begun->count--;
+	begun->bytes -= broadcast.size;
+	if (begun->refused) {
+		/* The room callback names a peer, and for broadcasts that is this rank itself. */
+		begun->refused = false;
 		report.peer->room_due = true;
 		amr_peer_has_news(report.peer);
 		amr_wake(member->shared);
@@ -145,16 +158,18 @@ static void finished(struct amrdma_completion *tree, int error, void *arg)
 		amr_report(&report);
 }
 
-static bool has_room(const void *arg)
+static bool broadcast_has_room(const void *arg)
 {
 	const struct member *member = arg;
+	const struct broadcasts *begun = &coll_of(member)->broadcasts;
 
-	return (member->broadcasts < BROADCASTS_MAX &&
-		member->broadcast_bytes < BROADCAST_BYTES_MAX) ||
-	       member->loss_seen;
+	/* A loss ends the wait too, and the caller then finds the error. */
+	if (member->loss_seen)
+		return true;
+	return begun->count < BROADCASTS_MAX && begun->bytes < BROADCAST_BYTES_MAX;
 }
 
-static bool in_slots(const void *arg)
+static bool hops_are_in_slots(const void *arg)
 {
 	const struct hops *hops = arg;
 
@@ -165,38 +180,40 @@ static bool in_slots(const void *arg)
 	return true;
 }
 
-static int begin(struct member *member, unsigned int id, const void *data, size_t size,
-		 const struct amrdma_call_options *options, struct hops *hops)
+static int broadcast_begin(struct member *member, unsigned int id, const void *data, size_t size,
+			   const struct amrdma_call_options *options, struct hops *hops)
 {
 	struct broadcast *broadcast = malloc(sizeof(*broadcast));
-	struct header *header = malloc(sizeof(*header) + size);
+	struct broadcast_header *header = malloc(sizeof(*header) + size);
 	struct amrdma_completion *tree;
 	struct amrdma_peer *self;
 	int err;
 
 	err = broadcast && header ? amr_member_peer(member, member->index, &self) : -ENOMEM;
-	err = err ?: amrdma_completion_create(&tree);
+	if (!err)
+		err = amrdma_completion_create(&tree);
 	if (err) {
 		free(broadcast);
 		free(header);
 		return err;
 	}
 	*broadcast = (struct broadcast) { member, options->completion, size, id };
-	member->broadcasts++;
-	member->broadcast_bytes += size;
+	coll_of(member)->broadcasts.count++;
+	coll_of(member)->broadcasts.bytes += size;
 	if (options->completion)
 		amr_completion_hold(options->completion);
 
 	header->root = htole32(member->index);
 	header->id = htole16(id);
-	header->flags = htole16(options->flags & AMRDMA_PER_PROCESS ? ONE_PER_PROCESS : 0);
+	header->flags = htole16(options->flags & AMRDMA_PER_PROCESS ? HOP_PER_PROCESS : 0);
 	if (size)
 		memcpy(header + 1, data, size);
-	pass_on(member, header, sizeof(*header) + size, tree, options->flags, hops);
-	header->flags |= htole16(LAST_HOP);
-	hop(member, member->index, header, sizeof(*header) + size, tree, options->flags, hops);
+	broadcast_pass_on(member, header, sizeof(*header) + size, tree, options->flags, hops);
+	/* The root calls itself, so that its handler too runs in a pass and is never nested. */
+	header->flags |= htole16(HOP_LAST);
+	hop_send(member, member->index, header, sizeof(*header) + size, tree, options->flags, hops);
 	free(header);
-	return amrdma_completion_notify(tree, member->ep, finished, broadcast);
+	return amrdma_completion_notify(tree, member->ep, broadcast_finished, broadcast);
 }
 
 int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *data, size_t size,
@@ -208,8 +225,10 @@ int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *da
 	bool may_wait;
 	int err;
 
-	err = amr_check_rank(ep) ?:
-	      amr_copy_options(&options, sizeof(options), user_options,
+	err = amr_check_rank(ep);
+	if (err)
+		return err;
+	err = amr_copy_options(&options, sizeof(options), user_options,
 			       END_OF(&options, options.arg));
 	if (err)
 		return err;
@@ -222,15 +241,18 @@ int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *da
 		return -EMSGSIZE;
 
 	may_wait = !ep->in_handler && !((options.flags | ep->options.flags) & AMRDMA_NONBLOCK);
-	if (!may_wait && !has_room(ep->member)) {
-		ep->member->broadcast_refused = true;
+	if (!may_wait && !broadcast_has_room(ep->member)) {
+		coll_of(ep->member)->broadcasts.refused = true;
 		return ep->in_handler ? -ENOBUFS : -EAGAIN;
 	}
 	deadline = amr_deadline(options.timeout_ms ?: -1);
-	err = amr_await(ep, has_room, ep->member, deadline) ?: amr_member_error(ep) ?:
-	      begin(ep->member, id, data, size, &options, &hops);
+	err = amr_await(ep, broadcast_has_room, ep->member, deadline);
+	if (!err)
+		err = amr_member_error(ep);
+	if (!err)
+		err = broadcast_begin(ep->member, id, data, size, &options, &hops);
 	/* It has been accepted either way, but from slots it leaves without further help. */
 	if (!err && may_wait)
-		amr_await(ep, in_slots, &hops, deadline);
+		amr_await(ep, hops_are_in_slots, &hops, deadline);
 	return err;
 }

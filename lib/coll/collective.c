@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
- * The all-reduce under every collective: values go up the tree of ranks to rank
- * 0, and the result comes down. A barrier is one of no values.
+ * The all-reduce under every collective. A barrier is one of no values.
+ *
+ * A rank sends UP to its parent once it has its own values and those of all its children. Rank 0
+ * then has the result, and DOWN carries it back along the same tree. So a collective ends on no
+ * rank before every rank has started it, and all ranks get the same bits.
+ *
+ * Ranks that disagree on the type, the operation or the count still go through both steps. The
+ * mismatch travels in place of a result, so that all of them fail and none is left waiting.
  */
-#include "job/job.h"
+#include "coll/coll.h"
 
-struct message {
+struct collective_message {
 	__le32 sequence;
 	uint8_t stream;
 	uint8_t type;
@@ -15,7 +21,7 @@ struct message {
 };
 
 struct part {
-	struct message *message;
+	struct collective_message *message;
 	size_t size;
 };
 
@@ -30,11 +36,22 @@ struct collective {
 	bool sent_up;
 };
 
-static struct collective *find(struct member *member, enum collective_stream stream, uint32_t sequence)
+static struct collectives *collectives_of(struct member *member)
 {
-	struct list *node;
+	return &coll_of(member)->collectives;
+}
 
-	for (node = member->collectives.next; node != &member->collectives; node = node->next) {
+void amr_collectives_init(struct member *member)
+{
+	list_init(&collectives_of(member)->open);
+}
+
+static struct collective *collective_find(struct member *member, enum collective_stream stream,
+					  uint32_t sequence)
+{
+	struct list *open = &collectives_of(member)->open;
+
+	for (struct list *node = open->next; node != open; node = node->next) {
 		struct collective *collective = list_owner(node, struct collective, node);
 
 		if (collective->stream == stream && collective->sequence == sequence)
@@ -43,9 +60,11 @@ static struct collective *find(struct member *member, enum collective_stream str
 	return NULL;
 }
 
-static struct collective *find_or_make(struct member *member, enum collective_stream stream, uint32_t sequence)
+/* Finds it, or makes it. Returns NULL if there is no memory. */
+static struct collective *collective_get(struct member *member, enum collective_stream stream,
+					 uint32_t sequence)
 {
-	struct collective *collective = find(member, stream, sequence);
+	struct collective *collective = collective_find(member, stream, sequence);
 
 	if (collective)
 		return collective;
@@ -55,11 +74,12 @@ static struct collective *find_or_make(struct member *member, enum collective_st
 	collective->stream = stream;
 	collective->sequence = sequence;
 	list_init(&collective->node);
-	list_append(&member->collectives, &collective->node);
+	list_append(&collectives_of(member)->open, &collective->node);
 	return collective;
 }
 
-static void finish(struct member *member, struct collective *collective, int error)
+/* It is freed before done() runs, which may start another. */
+static void collective_finish(struct member *member, struct collective *collective, int error)
 {
 	struct contribution own = collective->own;
 
@@ -67,19 +87,20 @@ static void finish(struct member *member, struct collective *collective, int err
 	for (int i = 0; i <= FAN_OUT; i++)
 		free(collective->parts[i].message);
 	free(collective);
+	/* amrdma_wait() returns for this, since the program may be waiting for the result. */
 	member->ep->had_news = true;
 	if (own.done)
 		own.done(member, error, own.arg);
 }
 
-static void pass_down(struct member *member, struct collective *collective,
-		      const struct message *result, size_t size)
+static void collective_pass_down(struct member *member, struct collective *collective,
+				 const struct collective_message *result, size_t size)
 {
 	const struct contribution *own = &collective->own;
 	bool agreed = !result->mismatch && size == collective->parts[0].size;
 
 	for (int i = 0; i < FAN_OUT; i++) {
-		int child = tree_child(member->index, i, job_size(member->job));
+		int child = tree_child(member->index, i, team_size(member->team));
 
 		if (child >= 0)
 			amr_member_send(member, child, ID_DOWN, result, size);
@@ -89,17 +110,18 @@ static void pass_down(struct member *member, struct collective *collective,
 
 		memcpy((char *)own->values + i * sizeof(value), &value, sizeof(value));
 	}
-	finish(member, collective, agreed ? 0 : -EBADE);
+	collective_finish(member, collective, agreed ? 0 : -EBADE);
 }
 
-static void advance(struct member *member, struct collective *collective)
+/* Goes on if all parts have come. Their fixed order makes sums of doubles repeatable. */
+static void collective_advance(struct member *member, struct collective *collective)
 {
 	struct part *own = &collective->parts[0];
-	struct message *sum = own->message;
+	struct collective_message *sum = own->message;
 	int children;
 
 	for (children = 0; children < FAN_OUT; children++) {
-		if (tree_child(member->index, children, job_size(member->job)) < 0)
+		if (tree_child(member->index, children, team_size(member->team)) < 0)
 			break;
 		if (!collective->parts[1 + children].message)
 			return;
@@ -108,7 +130,7 @@ static void advance(struct member *member, struct collective *collective)
 		return;
 
 	for (int i = 1; i <= children; i++) {
-		const struct message *other = collective->parts[i].message;
+		const struct collective_message *other = collective->parts[i].message;
 
 		if (other->mismatch || other->type != sum->type || other->op != sum->op ||
 		    collective->parts[i].size != own->size)
@@ -121,23 +143,25 @@ static void advance(struct member *member, struct collective *collective)
 	if (member->index)
 		amr_member_send(member, tree_parent(member->index), ID_UP, sum, own->size);
 	else
-		pass_down(member, collective, sum, own->size);
+		collective_pass_down(member, collective, sum, own->size);
 }
 
 /* After success, @contribution's done() is called once, perhaps before this returns. */
 int amr_collective_start(struct member *member, const struct contribution *contribution)
 {
-	size_t size = sizeof(struct message) + contribution->count * sizeof(uint64_t);
-	uint32_t *sequence = &member->next_sequence[contribution->stream];
-	struct message *message = malloc(size);
+	size_t size = sizeof(struct collective_message) + contribution->count * sizeof(uint64_t);
+	uint32_t *sequence = &collectives_of(member)->next_sequence[contribution->stream];
+	struct collective_message *message = malloc(size);
 	struct collective *collective;
 
-	collective = message ? find_or_make(member, contribution->stream, *sequence) : NULL;
+	if (!message)
+		return -ENOMEM;
+	collective = collective_get(member, contribution->stream, *sequence);
 	if (!collective) {
 		free(message);
 		return -ENOMEM;
 	}
-	*message = (struct message) {
+	*message = (struct collective_message) {
 		.sequence = htole32(*sequence),
 		.stream = contribution->stream,
 		.type = contribution->type,
@@ -152,16 +176,16 @@ int amr_collective_start(struct member *member, const struct contribution *contr
 	++*sequence;
 	collective->own = *contribution;
 	collective->parts[0] = (struct part) { message, size };
-	advance(member, collective);
+	collective_advance(member, collective);
 	return 0;
 }
 
 /* The collective goes on for the others' sake, but no longer uses the caller's memory. */
 void amr_collective_abandon(struct member *member, const void *arg)
 {
-	struct list *node;
+	struct list *open = &collectives_of(member)->open;
 
-	for (node = member->collectives.next; node != &member->collectives; node = node->next) {
+	for (struct list *node = open->next; node != open; node = node->next) {
 		struct collective *collective = list_owner(node, struct collective, node);
 
 		if (collective->own.arg == arg)
@@ -171,63 +195,75 @@ void amr_collective_abandon(struct member *member, const void *arg)
 
 void amr_collectives_fail(struct member *member, int error)
 {
-	struct list *node = member->collectives.next;
+	struct list *open = &collectives_of(member)->open, *node = open->next;
 
-	while (node != &member->collectives) {
+	while (node != open) {
 		struct collective *collective = list_owner(node, struct collective, node);
 
 		node = node->next;
-		finish(member, collective, error);
+		collective_finish(member, collective, error);
 	}
 }
 
-static bool well_formed(const struct message *message, size_t size)
+/* Before the endpoint closes. Closing runs passes, in which a child's UP must allocate nothing. */
+void amr_collectives_close(struct member *member)
+{
+	amr_collectives_fail(member, -ECANCELED);
+	collectives_of(member)->closed = true;
+}
+
+static bool message_is_valid(const struct collective_message *message, size_t size)
 {
 	return size >= sizeof(*message) && !(size % 8) && message->stream < STREAMS;
 }
 
+/* The handler of UP. A child may be ahead of this rank, so its values are kept. */
 void amr_collective_up(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct member *member = amr_member_called(call);
 	int place = amrdma_caller_rank(call) - member->index * FAN_OUT;
-	const struct message *message = data;
+	const struct collective_message *message = data;
 	struct collective *collective;
 	struct part *part;
 
-	if (member->loss_seen || member->closing)
+	if (member->loss_seen || collectives_of(member)->closed)
 		return;
-	if (!well_formed(message, size) || place < 1 || place > FAN_OUT) {
+	if (!message_is_valid(message, size) || place < 1 || place > FAN_OUT) {
 		amr_peer_reject(call->peer, -EPROTO);
 		return;
 	}
-	collective = find_or_make(member, message->stream, le32toh(message->sequence));
-	part = collective ? &collective->parts[place] : NULL;
-	if (part && part->message) {
+	collective = collective_get(member, message->stream, le32toh(message->sequence));
+	if (!collective) {
+		amr_peer_reject(call->peer, -ENOMEM);
+		return;
+	}
+	part = &collective->parts[place];
+	if (part->message) {
 		amr_peer_reject(call->peer, -EPROTO);
 		return;
 	}
-	if (part)
-		*part = (struct part) { malloc(size), size };
-	if (!part || !part->message) {
+	*part = (struct part) { malloc(size), size };
+	if (!part->message) {
 		amr_peer_reject(call->peer, -ENOMEM);
 		return;
 	}
 	memcpy(part->message, message, size);
-	advance(member, collective);
+	collective_advance(member, collective);
 }
 
+/* The handler of DOWN, which can only follow this rank's UP. */
 void amr_collective_down(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct member *member = amr_member_called(call);
-	const struct message *message = data;
+	const struct collective_message *message = data;
 	struct collective *collective = NULL;
 
-	if (member->loss_seen || member->closing)
+	if (member->loss_seen || collectives_of(member)->closed)
 		return;
-	if (well_formed(message, size))
-		collective = find(member, message->stream, le32toh(message->sequence));
+	if (message_is_valid(message, size))
+		collective = collective_find(member, message->stream, le32toh(message->sequence));
 	if (collective && collective->sent_up)
-		pass_down(member, collective, message, size);
+		collective_pass_down(member, collective, message, size);
 	else
 		amr_peer_reject(call->peer, -EPROTO);
 }

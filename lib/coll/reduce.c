@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Combining two ranks' values, as they are on the wire. */
+/*
+ * Combining two ranks' values, as they are on the wire. Integer sums wrap. A NaN wins a minimum
+ * or a maximum from either side, so the result does not depend on which rank had it.
+ */
 #include <math.h>
 
-#include "job/job.h"
+#include "coll/coll.h"
 
 union value {
 	uint64_t u;
@@ -10,12 +13,17 @@ union value {
 	double d;
 };
 
-static bool less(union value a, union value b, enum amrdma_type type)
+static bool value_is_less(union value a, union value b, enum amrdma_type type)
 {
-	return type == AMRDMA_DOUBLE ? a.d < b.d : type == AMRDMA_INT64 ? a.i < b.i : a.u < b.u;
+	if (type == AMRDMA_DOUBLE)
+		return a.d < b.d;
+	if (type == AMRDMA_INT64)
+		return a.i < b.i;
+	return a.u < b.u;
 }
 
-static union value combine(union value a, union value b, enum amrdma_type type, enum amrdma_op op)
+static union value value_combine(union value a, union value b, enum amrdma_type type,
+				 enum amrdma_op op)
 {
 	if (op == AMRDMA_SUM && type == AMRDMA_DOUBLE)
 		return (union value) { .d = a.d + b.d };
@@ -23,7 +31,9 @@ static union value combine(union value a, union value b, enum amrdma_type type, 
 		return (union value) { .u = a.u + b.u };
 	if (type == AMRDMA_DOUBLE && isnan(b.d))
 		return b;
-	return (op == AMRDMA_MIN ? less(b, a, type) : less(a, b, type)) ? b : a;
+	if (op == AMRDMA_MIN)
+		return value_is_less(b, a, type) ? b : a;
+	return value_is_less(a, b, type) ? b : a;
 }
 
 void amr_reduce(uint64_t *into, const uint64_t *from, size_t count, enum amrdma_type type,
@@ -32,6 +42,6 @@ void amr_reduce(uint64_t *into, const uint64_t *from, size_t count, enum amrdma_
 	for (size_t i = 0; i < count; i++) {
 		union value a = { .u = le64toh(into[i]) }, b = { .u = le64toh(from[i]) };
 
-		into[i] = htole64(combine(a, b, type, op).u);
+		into[i] = htole64(value_combine(a, b, type, op).u);
 	}
 }

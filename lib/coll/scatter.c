@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* A bulk call from one rank straight to each of many. */
+/*
+ * A bulk call from one rank straight to each of many. It is refused as a whole or accepted as a
+ * whole: once the first call has been made, a failure of any other is reported, not returned.
+ */
+#include "coll/coll.h"
 #include "rma/rma.h"
-#include "job/job.h"
 
-struct spread {
+struct scatter {
 	struct bulk_call call;		/* the first target's, unless there are slices */
 	size_t stride;
 	const struct amrdma_slice *slices;
@@ -11,22 +14,27 @@ struct spread {
 	int step;			/* between the targets' ranks */
 };
 
-static struct bulk_call call_for(const struct spread *spread, int target)
+static struct bulk_call scatter_call_for(const struct scatter *scatter, int target)
 {
-	struct bulk_call call = spread->call;
+	struct bulk_call call = scatter->call;
 
-	call.offset = spread->slices ? spread->slices[target].offset : target * spread->stride;
-	call.size = spread->slices ? spread->slices[target].size : call.size;
-	call.to = call.to ? call.to + target : NULL;
+	if (scatter->slices) {
+		call.offset = scatter->slices[target].offset;
+		call.size = scatter->slices[target].size;
+	} else {
+		call.offset = target * scatter->stride;
+	}
+	if (call.to)
+		call.to += target;
 	return call;
 }
 
-static int check(const struct spread *spread)
+static int scatter_check_bounds(const struct scatter *scatter)
 {
-	size_t size = amrdma_buffer_size(spread->call.buffer);
+	size_t size = amrdma_buffer_size(scatter->call.buffer);
 
-	for (int i = 0; i < spread->targets; i++) {
-		const struct bulk_call call = call_for(spread, i);
+	for (int i = 0; i < scatter->targets; i++) {
+		const struct bulk_call call = scatter_call_for(scatter, i);
 
 		if (!within(call.offset, call.size, size) ||
 		    (call.to && call.size > call.to->length))
@@ -35,7 +43,9 @@ static int check(const struct spread *spread)
 	return 0;
 }
 
-static void failed_anyway(struct amrdma_peer *peer, struct amrdma_completion *completion, int error)
+/* Reports a call that was not made as an operation that failed, or else loses this rank. */
+static void scatter_report_failure(struct amrdma_peer *peer, struct amrdma_completion *completion,
+				   int error)
 {
 	struct operation *op = amr_operation_create(peer, completion);
 
@@ -43,7 +53,7 @@ static void failed_anyway(struct amrdma_peer *peer, struct amrdma_completion *co
 		amr_operation_moved(op, error, true);
 		return;
 	}
-	amr_job_lose(peer->ep->member->job, peer->ep->member->index, LOSS_UNREACHABLE);
+	amr_team_lose(peer->ep->member->team, peer->ep->member->index, LOSS_UNREACHABLE);
 	if (completion) {
 		amr_completion_hold(completion);
 		amr_completion_release(completion, error);
@@ -51,32 +61,34 @@ static void failed_anyway(struct amrdma_peer *peer, struct amrdma_completion *co
 }
 
 /* Makes the calls, starting after this rank so that roots do not all pick on the same one. */
-static int send_all(struct amrdma_endpoint *ep, const struct spread *spread,
-		    const struct amrdma_bulk_options *options, struct amrdma_peer *self)
+static int scatter_send(struct amrdma_endpoint *ep, const struct scatter *scatter,
+			const struct amrdma_bulk_options *options, struct amrdma_peer *self)
 {
 	int rank = amrdma_rank(ep);
 
-	for (int i = 1; i <= spread->targets; i++) {
-		int target = (rank / spread->step + i) % spread->targets;
-		const struct bulk_call call = call_for(spread, target);
+	for (int i = 1; i <= scatter->targets; i++) {
+		int target = (rank / scatter->step + i) % scatter->targets;
+		const struct bulk_call call = scatter_call_for(scatter, target);
 		struct amrdma_peer *peer;
 		int err;
 
-		err = amrdma_rank_peer(ep, target * spread->step + rank % spread->step, &peer) ?:
-		      amr_bulk_call(peer, &call, options);
+		err = amrdma_rank_peer(ep, target * scatter->step + rank % scatter->step, &peer);
+		if (!err)
+			err = amr_bulk_call(peer, &call, options);
+		/* Nothing has been accepted yet; or a handler has forked, and this is the child. */
 		if (err && (i == 1 || !ep->control))
 			return err;
 		if (err)
-			failed_anyway(peer ?: self, options->completion, err);
+			scatter_report_failure(peer ?: self, options->completion, err);
 	}
 	return 0;
 }
 
 /* It can refuse only as a whole, so a caller that may not wait needs room for every call. */
-static int check_room(struct amrdma_endpoint *ep, const struct spread *spread)
+static int scatter_check_room(struct amrdma_endpoint *ep, const struct scatter *scatter)
 {
-	for (int rank = amrdma_rank(ep) % spread->step; rank < job_size(ep->member->job);
-	     rank += spread->step) {
+	for (int rank = amrdma_rank(ep) % scatter->step; rank < team_size(ep->member->team);
+	     rank += scatter->step) {
 		struct amrdma_peer *peer = ep->member->peers[rank];
 
 		if (peer && amr_bulk_calls_full(peer)) {
@@ -87,40 +99,44 @@ static int check_room(struct amrdma_endpoint *ep, const struct spread *spread)
 	return 0;
 }
 
-static int start(struct amrdma_endpoint *ep, struct spread *spread, bool divide,
-		 const struct amrdma_bulk_options *user_options)
+static int scatter_start(struct amrdma_endpoint *ep, struct scatter *scatter, bool divide,
+			 const struct amrdma_bulk_options *user_options)
 {
 	struct amrdma_bulk_options options;
 	struct amrdma_peer *self;
 	int err;
 
-	err = amr_check_rank(ep) ?: amr_bulk_options(&options, user_options, AMRDMA_PER_PROCESS);
+	err = amr_check_rank(ep);
+	if (!err)
+		err = amr_bulk_options(&options, user_options, AMRDMA_PER_PROCESS);
 	if (err)
 		return err;
-	if (!spread->call.buffer || options.result || options.result_length || options.on_result ||
-	    options.result_locator)
+	if (!scatter->call.buffer || options.result || options.result_length ||
+	    options.on_result || options.result_locator)
 		return -EINVAL;
-	spread->step = options.flags & AMRDMA_PER_PROCESS ? ep->member->job->endpoints : 1;
-	spread->targets = job_size(ep->member->job) / spread->step;
-	spread->call.size = amrdma_buffer_size(spread->call.buffer);
+	scatter->step = options.flags & AMRDMA_PER_PROCESS ? ep->member->team->endpoints : 1;
+	scatter->targets = team_size(ep->member->team) / scatter->step;
+	scatter->call.size = amrdma_buffer_size(scatter->call.buffer);
 	if (divide) {
-		if (spread->call.size % spread->targets)
+		if (scatter->call.size % scatter->targets)
 			return -EINVAL;
-		spread->call.size /= spread->targets;
-		spread->stride = spread->call.size;
+		scatter->call.size /= scatter->targets;
+		scatter->stride = scatter->call.size;
 	}
-	err = check(spread) ?: amrdma_rank_peer(ep, amrdma_rank(ep), &self);
+	err = scatter_check_bounds(scatter);
+	if (!err)
+		err = amrdma_rank_peer(ep, amrdma_rank(ep), &self);
 	if (!err && (ep->in_handler || (options.flags | ep->options.flags) & AMRDMA_NONBLOCK)) {
-		err = check_room(ep, spread);
+		err = scatter_check_room(ep, scatter);
 		options.flags |= CALL_FORCED;
 	}
 	if (err)
 		return err;
 
-	/* Or it could reach zero between two targets. */
+	/* Without this hold, the completion could reach zero between two targets. */
 	if (options.completion)
 		amr_completion_hold(options.completion);
-	err = send_all(ep, spread, &options, self);
+	err = scatter_send(ep, scatter, &options, self);
 	if (options.completion)
 		amr_completion_release(options.completion, 0);
 	return err;
@@ -130,17 +146,19 @@ int amrdma_broadcast_buffer(struct amrdma_endpoint *ep, unsigned int id,
 			    const struct amrdma_buffer *buffer, const struct amrdma_locator *to,
 			    const struct amrdma_bulk_options *options)
 {
-	struct spread spread = { .call = { .id = id, .to = to, .buffer = buffer } };
+	struct scatter scatter = { .call = { .id = id, .to = to, .buffer = buffer } };
 
-	return start(ep, &spread, false, options);
+	return scatter_start(ep, &scatter, false, options);
 }
 
 int amrdma_scatter(struct amrdma_endpoint *ep, unsigned int id, const struct amrdma_buffer *buffer,
 		   const struct amrdma_slice *slices, const struct amrdma_locator *to,
 		   const struct amrdma_bulk_options *options)
 {
-	struct spread spread = { .call = { .id = id, .to = to, .buffer = buffer },
-				 .slices = slices };
+	struct scatter scatter = {
+		.call = { .id = id, .to = to, .buffer = buffer },
+		.slices = slices,
+	};
 
-	return start(ep, &spread, !slices, options);
+	return scatter_start(ep, &scatter, !slices, options);
 }

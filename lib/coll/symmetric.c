@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* A region on every rank, whose handles are gathered by all-reduce. */
+/*
+ * A region on every rank, whose handles are gathered by all-reduce. A rank that cannot allocate
+ * its region still takes part, so that all ranks fail together and none is left waiting.
+ */
+#include "coll/coll.h"
 #include "region/region.h"
-#include "job/job.h"
 
 struct amrdma_symmetric {
 	struct amrdma_region *region;
@@ -10,20 +13,24 @@ struct amrdma_symmetric {
 };
 
 /* Every rank learns the worst of their errors, and whether they asked for the same. */
-static int agree(struct amrdma_endpoint *ep, uint64_t size, uint64_t rights, int error,
-		 int64_t deadline)
+static int symmetric_agree(struct amrdma_endpoint *ep, uint64_t size, uint64_t rights, int error,
+			   int64_t deadline)
 {
+	/* The maximum of the complements gives the minimum, so one all-reduce finds both. */
 	uint64_t most[] = { size, ~size, rights, ~rights, -error };
 	int err = amrdma_allreduce(ep, most, sizeof(most) / sizeof(*most), AMRDMA_UINT64,
 				   AMRDMA_MAX, amr_ms_until(deadline));
 
 	if (err)
 		return err;
-	return most[0] != ~most[1] || most[2] != ~most[3] ? -EBADE : -(int)most[4];
+	if (most[0] != ~most[1] || most[2] != ~most[3])
+		return -EBADE;
+	return -(int)most[4];
 }
 
-static int gather(struct amrdma_endpoint *ep, struct amrdma_symmetric *symmetric,
-		  uint64_t *handles, int64_t deadline)
+/* Each rank's @handles are zero but for its own, so their maximum is all of them. */
+static int symmetric_gather(struct amrdma_endpoint *ep, struct amrdma_symmetric *symmetric,
+			    uint64_t *handles, int64_t deadline)
 {
 	struct amrdma_locator locator = amrdma_region_locator(symmetric->region);
 	size_t ranks = symmetric->ranks;
@@ -48,20 +55,28 @@ int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int
 	int ranks, own, err;
 	uint64_t *handles;
 
-	err = result ? amr_check_may_dispatch(ep) ?: amr_check_rank(ep) : -EINVAL;
+	if (!result)
+		return -EINVAL;
+	err = amr_check_may_dispatch(ep);
+	if (!err)
+		err = amr_check_rank(ep);
 	if (err)
 		return err;
-	ranks = job_size(ep->member->job);
+	ranks = team_size(ep->member->team);
 	symmetric = calloc(1, sizeof(*symmetric) + ranks * sizeof(*symmetric->locators));
 	handles = calloc(ranks, sizeof(*handles));
-	own = symmetric && handles ? amrdma_region_alloc(ep, size, rights, &symmetric->region) :
-				     -ENOMEM;
+	own = -ENOMEM;
+	if (symmetric && handles)
+		own = amrdma_region_alloc(ep, size, rights, &symmetric->region);
 	if (!own) {
 		symmetric->ranks = ranks;
 		memset(symmetric->region->data, 0, size);
 	}
-	err = agree(ep, size, rights, own, deadline) ?: own ?:
-	      gather(ep, symmetric, handles, deadline);
+	err = symmetric_agree(ep, size, rights, own, deadline);
+	if (!err)
+		err = own;
+	if (!err)
+		err = symmetric_gather(ep, symmetric, handles, deadline);
 	free(handles);
 	if (err)
 		amrdma_symmetric_free(symmetric);
@@ -84,6 +99,7 @@ struct amrdma_region *amrdma_symmetric_region(const struct amrdma_symmetric *sym
 
 const struct amrdma_locator *amrdma_symmetric_at(const struct amrdma_symmetric *symmetric, int rank)
 {
-	return symmetric && rank >= 0 && rank < symmetric->ranks ? &symmetric->locators[rank] :
-								   NULL;
+	if (!symmetric || rank < 0 || rank >= symmetric->ranks)
+		return NULL;
+	return &symmetric->locators[rank];
 }

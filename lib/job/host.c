@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Finding an address by which other nodes can reach this one over RDMA. */
+/*
+ * Finding an address by which other nodes can reach this one over RDMA. The host's name comes
+ * last, because it often resolves to a management network that has no RDMA device.
+ */
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -23,7 +26,7 @@ static bool file_says(const char *path, const char *word)
 }
 
 /* An adapter's own interface, or one that a software device sits on. */
-static bool has_rdma(const char *interface)
+static bool interface_has_rdma(const char *interface)
 {
 	char path[64 + IF_NAMESIZE];
 	bool found = false;
@@ -40,14 +43,15 @@ static bool has_rdma(const char *interface)
 	return found;
 }
 
-static bool find_address(const struct ifaddrs *each, int family, char *name, size_t size)
+static bool interfaces_find_address(const struct ifaddrs *each, int family, char *name,
+				    size_t size)
 {
 	char ip[INET6_ADDRSTRLEN + IF_NAMESIZE + 1];
 
 	for (; each; each = each->ifa_next) {
 		if (!each->ifa_addr || each->ifa_addr->sa_family != family ||
 		    !(each->ifa_flags & IFF_RUNNING) || each->ifa_flags & IFF_LOOPBACK ||
-		    !has_rdma(each->ifa_name))
+		    !interface_has_rdma(each->ifa_name))
 			continue;
 		/* A link-local address has a scope, which means nothing elsewhere. */
 		if (getnameinfo(each->ifa_addr, sizeof(struct sockaddr_in6), ip, sizeof(ip), NULL,
@@ -72,8 +76,8 @@ void amr_host_name(char *name, size_t size)
 		return;
 	}
 	if (!getifaddrs(&list)) {
-		found = find_address(list, AF_INET, name, size) ||
-			find_address(list, AF_INET6, name, size);
+		found = interfaces_find_address(list, AF_INET, name, size) ||
+			interfaces_find_address(list, AF_INET6, name, size);
 		freeifaddrs(list);
 	}
 	if (!found && gethostname(name, size))

@@ -1,17 +1,26 @@
 // SPDX-License-Identifier: MIT
 /*
- * The meeting at which a job's processes get its key and each other's addresses.
- * Each asks process 0 for the key, opens its endpoints, and gives their ports.
- * That request is answered when all have come, or when it is clear who will not.
+ * The meeting at which a job's processes get its key and each other's addresses. It has an
+ * endpoint of its own, so that the job's endpoints never accept the launcher's key.
+ *
+ *   1. Each process asks process 0 for the job's key, and says what shape it takes the job to have.
+ *   2. It opens its endpoints with that key, and gives their ports.
+ *   3. Process 0 replies to all of those requests together, with everyone's addresses. It does so
+ *      when all have come, or when it is clear who will not.
+ *
+ * So no process calls another before the target's endpoint is open.
  */
 #include <netinet/in.h>
+#include <stdio.h>
+#include <sys/random.h>
 
 #include "job/job.h"
 
-/* For process 0's answer to get here after its own timeout. */
-#define ANSWER_MARGIN_MS	10000
+/* For process 0's reply to get here after its own timeout. */
+#define REPLY_MARGIN_MS	10000
 
-enum { ASK_KEY, GIVE_PORTS };
+/* The handlers of process 0's meeting endpoint. */
+enum { MEET_ASK_KEY, MEET_GIVE_PORTS };
 
 struct introduction {
 	__le32 process;
@@ -28,39 +37,67 @@ struct verdict {
 
 enum attendance { ABSENT, INTRODUCED, WAITING, GONE };
 
-struct guest {
+struct attendee {
 	enum attendance attendance;
 	struct amrdma_peer *peer;
-	struct amrdma_call *call;
+	struct amrdma_call *call;	/* its MEET_GIVE_PORTS, deferred */
 };
 
 struct meeting {
-	struct amrdma_job *job;
-	struct guest *guests;
-	int expected;
+	struct team *team;
+	struct attendee *attendees;
+	int expected;			/* processes that are neither WAITING nor GONE */
 	int error;
 	struct verdict verdict;
 };
 
 static const struct amrdma_addr loopback = { .ip = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
 
-static size_t ports_size(const struct amrdma_job *job)
+/* 128 random bits, as text. */
+int amr_random_key(char *key)
 {
-	return job_local_members(job) * sizeof(__le16);
+	uint8_t bytes[AMRDMA_KEY_MAX / 2];
+
+	if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
+		return -errno;
+	for (size_t i = 0; i < sizeof(bytes); i++)
+		snprintf(key + 2 * i, 3, "%02x", bytes[i]);
+	return 0;
 }
 
-static size_t table_size(const struct amrdma_job *job)
+/* The endpoint over which processes meet; only process 0's takes connections. */
+int amr_meeting_open(struct launch *launch, unsigned int port)
 {
-	return sizeof(struct verdict) + job->processes * (sizeof(loopback.ip) + ports_size(job));
+	const struct amrdma_options options = {
+		.size = sizeof(options),
+		.port = port,
+		.key = launch->key,
+		.pool_size = launch->process ? AMRDMA_POOL_MIN : 0,
+		.recv_size = launch->process ? AMRDMA_RECV_MIN : 0,
+		.max_peers = launch->process ? 16 : 2 * launch->processes + 16,
+	};
+
+	return amrdma_open(&options, &launch->meeting);
 }
 
-static void swap_ports(uint16_t *to, const uint16_t *from, size_t size)
+static size_t ports_size(const struct team *team)
+{
+	return team_local_count(team) * sizeof(__le16);
+}
+
+static size_t table_size(const struct team *team)
+{
+	return sizeof(struct verdict) + team->processes * (sizeof(loopback.ip) + ports_size(team));
+}
+
+/* Between the host's byte order and the wire's, either way. */
+static void ports_swap(uint16_t *to, const uint16_t *from, size_t size)
 {
 	for (size_t i = 0; i < size / sizeof(*to); i++)
 		to[i] = le16toh(from[i]);
 }
 
-static int peer_address(struct amrdma_peer *peer, struct amrdma_addr *addr)
+static int peer_query_address(struct amrdma_peer *peer, struct amrdma_addr *addr)
 {
 	struct amrdma_cmd_query cmd = { .size = sizeof(cmd), .flow = amr_flow(peer) };
 	int err = amr_command(&peer->ep->door, AMRDMA_CMD_QUERY, (uintptr_t)&cmd);
@@ -69,91 +106,96 @@ static int peer_address(struct amrdma_peer *peer, struct amrdma_addr *addr)
 	return err;
 }
 
-static void note_loss(struct meeting *meeting, int process, enum loss loss)
+static void meeting_note_loss(struct meeting *meeting, int process, enum loss loss)
 {
 	if (!meeting->verdict.lost)
 		meeting->verdict = (struct verdict) { htole32(process + 1), htole32(loss) };
 }
 
-static void ask_key(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void meeting_give_key(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct meeting *meeting = arg;
-	const struct amrdma_job *job = meeting->job;
+	const struct team *team = meeting->team;
 	const struct introduction *who = data;
 	uint32_t process = size == sizeof(*who) ? le32toh(who->process) : 0;
-	struct guest *guest;
+	struct attendee *attendee;
 
-	if (!process || process >= (uint32_t)job->processes ||
-	    meeting->guests[process].attendance != ABSENT) {
+	if (!process || process >= (uint32_t)team->processes ||
+	    meeting->attendees[process].attendance != ABSENT) {
 		amrdma_reply_error(call, -EBADE);
 		return;
 	}
-	guest = &meeting->guests[process];
-	if (le32toh(who->processes) != (uint32_t)job->processes ||
-	    le32toh(who->endpoints) != (uint32_t)job->endpoints ||
-	    le32toh(who->has_service) != job->has_service) {
+	attendee = &meeting->attendees[process];
+	if (le32toh(who->processes) != (uint32_t)team->processes ||
+	    le32toh(who->endpoints) != (uint32_t)team->endpoints ||
+	    le32toh(who->has_service) != team->has_service) {
 		amrdma_reply_error(call, -EBADE);
 		meeting->error = -EBADE;
-		guest->attendance = GONE;
+		attendee->attendance = GONE;
 		meeting->expected--;
 		return;
 	}
-	guest->attendance = INTRODUCED;
-	guest->peer = amrdma_caller(call);
-	amrdma_peer_set_data(guest->peer, guest);
-	amrdma_reply(call, job->key, AMRDMA_KEY_MAX);
+	attendee->attendance = INTRODUCED;
+	attendee->peer = amrdma_caller(call);
+	amrdma_peer_set_data(attendee->peer, attendee);
+	amrdma_reply(call, team->key, AMRDMA_KEY_MAX);
 }
 
-static void give_ports(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void meeting_take_ports(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct guest *guest = amrdma_peer_data(amrdma_caller(call));
+	struct attendee *attendee = amrdma_peer_data(amrdma_caller(call));
 	struct meeting *meeting = arg;
-	struct amrdma_job *job = meeting->job;
+	struct team *team = meeting->team;
 	size_t process;
 
-	if (!guest || guest->attendance != INTRODUCED || size != ports_size(job)) {
+	if (!attendee || attendee->attendance != INTRODUCED || size != ports_size(team)) {
 		amrdma_reply_error(call, -EBADE);
 		return;
 	}
-	process = guest - meeting->guests;
-	swap_ports(job->ports + process * job_local_members(job), data, size);
-	meeting->error = meeting->error ?: peer_address(guest->peer, &job->hosts[process]);
-	if (amrdma_defer(call, &guest->call))
+	process = attendee - meeting->attendees;
+	ports_swap(team->ports + process * team_local_count(team), data, size);
+	/* The address by which it reached this node is one that has an RDMA device. */
+	if (!meeting->error)
+		meeting->error = peer_query_address(attendee->peer, &team->hosts[process]);
+	if (amrdma_defer(call, &attendee->call))
 		meeting->error = -ENOMEM;
-	guest->attendance = WAITING;
+	attendee->attendance = WAITING;
 	meeting->expected--;
 }
 
-static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
+/* A peer has an attendee only after its first call, so its arrival is never seen here. */
+static void meeting_peer_ended(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
-	struct guest *guest = amrdma_peer_data(peer);
+	struct attendee *attendee = amrdma_peer_data(peer);
 	struct meeting *meeting = arg;
 
-	if (!guest)
+	if (!attendee)
 		return;
-	meeting->expected -= guest->attendance == INTRODUCED;
-	guest->attendance = GONE;
-	note_loss(meeting, (int)(guest - meeting->guests), LOSS_DIED);
+	meeting->expected -= attendee->attendance == INTRODUCED;
+	attendee->attendance = GONE;
+	meeting_note_loss(meeting, (int)(attendee - meeting->attendees), LOSS_DIED);
 }
 
-static bool all_came(const void *meeting)
+static bool meeting_is_full(const void *meeting)
 {
 	return !((const struct meeting *)meeting)->expected;
 }
 
-static int judge(const struct amrdma_job *job, const struct verdict *verdict)
+static int verdict_to_error(const struct team *team, const struct verdict *verdict)
 {
 	uint32_t lost = le32toh(verdict->lost), loss = le32toh(verdict->loss);
 
-	if (lost > (uint32_t)job->processes || loss > LOSS_NEVER_CAME)
+	if (lost > (uint32_t)team->processes || loss > LOSS_NEVER_CAME)
 		return -EPROTO;
-	return lost ? amr_describe_loss((int)(lost - 1) * job->endpoints, job->endpoints, loss) : 0;
+	if (!lost)
+		return 0;
+	return amr_describe_loss((int)(lost - 1) * team->endpoints, team->endpoints, loss);
 }
 
-static void answer_all(struct meeting *meeting)
+static void meeting_reply_to_all(struct meeting *meeting)
 {
-	const struct amrdma_job *job = meeting->job;
-	struct verdict *table = malloc(table_size(job));
+	const struct team *team = meeting->team;
+	struct verdict *table = malloc(table_size(team));
 	char *next;
 
 	if (!table) {
@@ -161,88 +203,96 @@ static void answer_all(struct meeting *meeting)
 	} else {
 		*table = meeting->verdict;
 		next = (char *)(table + 1);
-		for (int i = 0; i < job->processes; i++)
-			next = mempcpy(next, job->hosts[i].ip, sizeof(loopback.ip));
-		swap_ports((uint16_t *)next, job->ports, job->processes * ports_size(job));
+		for (int i = 0; i < team->processes; i++)
+			next = mempcpy(next, team->hosts[i].ip, sizeof(loopback.ip));
+		ports_swap((uint16_t *)next, team->ports, team->processes * ports_size(team));
 	}
-	for (int i = 1; i < job->processes; i++) {
-		if (meeting->guests[i].call && meeting->error)
-			amrdma_reply_error(meeting->guests[i].call, meeting->error);
-		else if (meeting->guests[i].call)
-			amrdma_reply(meeting->guests[i].call, table, table_size(job));
+	for (int i = 1; i < team->processes; i++) {
+		if (meeting->attendees[i].call && meeting->error)
+			amrdma_reply_error(meeting->attendees[i].call, meeting->error);
+		else if (meeting->attendees[i].call)
+			amrdma_reply(meeting->attendees[i].call, table, table_size(team));
 	}
 	free(table);
 }
 
 /* Goes on after a loss, so that those still to come hear the true cause. */
-static int host(struct amrdma_job *job, struct amrdma_endpoint *ep, int timeout_ms)
+static int meeting_host(struct team *team, struct amrdma_endpoint *ep, int timeout_ms)
 {
-	struct meeting meeting = { .job = job, .expected = job->processes - 1 };
+	struct meeting meeting = { .team = team, .expected = team->processes - 1 };
 	int err;
 
-	meeting.guests = calloc(job->processes, sizeof(*meeting.guests));
-	if (!meeting.guests)
+	meeting.attendees = calloc(team->processes, sizeof(*meeting.attendees));
+	if (!meeting.attendees)
 		return -ENOMEM;
-	ep->options.on_peer = peer_news;
+	ep->options.on_peer = meeting_peer_ended;
 	ep->options.arg = &meeting;
-	err = amrdma_register(ep, ASK_KEY, ask_key, &meeting) ?:
-	      amrdma_register(ep, GIVE_PORTS, give_ports, &meeting) ?:
-	      amr_await(ep, all_came, &meeting, amr_deadline(timeout_ms));
-	for (int i = 1; err == -ETIMEDOUT && i < job->processes; i++) {
-		if (meeting.guests[i].attendance < WAITING)
-			note_loss(&meeting, i, LOSS_NEVER_CAME);
+	err = amrdma_register(ep, MEET_ASK_KEY, meeting_give_key, &meeting);
+	if (!err)
+		err = amrdma_register(ep, MEET_GIVE_PORTS, meeting_take_ports, &meeting);
+	if (!err)
+		err = amr_await(ep, meeting_is_full, &meeting, amr_deadline(timeout_ms));
+	for (int i = 1; err == -ETIMEDOUT && i < team->processes; i++) {
+		if (meeting.attendees[i].attendance < WAITING)
+			meeting_note_loss(&meeting, i, LOSS_NEVER_CAME);
 	}
 	if (err != -ETIMEDOUT)
 		meeting.error = meeting.error ?: err;
-	answer_all(&meeting);
+	meeting_reply_to_all(&meeting);
 
+	/* Closing the endpoint runs passes, and the meeting is gone by then. */
 	ep->options.on_peer = NULL;
-	amrdma_register(ep, ASK_KEY, NULL, NULL);
-	amrdma_register(ep, GIVE_PORTS, NULL, NULL);
-	free(meeting.guests);
-	return meeting.error ?: judge(job, &meeting.verdict);
+	amrdma_register(ep, MEET_ASK_KEY, NULL, NULL);
+	amrdma_register(ep, MEET_GIVE_PORTS, NULL, NULL);
+	free(meeting.attendees);
+	return meeting.error ?: verdict_to_error(team, &meeting.verdict);
 }
 
 /* Process 0 sees those on its own node at a loopback address, which is @root from here. */
-static void read_table(struct amrdma_job *job, const char *next, const struct amrdma_addr *root)
+static void table_read(struct team *team, const char *next, const struct amrdma_addr *root)
 {
-	for (int i = 0; i < job->processes; i++, next += sizeof(loopback.ip)) {
-		job->hosts[i] = *root;
+	for (int i = 0; i < team->processes; i++, next += sizeof(loopback.ip)) {
+		team->hosts[i] = *root;
 		if (memcmp(next, loopback.ip, sizeof(loopback.ip)) != 0)
-			memcpy(job->hosts[i].ip, next, sizeof(loopback.ip));
+			memcpy(team->hosts[i].ip, next, sizeof(loopback.ip));
 	}
-	swap_ports(job->ports, (const uint16_t *)next, job->processes * ports_size(job));
+	ports_swap(team->ports, (const uint16_t *)next, team->processes * ports_size(team));
 }
 
-static int exchange(struct amrdma_job *job, struct amrdma_peer *root, struct verdict *table,
-		    const struct amrdma_options *options, int timeout_ms)
+static int meeting_exchange(struct team *team, struct amrdma_peer *root, struct verdict *table,
+			    const struct amrdma_options *options, int timeout_ms)
 {
 	const struct introduction me = {
-		htole32(job->process), htole32(job->processes), htole32(job->endpoints),
-		htole32(job->has_service),
+		htole32(team->process), htole32(team->processes), htole32(team->endpoints),
+		htole32(team->has_service),
 	};
 	struct amrdma_addr addr;
 	int ret;
 
-	ret = peer_address(root, &addr) ?:
-	      amrdma_invoke(root, ASK_KEY, &me, sizeof(me), job->key, AMRDMA_KEY_MAX, timeout_ms);
-	ret = ret < 0 ? ret : amr_job_open_members(job, options);
+	ret = peer_query_address(root, &addr);
 	if (ret)
 		return ret;
-	swap_ports((uint16_t *)table, job->ports + job->process * job_local_members(job),
-		   ports_size(job));
-	ret = amrdma_invoke(root, GIVE_PORTS, table, ports_size(job), table, table_size(job),
+	ret = amrdma_invoke(root, MEET_ASK_KEY, &me, sizeof(me), team->key, AMRDMA_KEY_MAX,
 			    timeout_ms);
 	if (ret < 0)
 		return ret;
-	if ((size_t)ret != table_size(job))
+	ret = amr_team_open(team, options);
+	if (ret)
+		return ret;
+	ports_swap((uint16_t *)table, team->ports + team->process * team_local_count(team),
+		   ports_size(team));
+	ret = amrdma_invoke(root, MEET_GIVE_PORTS, table, ports_size(team), table, table_size(team),
+			    timeout_ms);
+	if (ret < 0)
+		return ret;
+	if ((size_t)ret != table_size(team))
 		return -EPROTO;
-	read_table(job, (const char *)(table + 1), &addr);
-	return judge(job, table);
+	table_read(team, (const char *)(table + 1), &addr);
+	return verdict_to_error(team, table);
 }
 
-static int attend(struct amrdma_job *job, const struct launch *launch,
-		  const struct amrdma_options *options, int timeout_ms)
+static int meeting_attend(struct team *team, const struct launch *launch,
+			  const struct amrdma_options *options, int timeout_ms)
 {
 	const struct amrdma_connect_options connect = {
 		.size = sizeof(connect),
@@ -256,35 +306,39 @@ static int attend(struct amrdma_job *job, const struct launch *launch,
 
 	err = amrdma_connect(launch->meeting, launch->root, &connect, &root);
 	if (err == -ECONNREFUSED || err == -ETIMEDOUT)
-		return amr_describe_loss(0, job->endpoints, LOSS_NEVER_CAME);
+		return amr_describe_loss(0, team->endpoints, LOSS_NEVER_CAME);
+	if (err == -EHOSTUNREACH)
+		return amr_describe_loss(0, team->endpoints, LOSS_UNREACHABLE);
 	if (err)
-		return err == -EHOSTUNREACH ?
-			       amr_describe_loss(0, job->endpoints, LOSS_UNREACHABLE) :
-			       err;
+		return err;
 
 	if (timeout_ms >= 0)
-		timeout_ms = (int)MIN((int64_t)timeout_ms + ANSWER_MARGIN_MS, INT32_MAX);
-	table = malloc(table_size(job));
-	err = table ? exchange(job, root, table, options, timeout_ms) : -ENOMEM;
+		timeout_ms = (int)MIN((int64_t)timeout_ms + REPLY_MARGIN_MS, INT32_MAX);
+	table = malloc(table_size(team));
+	err = table ? meeting_exchange(team, root, table, options, timeout_ms) : -ENOMEM;
 	free(table);
 	if (err == -ETIMEDOUT || err == -ENOLINK)
-		return amr_describe_loss(0, job->endpoints, LOSS_UNREACHABLE);
+		return amr_describe_loss(0, team->endpoints, LOSS_UNREACHABLE);
 	if (err == -ECONNRESET || err == -ECOMM)
-		return amr_describe_loss(0, job->endpoints, LOSS_DIED);
+		return amr_describe_loss(0, team->endpoints, LOSS_DIED);
 	if (err == -EPIPE || err == -ECONNABORTED || err == -ENOSYS)
-		return amr_describe_loss(0, job->endpoints, LOSS_LEFT);
+		return amr_describe_loss(0, team->endpoints, LOSS_LEFT);
 	return err;
 }
 
 /* Opens this process's endpoints, and fills in the job's key and addresses. */
-int amr_meet(struct amrdma_job *job, struct launch *launch, const struct amrdma_options *options,
+int amr_meet(struct team *team, struct launch *launch, const struct amrdma_options *options,
 	     int timeout_ms)
 {
 	int err;
 
-	if (job->process)
-		return attend(job, launch, options, timeout_ms);
-	job->hosts[0] = loopback;
-	err = amr_random_key(job->key) ?: amr_job_open_members(job, options);
-	return err || job->processes == 1 ? err : host(job, launch->meeting, timeout_ms);
+	if (team->process)
+		return meeting_attend(team, launch, options, timeout_ms);
+	team->hosts[0] = loopback;
+	err = amr_random_key(team->key);
+	if (!err)
+		err = amr_team_open(team, options);
+	if (err || team->processes == 1)
+		return err;
+	return meeting_host(team, launch->meeting, timeout_ms);
 }

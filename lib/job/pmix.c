@@ -13,7 +13,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define POST_SIZE	(JOB_KEY_SIZE + sizeof(((struct launch *)0)->root))
+#define POST_SIZE	(TEAM_KEY_SIZE + sizeof(((struct launch *)0)->root))
 
 static struct {
 	__typeof__(PMIx_Init) *init;
@@ -23,20 +23,20 @@ static struct {
 	__typeof__(PMIx_Fence_nb) *fence;
 	__typeof__(PMIx_Get) *get;
 	pmix_proc_t self;
-	int pid;
-	unsigned int joins;
+	int pid;		/* of the process that started PMIx; a child of fork() has none */
+	unsigned int joins;	/* gives each job of this process its own PMIx key */
 	sem_t fenced;
 	pmix_status_t fence_status;
 } pmix;
 
 /* PMIx cannot be relied on to start twice, so it stays until the process ends. */
-static void finalize(void)
+static void launcher_finalize(void)
 {
 	if (pmix.pid == getpid())
 		pmix.finalize(NULL, 0);
 }
 
-static void load(void)
+static void launcher_load(void)
 {
 	void *library = dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
 
@@ -53,11 +53,11 @@ static void load(void)
 		return;
 	sem_init(&pmix.fenced, 0, 0);
 	pmix.pid = getpid();
-	atexit(finalize);
+	atexit(launcher_finalize);
 }
 
 /* Returns a value to free, with its string if it has one; or NULL. */
-static pmix_value_t *get(pmix_rank_t rank, const char *key, pmix_data_type_t type)
+static pmix_value_t *launcher_get(pmix_rank_t rank, const char *key, pmix_data_type_t type)
 {
 	pmix_info_t limit = { .key = PMIX_TIMEOUT, .value = { PMIX_INT, .data.integer = 2 } };
 	pmix_proc_t proc = pmix.self;
@@ -70,9 +70,9 @@ static pmix_value_t *get(pmix_rank_t rank, const char *key, pmix_data_type_t typ
 	return NULL;
 }
 
-static bool get_text(pmix_rank_t rank, const char *key, char *text, size_t size)
+static bool launcher_get_text(pmix_rank_t rank, const char *key, char *text, size_t size)
 {
-	pmix_value_t *value = get(rank, key, PMIX_STRING);
+	pmix_value_t *value = launcher_get(rank, key, PMIX_STRING);
 
 	if (!value)
 		return false;
@@ -82,20 +82,21 @@ static bool get_text(pmix_rank_t rank, const char *key, char *text, size_t size)
 	return true;
 }
 
-static void fenced(pmix_status_t status, void *arg)
+static void launcher_fence_done(pmix_status_t status, void *arg)
 {
 	pmix.fence_status = status;
 	sem_post(&pmix.fenced);
 }
 
-static bool fence(int64_t deadline)
+/* Waits for every process's post. The blocking PMIx_Fence() could outlast @deadline. */
+static bool launcher_fence(int64_t deadline)
 {
 	static pmix_info_t collect = {
 		.key = PMIX_COLLECT_DATA,
 		.value = { PMIX_BOOL, .data.flag = true },
 	};
 	const struct timespec end = { deadline / 1000000000, deadline % 1000000000 };
-	pmix_status_t status = pmix.fence(NULL, 0, &collect, 1, fenced, NULL);
+	pmix_status_t status = pmix.fence(NULL, 0, &collect, 1, launcher_fence_done, NULL);
 
 	if (status != PMIX_SUCCESS)
 		return status == PMIX_OPERATION_SUCCEEDED;
@@ -104,14 +105,16 @@ static bool fence(int64_t deadline)
 }
 
 /* Process 0 posts "KEY ADDRESS". The others post too, to show that they came. */
-static int post(struct launch *launch, const char *name)
+static int launcher_post(struct launch *launch, const char *name)
 {
 	char text[POST_SIZE] = "here", host[256];
 	pmix_value_t value = { PMIX_STRING, .data.string = text };
 	int err;
 
 	if (!launch->process) {
-		err = amr_random_key(launch->key) ?: amr_meeting_open(launch, 0);
+		err = amr_random_key(launch->key);
+		if (!err)
+			err = amr_meeting_open(launch, 0);
 		if (err)
 			return err;
 		amr_host_name(host, sizeof(host));
@@ -123,12 +126,14 @@ static int post(struct launch *launch, const char *name)
 	return 0;
 }
 
-static int find_absentee(const struct launch *launch, const char *name, int endpoints)
+/* After a fence has failed: names the first process that has posted nothing. */
+static int launcher_find_absentee(const struct launch *launch, const char *name, int endpoints)
 {
 	char text[POST_SIZE];
 
 	for (int process = 0; process < launch->processes; process++) {
-		if (process != launch->process && !get_text(process, name, text, sizeof(text)))
+		if (process != launch->process &&
+		    !launcher_get_text(process, name, text, sizeof(text)))
 			return amr_describe_loss(process * endpoints, endpoints, LOSS_NEVER_CAME);
 	}
 	return -ELIBACC;
@@ -141,8 +146,10 @@ int amr_launch_by_pmix(struct launch *launch, int endpoints, int64_t deadline)
 	pmix_value_t *size;
 	int err;
 
-	pthread_once(&once, load);
-	size = pmix.pid == getpid() ? get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32) : NULL;
+	pthread_once(&once, launcher_load);
+	if (pmix.pid != getpid())
+		return -ELIBACC;
+	size = launcher_get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32);
 	if (!size)
 		return -ELIBACC;
 	launch->process = (int)pmix.self.rank;
@@ -152,17 +159,17 @@ int amr_launch_by_pmix(struct launch *launch, int endpoints, int64_t deadline)
 		return 0;
 
 	snprintf(name, sizeof(name), "amrdma.%u", pmix.joins++);
-	err = post(launch, name);
+	err = launcher_post(launch, name);
 	if (err)
 		return err;
-	if (!fence(deadline))
-		return find_absentee(launch, name, endpoints);
+	if (!launcher_fence(deadline))
+		return launcher_find_absentee(launch, name, endpoints);
 	if (!launch->process)
 		return 0;
-	if (!get_text(0, name, text, sizeof(text)) || strlen(text) <= JOB_KEY_SIZE)
+	if (!launcher_get_text(0, name, text, sizeof(text)) || strlen(text) <= TEAM_KEY_SIZE)
 		return -ELIBACC;
 	memcpy(launch->key, text, AMRDMA_KEY_MAX);
-	snprintf(launch->root, sizeof(launch->root), "%s", text + JOB_KEY_SIZE);
+	snprintf(launch->root, sizeof(launch->root), "%s", text + TEAM_KEY_SIZE);
 	return amr_meeting_open(launch, 0);
 }
 #else

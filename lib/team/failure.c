@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Recording which rank a job has lost, in words that amrdma_strerror() can give. */
+/*
+ * Which rank a team has lost, and the words that amrdma_strerror() gives for it. Only the first
+ * loss counts: later ones are most likely its consequences.
+ */
 #include <stdio.h>
 
-#include "job/job.h"
+#include "team/team.h"
 
 #define TEXT_SIZE	160
 
@@ -36,23 +39,17 @@ const char *amr_failure_text(void)
 	return copy;
 }
 
-/* Only the first loss counts: later ones are most likely its consequences. */
-void amr_job_lose(struct amrdma_job *job, int rank, enum loss loss)
+/* From any thread. Each local member is woken, and passes the loss on at the end of its pass. */
+void amr_team_lose(struct team *team, int rank, enum loss loss)
 {
-	pthread_mutex_lock(&job->lock);
-	if (!job->lost) {
-		amr_describe_loss(rank, job->endpoints, loss);
-		job->loss = loss;
-		store_release(&job->lost, rank + 1);
-		for (int i = 0; i < job_local_members(job); i++)
-			amr_wake(job->members[i].shared);
+	pthread_mutex_lock(&team->lock);
+	if (!team->lost) {
+		amr_describe_loss(rank, team->endpoints, loss);
+		team->loss = loss;
+		/* Pairs with the acquire in amr_member_spread_loss(), which reads the cause. */
+		store_release(&team->lost, rank + 1);
+		for (int i = 0; i < team_local_count(team); i++)
+			amr_wake(team->locals[i]->shared);
 	}
-	pthread_mutex_unlock(&job->lock);
-}
-
-int amrdma_job_lost(const struct amrdma_job *job)
-{
-	int lost = job ? load_acquire(&job->lost) : 0;
-
-	return lost ? lost - 1 : -ENOENT;
+	pthread_mutex_unlock(&team->lock);
 }

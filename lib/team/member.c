@@ -1,31 +1,36 @@
 // SPDX-License-Identifier: MIT
 /*
- * An endpoint's flows to the rest of its job. Each rank keeps flows to its
- * neighbours in the tree, so some rank sees any death, and the news spreads.
+ * A member's flows to the rest of its team. A flow opens on first use, and its first call, HELLO,
+ * tells the target which member is calling.
+ *
+ * Each rank keeps flows to its neighbours in the tree, so some rank sees any death. A member that
+ * learns of a loss sends LOST on all its flows before its own program gets the error.
  */
-#include "job/job.h"
+#include "team/team.h"
 
-struct lost {
+struct loss_notice {
 	__le32 rank;
 	__le32 loss;
 };
 
-static int member_count(const struct amrdma_job *job)
+static int team_member_count(const struct team *team)
 {
-	return job->processes * job_local_members(job);
+	return team->processes * team_local_count(team);
 }
 
-static void adopt(struct member *member, struct amrdma_peer *peer, int index)
+/* If two members dial each other at once, each keeps calling on the flow that it had first. */
+static void member_adopt_peer(struct member *member, struct amrdma_peer *peer, int index)
 {
 	peer->kept = true;
 	peer->member = index + 1;
-	peer->caller_rank = index < job_size(member->job) ? index + 1 : 0;
+	peer->caller_rank = index < team_size(member->team) ? index + 1 : 0;
 	if (!member->peers[index])
 		member->peers[index] = peer;
 }
 
-static int send_own(struct member *member, struct amrdma_peer *peer, uint32_t id, const void *data,
-		    size_t size, unsigned int flags)
+/* The library's own calls never wait for room, and the queue's limit does not refuse them. */
+static int member_send_own(struct member *member, struct amrdma_peer *peer, uint32_t id,
+			   const void *data, size_t size, unsigned int flags)
 {
 	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
 	const struct amrdma_call_options options = { .flags = CALL_FORCED | flags };
@@ -36,20 +41,23 @@ static int send_own(struct member *member, struct amrdma_peer *peer, uint32_t id
 	if (amrdma_peer_error(peer))
 		return 0;
 	err = amr_send(peer, &item, &options);
-	if (err)
+	if (err) {
 		amr_peer_reject(peer, err);
+		return err;
+	}
 	/* Quiesce waits for HELLO, or a flow that is still opening could outlast the job. */
-	else if (id != ID_HELLO)
+	if (id != ID_HELLO)
 		member->own.made++;
-	return err;
+	return 0;
 }
 
+/* Finds the peer for @index, or starts to connect to it. It never waits, so handlers may use it. */
 int amr_member_peer(struct member *member, int index, struct amrdma_peer **peer)
 {
-	const struct amrdma_job *job = member->job;
-	bool service = index >= job_size(job);
-	int process = service ? index - job_size(job) : index / job->endpoints;
-	int local = service ? job->endpoints : index % job->endpoints;
+	const struct team *team = member->team;
+	bool service = index >= team_size(team);
+	int process = service ? index - team_size(team) : index / team->endpoints;
+	int local = service ? team->endpoints : index % team->endpoints;
 	struct amrdma_cmd_connect cmd = { .size = sizeof(cmd) };
 	__le32 own_index = htole32(member->index);
 	int err;
@@ -57,29 +65,32 @@ int amr_member_peer(struct member *member, int index, struct amrdma_peer **peer)
 	*peer = member->peers[index];
 	if (*peer)
 		return 0;
-	cmd.addr = job->hosts[process];
-	cmd.addr.port = job->ports[process * job_local_members(job) + local];
-	err = amr_copy_key(cmd.key, job->key) ?: amr_connect_start(member->ep, &cmd, peer);
+	cmd.addr = team->hosts[process];
+	cmd.addr.port = team->ports[process * team_local_count(team) + local];
+	err = amr_copy_key(cmd.key, team->key);
+	if (!err)
+		err = amr_connect_start(member->ep, &cmd, peer);
 	if (err)
 		return err;
-	adopt(member, *peer, index);
-	return send_own(member, *peer, ID_HELLO, &own_index, sizeof(own_index), 0);
+	member_adopt_peer(member, *peer, index);
+	return member_send_own(member, *peer, ID_HELLO, &own_index, sizeof(own_index), 0);
 }
 
-/* Sends one of the job's own calls at once. If it cannot, this rank counts as lost. */
+/* Sends one of the library's own calls at once. If it cannot, this rank counts as lost. */
 int amr_member_send(struct member *member, int index, uint32_t id, const void *data, size_t size)
 {
 	struct amrdma_peer *peer;
 	int err;
 
-	err = amr_member_peer(member, index, &peer) ?:
-	      send_own(member, peer, id, data, size, AMRDMA_UNBATCHED);
+	err = amr_member_peer(member, index, &peer);
+	if (!err)
+		err = member_send_own(member, peer, id, data, size, AMRDMA_UNBATCHED);
 	if (err)
-		amr_job_lose(member->job, member->index, LOSS_UNREACHABLE);
+		amr_team_lose(member->team, member->index, LOSS_UNREACHABLE);
 	return err;
 }
 
-/* Counts one of the job's own calls. */
+/* For the handler of a call from amr_member_send(): counts it as the library's own. */
 struct member *amr_member_called(struct amrdma_call *call)
 {
 	struct member *member = call->peer->ep->member;
@@ -88,46 +99,34 @@ struct member *amr_member_called(struct amrdma_call *call)
 	return member;
 }
 
-static void hello(struct amrdma_call *call, const void *data, size_t size, void *arg)
+void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct member *member = call->peer->ep->member;
 	uint32_t index = size == sizeof(__le32) ? le32toh(*(const __le32 *)data) : UINT32_MAX;
 
-	if (index >= (uint32_t)member_count(member->job) || call->peer->member)
+	if (index >= (uint32_t)team_member_count(member->team) || call->peer->member)
 		amr_peer_reject(call->peer, -EPROTO);
 	else
-		adopt(member, call->peer, (int)index);
+		member_adopt_peer(member, call->peer, (int)index);
 }
 
-static void lost(struct amrdma_call *call, const void *data, size_t size, void *arg)
+void amr_member_lost(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct amrdma_job *job = amr_member_called(call)->job;
-	const struct lost *news = data;
+	struct team *team = amr_member_called(call)->team;
+	const struct loss_notice *notice = data;
 
-	if (size != sizeof(*news) || le32toh(news->rank) >= (uint32_t)job_size(job) ||
-	    le32toh(news->loss) > LOSS_NEVER_CAME)
+	if (size != sizeof(*notice) || le32toh(notice->rank) >= (uint32_t)team_size(team) ||
+	    le32toh(notice->loss) > LOSS_NEVER_CAME)
 		amr_peer_reject(call->peer, -EPROTO);
 	else
-		amr_job_lose(job, (int)le32toh(news->rank), le32toh(news->loss));
+		amr_team_lose(team, (int)le32toh(notice->rank), le32toh(notice->loss));
 }
 
-const struct handler *amr_member_handler(uint32_t id)
-{
-	static const struct handler handlers[] = {
-		[0] = { .fn = hello },
-		[ID_LOST - ID_HELLO] = { .fn = lost },
-		[ID_UP - ID_HELLO] = { .fn = amr_collective_up },
-		[ID_DOWN - ID_HELLO] = { .fn = amr_collective_down },
-		[ID_BROADCAST - ID_HELLO] = { .fn = amr_broadcast_relay },
-	};
-
-	return id <= ID_BROADCAST ? &handlers[id - ID_HELLO] : NULL;
-}
-
+/* A flow to a member has ended. Unless the job is ending, that loses the member's rank. */
 void amr_member_peer_ended(struct amrdma_peer *peer)
 {
 	struct member *member = peer->ep->member;
-	struct amrdma_job *job = member->job;
+	struct team *team = member->team;
 	int index = peer->member - 1;
 	enum loss loss;
 
@@ -140,56 +139,61 @@ void amr_member_peer_ended(struct amrdma_peer *peer)
 		loss = LOSS_DIED;
 	else
 		loss = LOSS_UNREACHABLE;
-	amr_job_lose(job, index < job_size(job) ? index : (index - job_size(job)) * job->endpoints,
-		     loss);
+	/* A service endpoint has no rank, so its process's first rank takes the blame. */
+	if (index >= team_size(team))
+		index = (index - team_size(team)) * team->endpoints;
+	amr_team_lose(team, index, loss);
 	peer->error = -EOWNERDEAD;
 }
 
-/* On every flow, so that nobody blames this rank when it goes in its turn. */
-static void spread_loss(struct member *member)
+/* From here on, a peer that closes has left in good order. */
+void amr_member_begin_leaving(struct member *member)
 {
-	const struct lost news = { htole32(member->job->lost - 1), htole32(member->job->loss) };
-	struct amrdma_endpoint *ep = member->ep;
+	/* A service endpoint's thread may be in amr_member_peer_ended(). */
+	store_release(&member->leaving, true);
+}
 
+/*
+ * Passes on a loss that this member has not yet seen, and returns whether there was one. LOST
+ * goes on every flow, so that nobody blames this rank when it goes in its turn. That includes
+ * flows that others have opened, and whose HELLO has yet to run.
+ */
+bool amr_member_spread_loss(struct member *member)
+{
+	const struct team *team = member->team;
+	struct amrdma_endpoint *ep = member->ep;
+	struct loss_notice notice;
+
+	if (member->loss_seen || !load_acquire(&team->lost))
+		return false;
 	member->loss_seen = true;
+	notice = (struct loss_notice) { htole32(team->lost - 1), htole32(team->loss) };
 	for (unsigned int i = 0; i < ep->peer_end; i++) {
 		if (ep->peers[i].ep && (ep->peers[i].member || !ep->peers[i].kept))
-			send_own(member, &ep->peers[i], ID_LOST, &news, sizeof(news),
-				 AMRDMA_UNBATCHED);
+			member_send_own(member, &ep->peers[i], ID_LOST, &notice, sizeof(notice),
+					AMRDMA_UNBATCHED);
 	}
-	amr_collectives_fail(member, -EOWNERDEAD);
-	amr_quiesces_fail(member, -EOWNERDEAD);
+	return true;
 }
 
-void amr_member_pass_begins(struct amrdma_endpoint *ep)
-{
-	if (ep->member->index >= job_size(ep->member->job))
-		amr_service_publish(ep->member, true);
-}
-
-/* Ends each pass. */
-void amr_member_tend(struct amrdma_endpoint *ep)
-{
-	struct member *member = ep->member;
-
-	if (!member->loss_seen && load_acquire(&member->job->lost))
-		spread_loss(member);
-	if (member->index >= job_size(member->job))
-		amr_service_publish(member, false);
-	else
-		amr_quiesce_tend(member);
-}
-
-/* Only once the news has been passed on, since the program may exit at this error. */
+/* Only once the loss has been passed on, since the program may exit at this error. */
 int amr_member_error(const struct amrdma_endpoint *ep)
 {
 	return ep->member->loss_seen ? -EOWNERDEAD : 0;
 }
 
-/* The job's own calls would wait behind a reservation. */
+/* Whether @ep may start a collective. */
 int amr_check_rank(const struct amrdma_endpoint *ep)
 {
-	return MIN(amrdma_rank(ep), 0) ?: amr_member_error(ep) ?: ep->reservations ? -EBUSY : 0;
+	int err = amrdma_rank(ep);
+
+	if (err < 0)
+		return err;
+	err = amr_member_error(ep);
+	if (err)
+		return err;
+	/* The library's own calls would wait behind a reservation. */
+	return ep->reservations ? -EBUSY : 0;
 }
 
 int amrdma_rank(const struct amrdma_endpoint *ep)
@@ -198,22 +202,27 @@ int amrdma_rank(const struct amrdma_endpoint *ep)
 
 	if (err)
 		return err;
-	return ep->member && ep->member->index < job_size(ep->member->job) ? ep->member->index :
-									     -ENOTSOCK;
+	if (!ep->member || member_is_service(ep->member))
+		return -ENOTSOCK;
+	return ep->member->index;
 }
 
-static int check_member(const struct amrdma_endpoint *ep, struct amrdma_peer **peer)
+static int member_check_lookup(const struct amrdma_endpoint *ep, struct amrdma_peer **peer)
 {
-	return !peer ? -EINVAL : amr_check_endpoint(ep) ?: ep->member ? 0 : -ENOTSOCK;
+	int err = peer ? amr_check_endpoint(ep) : -EINVAL;
+
+	if (err)
+		return err;
+	return ep->member ? 0 : -ENOTSOCK;
 }
 
 int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer)
 {
-	int err = check_member(ep, peer);
+	int err = member_check_lookup(ep, peer);
 
 	if (err)
 		return err;
-	if (rank < 0 || rank >= job_size(ep->member->job))
+	if (rank < 0 || rank >= team_size(ep->member->team))
 		return -EINVAL;
 	*peer = ep->member->peers[rank];
 	return likely(*peer) ? 0 : amr_member_peer(ep->member, rank, peer);
@@ -221,13 +230,13 @@ int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **
 
 int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_peer **peer)
 {
-	int err = check_member(ep, peer);
-	const struct amrdma_job *job;
+	int err = member_check_lookup(ep, peer);
+	const struct team *team;
 
 	if (err)
 		return err;
-	job = ep->member->job;
-	if (!job->has_service || process < 0 || process >= job->processes)
+	team = ep->member->team;
+	if (!team->has_service || process < 0 || process >= team->processes)
 		return -EINVAL;
-	return amr_member_peer(ep->member, job_size(job) + process, peer);
+	return amr_member_peer(ep->member, team_size(team) + process, peer);
 }

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What a job adds to its endpoints: the library's own handlers, and work before and after each
+ * pass. Each function here is called only for a member, on that endpoint's thread.
+ */
+#include "job/job.h"
+
+/* @id is above AMRDMA_ID_MAX. Returns NULL if this library does not know it. */
+const struct handler *amr_member_handler(uint32_t id)
+{
+	static const struct handler handlers[] = {
+		[0] = { .fn = amr_member_hello },
+		[ID_LOST - ID_HELLO] = { .fn = amr_member_lost },
+		[ID_UP - ID_HELLO] = { .fn = amr_collective_up },
+		[ID_DOWN - ID_HELLO] = { .fn = amr_collective_down },
+		[ID_BROADCAST - ID_HELLO] = { .fn = amr_broadcast_relay },
+	};
+
+	return id <= ID_BROADCAST ? &handlers[id - ID_HELLO] : NULL;
+}
+
+/* A handler may make calls, so a service endpoint's last totals must not count during a pass. */
+void amr_member_pass_begins(struct amrdma_endpoint *ep)
+{
+	if (member_is_service(ep->member))
+		amr_service_publish(ep->member, true);
+}
+
+/* Ends each pass, when no handler is running and the counts of calls are whole. */
+void amr_member_tend(struct amrdma_endpoint *ep)
+{
+	struct member *member = ep->member;
+
+	/* The peers hear of a loss before the program does, since it may exit at the error. */
+	if (amr_member_spread_loss(member)) {
+		amr_collectives_fail(member, -EOWNERDEAD);
+		amr_quiesces_fail(member, -EOWNERDEAD);
+	}
+	if (member_is_service(member))
+		amr_service_publish(member, false);
+	else
+		amr_quiesces_advance(member);
+}
