@@ -7,7 +7,7 @@
 #include "dev/device.h"
 #include "link/listen.h"
 #include "base/params.h"
-#include "lane/node.h"
+#include "lane/table.h"
 #include "region/region.h"
 #include "link/route.h"
 

@@ -4,7 +4,7 @@
 #include <linux/cred.h>
 
 #include "flow/flow.h"
-#include "lane/node.h"
+#include "lane/table.h"
 #include "dev/stat.h"
 
 static enum amrdma_stat_state link_state(const struct amrdma_link *link)

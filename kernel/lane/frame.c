@@ -8,7 +8,7 @@
 #include "lane/frame.h"
 #include "lane/heal.h"
 #include "lane/keepalive.h"
-#include "lane/node.h"
+#include "lane/table.h"
 #include "base/parse.h"
 #include "base/trace.h"
 

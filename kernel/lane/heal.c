@@ -11,7 +11,7 @@
 #include "lane/heal.h"
 #include "lane/keepalive.h"
 #include "base/params.h"
-#include "lane/node.h"
+#include "lane/table.h"
 
 #define RETRY_MS	100
 /* Most breaks have healed by then. */

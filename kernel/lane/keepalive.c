@@ -10,7 +10,7 @@
 #include "lane/heal.h"
 #include "lane/keepalive.h"
 #include "base/params.h"
-#include "lane/node.h"
+#include "lane/table.h"
 
 #define LOOKS_PER_TIMEOUT	16
 #define PING_LOOKS		3

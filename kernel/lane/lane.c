@@ -7,7 +7,7 @@
 #include "lane/heal.h"
 #include "lane/keepalive.h"
 #include "base/params.h"
-#include "lane/node.h"
+#include "lane/table.h"
 #include "base/trace.h"
 
 /* What a process sends in its own time: a full batch, and on a local link its answer. */

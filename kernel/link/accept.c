@@ -4,7 +4,7 @@
 #include "rdma/handshake.h"
 #include "lane/heal.h"
 #include "lane/keepalive.h"
-#include "lane/node.h"
+#include "lane/table.h"
 
 /* Returns a reference to the link that makes this one needless, if there is one. */
 static struct amrdma_link *find_rival(struct amrdma_link *link)

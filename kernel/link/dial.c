@@ -5,7 +5,7 @@
 #include "link/dial.h"
 #include "rdma/handshake.h"
 #include "lane/heal.h"
-#include "lane/node.h"
+#include "lane/table.h"
 
 #define REDIAL_MS	250
 

@@ -4,7 +4,7 @@
 
 #include "rdma/handshake.h"
 #include "base/params.h"
-#include "lane/node.h"
+#include "lane/table.h"
 #include "base/parse.h"
 #include "rdma/policy.h"
 #include "base/secret.h"

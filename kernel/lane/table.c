@@ -13,7 +13,7 @@
 
 #include "lane/keepalive.h"
 #include "base/params.h"
-#include "lane/node.h"
+#include "lane/table.h"
 
 #define DRAIN_MS	1000
 /* More than a node has pairs of devices and lanes, so that no one address can take all links. */
