@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Every check on the wire that needs no state. The fuzzer builds this file as it is. */
+/*
+ * Every check on the wire that needs no state. What passes here is safe to index by its
+ * own sizes. The fuzzer and the unit tests build this file as it is.
+ */
 #include <linux/errno.h>
 #include <linux/kernel.h>
 #include <linux/string.h>
@@ -22,6 +25,7 @@ bool amrdma_parse_greeting(struct amrdma_wire_greeting *greeting, const void *da
 	if (size != sizeof(*greeting))
 		return false;
 	memcpy(greeting, data, sizeof(*greeting));
+	/* This refusal goes to a stranger, so its other fields are all zero. */
 	if (greeting->status == AMRDMA_HANDSHAKE_SECRET)
 		return true;
 	return greeting->purpose >= AMRDMA_PURPOSE_NEW &&
@@ -35,7 +39,7 @@ bool amrdma_parse_frame(const struct amrdma_wire_frame *frame, size_t size)
 	       le32_to_cpu(frame->size) == size;
 }
 
-static bool well_formed(const struct amrdma_wire_msg *msg)
+static bool message_well_formed(const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_piece *piece = (const void *)msg->body;
 	u32 size = le16_to_cpu(msg->size), arg = le32_to_cpu(msg->arg);
@@ -44,6 +48,7 @@ static bool well_formed(const struct amrdma_wire_msg *msg)
 	case AMRDMA_MSG_OPEN:
 		return size >= sizeof(struct amrdma_wire_open) && !(le64_to_cpu(msg->flow) & 1);
 	case AMRDMA_MSG_DATA:
+		/* A message that starts amid a run repeats that run's header. */
 		return arg && arg <= size && size <= AMRDMA_SPAN_MAX &&
 		       (size == arg || size == arg + AMRDMA_RUN_HEADER);
 	case AMRDMA_MSG_PIECE:
@@ -70,5 +75,5 @@ size_t amrdma_parse_message(const struct amrdma_wire_msg *msg, size_t left)
 	if (left < sizeof(*msg))
 		return 0;
 	size = sizeof(*msg) + le16_to_cpu(msg->size);
-	return size <= left && !(size % 8) && well_formed(msg) ? size : 0;
+	return size <= left && !(size % 8) && message_well_formed(msg) ? size : 0;
 }

@@ -7,7 +7,7 @@
 
 #include "base/secret.h"
 
-/* A dialler proves itself to whoever answers, who could then guess a short one at leisure. */
+/* A dialler proves itself to whoever replies, who could then guess a short one at leisure. */
 #define SECRET_MIN	16
 #define SECRET_MAX	256
 
@@ -27,7 +27,7 @@ int amrdma_secret_prove(const void *data, size_t size, u8 proof[AMRDMA_PROOF_SIZ
 	return err;
 }
 
-static void replace(struct crypto_shash *new)
+static void secret_replace(struct crypto_shash *new)
 {
 	mutex_lock(&secret_lock);
 	crypto_free_shash(hmac);
@@ -35,7 +35,7 @@ static void replace(struct crypto_shash *new)
 	mutex_unlock(&secret_lock);
 }
 
-static int set_secret(const char *value, const struct kernel_param *param)
+static int secret_set(const char *value, const struct kernel_param *param)
 {
 	size_t length = strlen(value);
 	struct crypto_shash *new;
@@ -44,7 +44,7 @@ static int set_secret(const char *value, const struct kernel_param *param)
 	if (length && value[length - 1] == '\n')
 		length--;
 	if (!length) {
-		replace(NULL);
+		secret_replace(NULL);
 		return 0;
 	}
 	if (length < SECRET_MIN || length > SECRET_MAX) {
@@ -58,19 +58,19 @@ static int set_secret(const char *value, const struct kernel_param *param)
 	if (err)
 		crypto_free_shash(new);
 	else
-		replace(new);
+		secret_replace(new);
 	return err;
 }
 
 /* Also after a load that failed. Nothing else of the module runs by then. */
-static void free_secret(void *arg)
+static void secret_free(void *arg)
 {
 	crypto_free_shash(hmac);
 }
 
 static const struct kernel_param_ops secret_ops = {
-	.set = set_secret,
-	.free = free_secret,
+	.set = secret_set,
+	.free = secret_free,
 };
 
 module_param_cb(secret, &secret_ops, NULL, 0200);

@@ -9,6 +9,8 @@
 
 #include "base/wire.h"
 
+/* Users know a lane by the word "link" and its number, as amrdma stat shows them. */
+
 DECLARE_EVENT_CLASS(amrdma_frame,
 		    TP_PROTO(u64 link, u32 seq, u32 size),
 		    TP_ARGS(link, seq, size),

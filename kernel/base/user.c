@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What each user holds, against the quotas that root sets. */
+/*
+ * What each user holds, against the quotas that root sets. A user is a uid, and its record
+ * lasts as long as anything refers to it. Every charge is given back before that.
+ */
 #include <linux/cred.h>
 #include <linux/hashtable.h>
 #include <linux/moduleparam.h>
@@ -50,8 +53,9 @@ struct amrdma_user *amrdma_user_get_current(void)
 		return NULL;
 	kref_init(&new->ref);
 	new->uid = uid;
-	INIT_LIST_HEAD(&new->queued_dials);
+	INIT_LIST_HEAD(&new->dials.queued);
 
+	/* A record whose last reference has gone stays in the table until user_free() runs. */
 	spin_lock(&users_lock);
 	hash_for_each_possible(users, user, node, __kuid_val(uid)) {
 		if (uid_eq(user->uid, uid) && kref_get_unless_zero(&user->ref))

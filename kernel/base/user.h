@@ -25,9 +25,11 @@ struct amrdma_user {
 	kuid_t uid;
 	atomic64_t used[AMRDMA_QUOTAS];
 
-	/* Under routes_lock. */
-	unsigned int dials;
-	struct list_head queued_dials;
+	/* Owned by link/route.c, under its lock. */
+	struct {
+		unsigned int running;
+		struct list_head queued;
+	} dials;
 };
 
 struct amrdma_user *amrdma_user_get_current(void);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The wire format. Documentation/protocol.rst gives the rules. */
+/* The wire format, which only ever gains additions. Documentation/protocol.rst gives the rules. */
 #ifndef AMRDMA_WIRE_H
 #define AMRDMA_WIRE_H
 
@@ -14,9 +14,9 @@
 #define AMRDMA_WINDOW_MIN	4
 #define AMRDMA_LINK_ID_SIZE	16
 #define AMRDMA_PROOF_SIZE	32
-/* OPENs that a node may have unanswered, and so refusals that it may have to hold. */
+/* OPENs that a node may have outstanding, and so refusals that it may have to hold. */
 #define AMRDMA_OPENING_MAX	512
-/* PIECEs that a node may have unanswered, and the most that each may move. */
+/* PIECEs that a node may have outstanding, and the most that each may move. */
 #define AMRDMA_PIECES		4
 #define AMRDMA_PIECE_MAX	((u32)SZ_1M)
 
@@ -55,11 +55,11 @@ struct amrdma_wire_greeting {
 	__le16 window;		/* frames */
 	__le32 device;
 	__le64 node;		/* random, new each time the module loads */
-	u8 link[AMRDMA_LINK_ID_SIZE];	/* random */
-	__le32 connection;	/* counts the link's connections */
+	u8 link[AMRDMA_LINK_ID_SIZE];	/* the lane's ID, which is random */
+	__le32 connection;	/* counts the lane's connections */
 	__le32 received;	/* frames */
 	__le32 pieces_done;	/* PIECEs whose DONE has come */
-	__le32 lane;		/* tells apart the links of one pair of devices */
+	__le32 lane;		/* tells apart the lanes of one pair of devices */
 	u8 proof[AMRDMA_PROOF_SIZE];
 };
 
@@ -84,7 +84,7 @@ enum amrdma_msg_type {
 	AMRDMA_MSG_CLOSE,	/* arg: reason; value: note */
 	AMRDMA_MSG_RESULT,	/* value: the offset of the operations that the body replaces */
 	AMRDMA_MSG_PIECE,	/* flags: the transfer's op; arg: length; value: RDMA address */
-	AMRDMA_MSG_DONE,	/* arg: the status of the oldest PIECE unanswered; no flow */
+	AMRDMA_MSG_DONE,	/* arg: the status of the oldest outstanding PIECE; no flow */
 	AMRDMA_MSG_RELEASE,	/* value: the number of an offer */
 };
 
@@ -120,7 +120,7 @@ struct amrdma_wire_open {
 	u8 key[AMRDMA_KEY_SIZE];
 };
 
-/* Asks the target to move part of a transfer, between its region and the memory lent. */
+/* Asks the target to move part of a transfer, between its region and the memory of the rkey. */
 struct amrdma_wire_piece {
 	__le64 region;
 	__le64 offset;

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /dev/amrdma and its file operations. */
+/*
+ * /dev/amrdma and its file operations. Each open is one endpoint. ioctl() and io_uring lead to
+ * the same commands, and poll() is the only way to sleep.
+ */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <linux/poll.h>
 #include <net/net_namespace.h>
 
-#include "dev/command.h"
 #include "base/compat.h"
+#include "dev/command.h"
 #include "dev/device.h"
 #include "dev/endpoint.h"
 
@@ -15,7 +18,7 @@ static int device_open(struct inode *inode, struct file *file)
 {
 	struct amrdma_endpoint *ep;
 
-	/* Links and ports belong to the first namespace, and must not be lent to others. */
+	/* Links and ports belong to the first namespace, and no other may use its network. */
 	if (!net_eq(current->nsproxy->net_ns, &init_net))
 		return -EXDEV;
 	if (!current->mm)
@@ -42,6 +45,7 @@ static int device_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
 	const struct amrdma_uring_cmd *payload = amrdma_uring_payload(cmd);
 
+	/* The process can still write the SQE, so each field is read once. */
 	if (READ_ONCE(payload->__reserved))
 		return -EOPNOTSUPP;
 	return amrdma_command(cmd->file->private_data, cmd->cmd_op, READ_ONCE(payload->arg));

@@ -1,45 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of an endpoint, and the commands that manage its flows. */
+/*
+ * The life of an endpoint. It ends at CLOSE, when its opener's address space goes, or when its
+ * file is released, whichever comes first. Its flows then linger on their own, so that what the
+ * process had committed is still delivered. Only the file's release frees the struct.
+ */
 #include <linux/poll.h>
 #include <linux/sched/mm.h>
-#include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "base/user.h"
+#include "dev/command.h"
 #include "dev/endpoint.h"
 #include "region/region.h"
-#include "base/user.h"
 
 /* The additions to the uapi that SETUP announces. */
 #define FEATURES	0
 
 /* Leaves the flows to linger until what was committed has gone. */
-static void end_flows(struct amrdma_endpoint *ep, enum amrdma_reason reason)
+static void flows_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
 	struct amrdma_port *port = ep->port;
 	struct amrdma_flow *flow;
 	unsigned long index;
 
+	/* First, so that the walk below misses no flow. */
 	amrdma_port_close(port);
 	amrdma_submit_stop(&ep->submit);
 	xa_for_each(&port->flows, index, flow) {
 		amrdma_flow_disconnect(flow, reason, 0);
-		amrdma_transfers_cancel(flow);
+		amrdma_transfers_cancel(flow, NULL);
 		/* This may be inside the mmu_notifiers' SRCU section, which others wait for. */
 		amrdma_client_kick_later(&flow->client);
-		amrdma_flow_forget(flow);
+		amrdma_submit_forget(flow);
 		cond_resched();
 	}
 	wake_up_interruptible_poll(&port->rings.wait, EPOLLHUP);
 }
 
-void amrdma_endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
+static void endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
 	lockdep_assert_held(&ep->lock);
 	if (ep->ended)
 		return;
 	WRITE_ONCE(ep->ended, true);
 	if (ep->port)
-		end_flows(ep, reason);
+		flows_end(ep, reason);
 	amrdma_regions_revoke_all(&ep->regions);
 }
 
@@ -49,7 +54,7 @@ static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
 	struct amrdma_endpoint *ep = container_of(notifier, struct amrdma_endpoint, notifier);
 
 	mutex_lock(&ep->lock);
-	amrdma_endpoint_end(ep, AMRDMA_REASON_DIED);
+	endpoint_end(ep, AMRDMA_REASON_DIED);
 	mutex_unlock(&ep->lock);
 }
 
@@ -81,6 +86,7 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 err_user:
 	amrdma_user_put(ep->user);
 	kfree(ep);
+	/* Any signal interrupts the registration, and open() should not fail for that. */
 	return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
 }
 
@@ -98,8 +104,32 @@ void amrdma_endpoint_destroy(struct amrdma_endpoint *ep)
 	kfree(ep);
 }
 
-int amrdma_endpoint_setup(struct amrdma_endpoint *ep, struct amrdma_cmd_setup *cmd)
+/* Takes the lock for a command, unless the endpoint is in no state to run it. */
+int amrdma_endpoint_lock(struct amrdma_endpoint *ep, bool before_setup)
 {
+	int err = 0;
+
+	mutex_lock(&ep->lock);
+	if (ep->ended)
+		err = -ESHUTDOWN;
+	else if (!ep->port && !before_setup)
+		err = -EBADFD;
+	if (err)
+		mutex_unlock(&ep->lock);
+	return err;
+}
+
+int amrdma_run_close(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	if (arg->value)
+		return -EOPNOTSUPP;
+	endpoint_end(ep, AMRDMA_REASON_CLOSED);
+	return 0;
+}
+
+int amrdma_run_setup(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	struct amrdma_cmd_setup *cmd = &arg->setup;
 	struct amrdma_port *port;
 
 	if (ep->port)
@@ -115,125 +145,5 @@ int amrdma_endpoint_setup(struct amrdma_endpoint *ep, struct amrdma_cmd_setup *c
 	amrdma_submit_init(&ep->submit, port, &ep->lock, cmd->deadline_us);
 	/* Pairs with amrdma_endpoint_port(). */
 	smp_store_release(&ep->port, port);
-	return 0;
-}
-
-int amrdma_endpoint_connect(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd)
-{
-	struct amrdma_flow *flow;
-
-	if (cmd->flags || cmd->addr.__reserved)
-		return -EOPNOTSUPP;
-	if (!cmd->addr.port)
-		return -EINVAL;
-	flow = amrdma_flow_connect(ep->port, cmd);
-	if (IS_ERR(flow))
-		return PTR_ERR(flow);
-	amrdma_client_kick(&flow->client);
-	return flow->index;
-}
-
-static struct amrdma_flow *find_flow(struct amrdma_endpoint *ep, u64 index)
-{
-	lockdep_assert_held(&ep->lock);
-	return index < ep->port->max_flows ? xa_load(&ep->port->flows, index) : NULL;
-}
-
-/* Returns a reference to the flow whose link is likeliest to bring the next news, or NULL. */
-struct amrdma_flow *amrdma_endpoint_last_flow(struct amrdma_endpoint *ep)
-{
-	struct amrdma_flow *flow = find_flow(ep, READ_ONCE(ep->port->last_flow));
-
-	if (flow)
-		kref_get(&flow->ref);
-	return flow;
-}
-
-int amrdma_endpoint_disconnect(struct amrdma_endpoint *ep,
-			       const struct amrdma_cmd_disconnect *cmd)
-{
-	struct amrdma_flow *flow = find_flow(ep, cmd->flow);
-
-	if (cmd->flags & ~AMRDMA_DISCONNECT_CUT || cmd->__reserved)
-		return -EOPNOTSUPP;
-	if (!flow)
-		return -ENOENT;
-	amrdma_submit_doorbell(&ep->submit, false);
-	amrdma_flow_disconnect(flow, cmd->flags ? AMRDMA_REASON_CUT : AMRDMA_REASON_CLOSED,
-			       cmd->note);
-	amrdma_client_kick(&flow->client);
-	/* Others may be waiting for the room that this flow had reserved. */
-	amrdma_submit_doorbell(&ep->submit, false);
-	return 0;
-}
-
-int amrdma_endpoint_forget(struct amrdma_endpoint *ep, u64 index)
-{
-	struct amrdma_flow *flow = find_flow(ep, index);
-	u32 error;
-
-	if (!flow)
-		return -ENOENT;
-	if (!amrdma_flow_ended(flow, &error))
-		return -EBUSY;
-	/* No descriptor of this flow may be left for the index's next owner. */
-	amrdma_submit_doorbell(&ep->submit, false);
-	amrdma_flow_forget(flow);
-	return 0;
-}
-
-int amrdma_endpoint_query(struct amrdma_endpoint *ep, struct amrdma_cmd_query *cmd)
-{
-	struct amrdma_flow *flow = find_flow(ep, cmd->flow);
-
-	if (!flow)
-		return -ENOENT;
-	cmd->out_addr = flow->addr;
-	cmd->out_ended = amrdma_flow_ended(flow, &cmd->out_error);
-	return 0;
-}
-
-int amrdma_endpoint_send(struct amrdma_endpoint *ep, u32 index, struct list_head *copies)
-{
-	struct amrdma_flow *flow = find_flow(ep, index);
-	int err;
-
-	if (!flow)
-		return -ENOENT;
-	err = amrdma_flow_insert(flow, copies);
-	amrdma_client_kick(&flow->client);
-	return err;
-}
-
-/* Takes over @transfer on success. */
-int amrdma_endpoint_transfer(struct amrdma_endpoint *ep, struct amrdma_transfer *transfer)
-{
-	struct amrdma_flow *flow = find_flow(ep, transfer->cmd.flow);
-	bool long_one = transfer->cmd.length > SZ_256K;
-	int err;
-
-	if (!flow)
-		return -ENOENT;
-	amrdma_submit_doorbell(&ep->submit, false);
-	err = amrdma_transfer_start(flow, transfer);
-	amrdma_rings_wake(&ep->port->rings);
-	/* A local link would keep the caller for the whole copy. */
-	if (long_one)
-		amrdma_client_kick_later(&flow->client);
-	else
-		amrdma_client_kick(&flow->client);
-	return err;
-}
-
-int amrdma_endpoint_cancel(struct amrdma_endpoint *ep, const struct amrdma_cmd_cancel *cmd)
-{
-	struct amrdma_flow *flow = find_flow(ep, cmd->flow);
-
-	if (cmd->flags)
-		return -EOPNOTSUPP;
-	if (!flow)
-		return -ENOENT;
-	amrdma_transfer_cancel(flow, cmd->id);
-	amrdma_client_kick(&flow->client);
 	return 0;
 }

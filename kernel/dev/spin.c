@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A short wait for news, which polls the link so that no work item has to be woken. */
+/*
+ * A short wait for the endpoint to become readable. It polls a lane meanwhile, so that no
+ * worker has to be woken. It holds no lock between polls, and lets other tasks run.
+ */
 #include <linux/sched/signal.h>
 #include <linux/sched/stat.h>
 
 #include "dev/spin.h"
 
-/* The task that wants this CPU may be the very one that would bring the news. */
-static bool give_way(void)
+/* The task that wants this CPU may be the very one that the caller waits for. */
+static bool cpu_give_way(void)
 {
 	if (single_task_running()) {
 		cond_resched();
@@ -20,7 +23,7 @@ static bool give_way(void)
 }
 
 /* @client may be NULL. */
-void amrdma_spin(struct amrdma_rings *rings, struct amrdma_client *client, u32 spin_us)
+void amrdma_spin(struct amrdma_rings *rings, struct amrdma_lane_client *client, u32 spin_us)
 {
 	ktime_t now = ktime_get(), end = ktime_add_us(now, spin_us);
 
@@ -30,7 +33,7 @@ void amrdma_spin(struct amrdma_rings *rings, struct amrdma_client *client, u32 s
 		if (amrdma_rings_readable(rings))
 			return;
 		cpu_relax();
-		if (!give_way())
+		if (!cpu_give_way())
 			break;
 		now = ktime_get();
 	} while (ktime_before(now, end) && !signal_pending(current));

@@ -1,60 +1,62 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Statistics. Any user may ask, so nothing here takes a lock that sleeps. */
+/*
+ * The STAT commands. Any user may ask, so nothing here takes a lock that sleeps, and a user
+ * sees only their own endpoints. What the uapi calls a link is one lane.
+ */
 #include <linux/capability.h>
 #include <linux/cred.h>
 
+#include "dev/command.h"
 #include "flow/flow.h"
-#include "lane/table.h"
-#include "dev/stat.h"
+#include "lane/lane.h"
 
-static enum amrdma_stat_state link_state(const struct amrdma_link *link)
+static enum amrdma_stat_state lane_stat_state(const struct amrdma_lane *lane)
 {
-	if (amrdma_link_dead(link))
+	if (amrdma_lane_dead(lane))
 		return AMRDMA_STAT_ENDED;
-	if (!amrdma_link_running(link))
+	if (!amrdma_lane_running(lane))
 		return AMRDMA_STAT_CONNECTING;
-	return amrdma_link_usable(link) ? AMRDMA_STAT_RUNNING : AMRDMA_STAT_CLOSING;
+	return amrdma_lane_usable(lane) ? AMRDMA_STAT_RUNNING : AMRDMA_STAT_CLOSING;
 }
 
-int amrdma_stat_link(struct amrdma_cmd_stat_link *cmd)
+int amrdma_run_stat_link(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
-	struct amrdma_link_counts *counts;
-	struct amrdma_link *link;
+	struct amrdma_cmd_stat_link *cmd = &arg->stat_link;
+	struct amrdma_lane *lane;
 
 	if (cmd->flags)
 		return -EOPNOTSUPP;
-	link = amrdma_node_next(cmd->link);
-	if (!link)
+	lane = amrdma_table_next(cmd->link);
+	if (!lane)
 		return -ENOENT;
-	counts = &link->counts;
-	cmd->link = link->number;
-	cmd->out_addr = link->addr;
-	strscpy_pad(cmd->out_device, link->device, sizeof(cmd->out_device));
-	cmd->out_state = link_state(link);
-	cmd->out_lane = link->pair.lane;
-	cmd->out_flows = atomic64_read(&counts->flows);
-	cmd->out_frames_sent = atomic64_read(&counts->frames_sent);
-	cmd->out_frames_received = atomic64_read(&counts->frames_received);
-	cmd->out_bytes_sent = atomic64_read(&counts->bytes_sent);
-	cmd->out_bytes_received = atomic64_read(&counts->bytes_received);
-	cmd->out_credit_stalls = atomic64_read(&counts->credit_stalls);
-	cmd->out_reconnects = max_t(s64, atomic64_read(&counts->connections) - 1, 0);
-	amrdma_link_put(link);
+	cmd->link = lane->entry.number;
+	cmd->out_addr = lane->addr;
+	strscpy_pad(cmd->out_device, lane->device, sizeof(cmd->out_device));
+	cmd->out_state = lane_stat_state(lane);
+	cmd->out_lane = lane->key.index;
+	cmd->out_flows = atomic64_read(&lane->clients.count);
+	cmd->out_frames_sent = atomic64_read(&lane->tx.frame_count);
+	cmd->out_frames_received = atomic64_read(&lane->rx.frame_count);
+	cmd->out_bytes_sent = atomic64_read(&lane->tx.byte_count);
+	cmd->out_bytes_received = atomic64_read(&lane->rx.byte_count);
+	cmd->out_credit_stalls = atomic64_read(&lane->tx.credit_stalls);
+	cmd->out_reconnects = max_t(s64, atomic64_read(&lane->heal.connections) - 1, 0);
+	amrdma_lane_put(lane);
 	return 0;
 }
 
-static bool visible(const struct amrdma_port *port)
+static bool port_visible(const struct amrdma_port *port)
 {
 	return uid_eq(port->rings.user->uid, current_uid()) ||
 	       ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
 }
 
 /* Returns a reference, or NULL. */
-static struct amrdma_port *next_visible(u32 number)
+static struct amrdma_port *port_next_visible(u32 number)
 {
 	struct amrdma_port *port;
 
-	while ((port = amrdma_port_next(number)) && !visible(port)) {
+	while ((port = amrdma_port_next(number)) && !port_visible(port)) {
 		number = port->number + 1;
 		amrdma_port_put(port);
 		cond_resched();
@@ -62,15 +64,16 @@ static struct amrdma_port *next_visible(u32 number)
 	return port;
 }
 
-int amrdma_stat_endpoint(struct amrdma_cmd_stat_endpoint *cmd)
+int amrdma_run_stat_endpoint(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
+	struct amrdma_cmd_stat_endpoint *cmd = &arg->stat_endpoint;
 	struct amrdma_endpoint_counts *counts;
 	struct amrdma_control *control;
 	struct amrdma_port *port;
 
 	if (cmd->flags)
 		return -EOPNOTSUPP;
-	port = next_visible(cmd->port);
+	port = port_next_visible(cmd->port);
 	if (!port)
 		return -ENOENT;
 	counts = &port->rings.counts;
@@ -94,7 +97,7 @@ int amrdma_stat_endpoint(struct amrdma_cmd_stat_endpoint *cmd)
 }
 
 /* Returns a reference, or NULL. The table keeps its own until it has erased the entry. */
-static struct amrdma_flow *next_flow(struct amrdma_port *port, unsigned long index)
+static struct amrdma_flow *flow_next(struct amrdma_port *port, unsigned long index)
 {
 	struct amrdma_flow *flow;
 
@@ -106,8 +109,9 @@ static struct amrdma_flow *next_flow(struct amrdma_port *port, unsigned long ind
 	return flow;
 }
 
-int amrdma_stat_flow(struct amrdma_cmd_stat_flow *cmd)
+int amrdma_run_stat_flow(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
+	struct amrdma_cmd_stat_flow *cmd = &arg->stat_flow;
 	struct amrdma_port *port;
 	struct amrdma_flow *flow;
 
@@ -116,7 +120,7 @@ int amrdma_stat_flow(struct amrdma_cmd_stat_flow *cmd)
 	port = cmd->port > U16_MAX ? NULL : amrdma_port_find(cmd->port);
 	if (!port)
 		return -ENOENT;
-	flow = visible(port) ? next_flow(port, cmd->flow) : NULL;
+	flow = port_visible(port) ? flow_next(port, cmd->flow) : NULL;
 	if (flow) {
 		cmd->flow = flow->index;
 		amrdma_flow_stat(flow, cmd);

@@ -9,7 +9,7 @@
 enum amrdma_timer_state {
 	AMRDMA_TIMER_STOPPED,
 	AMRDMA_TIMER_RUNNING,
-	AMRDMA_TIMER_LAST_LOOK,	/* need_wakeup is set, and one more tick will come */
+	AMRDMA_TIMER_LAST_TICK,	/* need_wakeup is set, and one more tick will come */
 };
 
 struct amrdma_submit {
@@ -17,8 +17,8 @@ struct amrdma_submit {
 	struct mutex *lock;		/* the endpoint's: guards the rest */
 	u32 head;
 	u32 bad;
-	struct list_head watched;	/* flows that may have an open slot */
-	struct list_head touched;	/* flows to kick */
+	struct list_head open_slots;	/* flows that may have one */
+	struct list_head kicks;		/* flows with something new for their lane */
 	enum amrdma_timer_state state;
 	bool active;			/* something was submitted since the last tick */
 	ktime_t deadline;
@@ -31,6 +31,7 @@ struct amrdma_submit {
 void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port,
 			struct mutex *lock, u32 deadline_us);
 void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots);
+void amrdma_submit_forget(struct amrdma_flow *flow);
 void amrdma_submit_stop(struct amrdma_submit *submit);
 void amrdma_submit_destroy(struct amrdma_submit *submit);
 

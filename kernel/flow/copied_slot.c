@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Copying the spans of a command into slots of the kernel's own. */
+/*
+ * Copying the spans of a command into slots of the kernel's own. A fault can take for ever, so
+ * this runs before any lock is taken. Each list starts with the blank slot that sendq.c needs.
+ */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -7,7 +10,7 @@
 #include "flow/copied_slot.h"
 #include "flow/sendq.h"
 
-static struct amrdma_slot *add_slot(struct list_head *copies, u64 commit)
+static struct amrdma_slot *slot_add(struct list_head *copies, u64 commit)
 {
 	struct amrdma_slot *slot;
 
@@ -19,13 +22,13 @@ static struct amrdma_slot *add_slot(struct list_head *copies, u64 commit)
 	return slot;
 }
 
-static int add_span(struct list_head *copies, const struct amrdma_span *span)
+static int span_add(struct list_head *copies, const struct amrdma_span *span)
 {
 	struct amrdma_slot *slot;
 
 	if (!amrdma_commit_valid(span->commit))
 		return -EINVAL;
-	slot = add_slot(copies, span->commit);
+	slot = slot_add(copies, span->commit);
 	if (!slot)
 		return -ENOMEM;
 	if (copy_from_user(slot + 1, u64_to_user_ptr(span->data), AMRDMA_RUN_END(span->commit)))
@@ -44,14 +47,14 @@ int amrdma_copies_make(struct list_head *copies, const struct amrdma_cmd_send *c
 		return -EOPNOTSUPP;
 	if (!cmd->count || cmd->count > AMRDMA_SPANS_MAX)
 		return -EINVAL;
-	if (!add_slot(copies, 0))
+	if (!slot_add(copies, 0))
 		return -ENOMEM;
 	for (i = 0; i < cmd->count && !err; i++) {
 		struct amrdma_span span;
 
 		if (copy_from_user(&span, &spans[i], sizeof(span)))
 			return -EFAULT;
-		err = fatal_signal_pending(current) ? -EINTR : add_span(copies, &span);
+		err = fatal_signal_pending(current) ? -EINTR : span_add(copies, &span);
 		cond_resched();
 	}
 	return err;
@@ -59,7 +62,7 @@ int amrdma_copies_make(struct list_head *copies, const struct amrdma_cmd_send *c
 
 int amrdma_copies_make_one(struct list_head *copies, const struct amrdma_span *span)
 {
-	return add_slot(copies, 0) ? add_span(copies, span) : -ENOMEM;
+	return slot_add(copies, 0) ? span_add(copies, span) : -ENOMEM;
 }
 
 void amrdma_copies_free(struct list_head *copies)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef AMRDMA_COPY_H
-#define AMRDMA_COPY_H
+#ifndef AMRDMA_COPIED_SLOT_H
+#define AMRDMA_COPIED_SLOT_H
 
 #include <linux/amrdma.h>
 #include <linux/list.h>

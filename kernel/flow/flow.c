@@ -1,76 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of a flow, and what its endpoint asks of it. */
+/*
+ * Making a flow, at either end, and what its endpoint asks of it. None of this waits for the
+ * lane or for the peer: it queues, and schedules the flow for the lane's next frame.
+ */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "flow/flow.h"
-#include "flow/inbox.h"
-#include "base/params.h"
-#include "link/route.h"
 #include "base/trace.h"
+#include "flow/flow.h"
+#include "link/link.h"
 
-#define RETRY_MS	50
-
-static void flow_free(struct kref *ref)
-{
-	struct amrdma_flow *flow = container_of(ref, struct amrdma_flow, ref);
-
-	amrdma_client_destroy(&flow->client);
-	if (flow->charged)
-		amrdma_user_uncharge(flow->port->rings.user, AMRDMA_QUOTA_FLOWS, 1);
-	amrdma_port_put(flow->port);
-	kfree_sensitive(flow);
-}
-
-/* May sleep. */
-void amrdma_flow_put(struct amrdma_flow *flow)
-{
-	kref_put(&flow->ref, flow_free);
-}
-
-/* Gives up on all that the flow has yet to send. */
-void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
-{
-	lockdep_assert_held(&flow->lock);
-	amrdma_sendq_abort(&flow->sendq, error);
-	amrdma_transfers_abort(flow, error, fetches_too);
-	amrdma_rings_wake(&flow->port->rings);
-}
-
-static void linger_work(struct work_struct *work)
-{
-	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, linger_work.work);
-
-	spin_lock(&flow->lock);
-	if (!amrdma_flow_drained(flow) && flow->closing == AMRDMA_REASON_CLOSED)
-		flow->closing = AMRDMA_REASON_CUT;
-	amrdma_flow_abort(flow, -ETIMEDOUT, true);
-	amrdma_client_schedule(&flow->client, AMRDMA_READY);
-	spin_unlock(&flow->lock);
-
-	amrdma_client_kick(&flow->client);
-	amrdma_flow_put(flow);
-}
-
-static void retry_work(struct work_struct *work)
-{
-	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, retry_work.work);
-
-	amrdma_flow_resume(flow);
-	amrdma_client_kick(&flow->client);
-	amrdma_flow_put(flow);
-}
-
-/* For a flow that has paused for want of kernel memory. */
-void amrdma_flow_resume_later(struct amrdma_flow *flow)
-{
-	lockdep_assert_held(&flow->lock);
-	/* The work takes the lock before it drops this reference. */
-	if (queue_delayed_work(amrdma_wq, &flow->retry_work, msecs_to_jiffies(RETRY_MS)))
-		kref_get(&flow->ref);
-}
-
-/* Returns the flow with the port's reference and the link's. */
+/* Returns the flow with the port's reference and the lane's. */
 static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct amrdma_addr *addr,
 				       enum amrdma_flow_state state, gfp_t gfp)
 {
@@ -84,22 +24,20 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 	flow->port = port;
 	flow->addr = *addr;
 	flow->state = state;
-	INIT_LIST_HEAD(&flow->watch);
-	INIT_LIST_HEAD(&flow->touched);
-	INIT_LIST_HEAD(&flow->waiter.node);
-	INIT_LIST_HEAD(&flow->results);
-	INIT_DELAYED_WORK(&flow->linger_work, linger_work);
-	INIT_DELAYED_WORK(&flow->retry_work, retry_work);
+	INIT_LIST_HEAD(&flow->submit.open_slot_node);
+	INIT_LIST_HEAD(&flow->submit.kick_node);
 	spin_lock_init(&flow->lock);
 	amrdma_sendq_init(&flow->sendq, &port->rings);
+	amrdma_inbox_init(&flow->inbox);
 	amrdma_transfers_init(&flow->transfers);
+	amrdma_ending_init(&flow->ending);
 
 	err = amrdma_port_add_flow(port, flow, &flow->index, gfp);
 	if (err) {
 		kfree(flow);
 		return ERR_PTR(err);
 	}
-	flow->sendq.name = (u64)port->number << 32 | flow->index;
+	amrdma_sendq_set_name(&flow->sendq, port->number, flow->index);
 	kref_get(&port->ref);
 	return flow;
 }
@@ -123,17 +61,18 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 	flow->charged = true;
 	memcpy(flow->key, cmd->key, sizeof(flow->key));
 	err = amrdma_route_attach(&flow->client, &flow->addr, port->number, user);
+	/* The flow has its index by now, so it fails as it would later: by an event. */
 	if (err)
-		amrdma_client_detached(&flow->client, err);
+		amrdma_flow_detached(&flow->client, err);
 	return flow;
 }
 
-static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *link, u64 id,
-				 const struct amrdma_wire_msg *msg)
+static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_lane *lane, u64 id,
+				      const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_open *open = (const void *)msg->body;
 	struct amrdma_event event = { .type = AMRDMA_EVENT_ARRIVED };
-	struct amrdma_addr addr = *amrdma_link_addr(link);
+	struct amrdma_addr addr = *amrdma_lane_addr(lane);
 	struct mem_cgroup *memcg;
 	struct amrdma_flow *flow;
 
@@ -141,6 +80,7 @@ static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *l
 		return AMRDMA_REASON_BAD_KEY;
 
 	addr.port = le16_to_cpu(open->from_port);
+	/* The flow is the target's to pay for, whichever task happens to be running the lane. */
 	mutex_lock(&port->lock);
 	memcg = set_active_memcg(port->memcg);
 	flow = flow_create(port, &addr, AMRDMA_FLOW_OPEN, AMRDMA_GFP_FIRST);
@@ -152,10 +92,11 @@ static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *l
 		return PTR_ERR(flow) == -ECONNREFUSED ? AMRDMA_REASON_NO_PORT : AMRDMA_REASON_FULL;
 
 	spin_lock(&flow->lock);
-	flow->sendq.window = le32_to_cpu(msg->arg);
-	flow->ack_due = true;
+	amrdma_sendq_set_window(&flow->sendq, msg);
+	/* The first ACK is what accepts the OPEN. */
+	amrdma_inbox_owe_ack(flow);
 	spin_unlock(&flow->lock);
-	amrdma_client_adopt(&flow->client, link, id);
+	amrdma_client_adopt(&flow->client, lane, id);
 	trace_amrdma_flow_open(flow->sendq.name, &addr, 0);
 
 	event.index = flow->index;
@@ -164,8 +105,8 @@ static enum amrdma_reason accept(struct amrdma_port *port, struct amrdma_link *l
 	return AMRDMA_REASON_NONE;
 }
 
-enum amrdma_reason amrdma_client_accept(struct amrdma_link *link, u64 id,
-					const struct amrdma_wire_msg *msg)
+static enum amrdma_reason flow_accept(struct amrdma_lane *lane, u64 id,
+				      const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_open *open = (const void *)msg->body;
 	struct amrdma_port *port = amrdma_port_find(le16_to_cpu(open->to_port));
@@ -173,45 +114,21 @@ enum amrdma_reason amrdma_client_accept(struct amrdma_link *link, u64 id,
 
 	if (!port)
 		return AMRDMA_REASON_NO_PORT;
-	reason = accept(port, link, id, msg);
+	reason = port_accept(port, lane, id, msg);
 	amrdma_port_put(port);
 	return reason;
 }
 
-/* The one place where a flow ends. With no @error, one side has sent CLOSE. */
-void amrdma_client_detached(struct amrdma_client *client, int error)
-{
-	struct amrdma_flow *flow = container_of(client, struct amrdma_flow, client);
-	struct amrdma_event event = { .type = AMRDMA_EVENT_ENDED, .index = flow->index };
-	struct amrdma_rings *rings = &flow->port->rings;
+const struct amrdma_client_ops amrdma_flow_ops = {
+	.accept = flow_accept,
+	.fill = amrdma_flow_fill,
+	.receive = amrdma_flow_receive,
+	.resolve_piece = amrdma_flow_resolve_piece,
+	.piece_done = amrdma_transfer_piece_done,
+	.detached = amrdma_flow_detached,
+};
 
-	spin_lock(&flow->lock);
-	/* No data has left yet, so the outcome is not in doubt. */
-	if (error == -ENOLINK && flow->state != AMRDMA_FLOW_OPEN)
-		error = -EHOSTUNREACH;
-	error = error ?: flow->peer_error;
-	flow->state = AMRDMA_FLOW_ENDED;
-	flow->end_error = error;
-	trace_amrdma_flow_end(flow->sendq.name, &flow->addr, error);
-	if (error && error != -EPIPE)
-		atomic64_inc(&rings->counts.errors);
-	amrdma_flow_abort(flow, error ?: -EPIPE, true);
-	amrdma_inbox_drop_results(flow);
-	amrdma_recvring_leave(&rings->recv, &flow->waiter);
-	event.error = -error;
-	event.value = flow->peer_note;
-	amrdma_rings_post(rings, &event);
-	spin_unlock(&flow->lock);
-	amrdma_rings_wake(rings);
-
-	if (cancel_delayed_work(&flow->linger_work))
-		amrdma_flow_put(flow);
-	if (cancel_delayed_work(&flow->retry_work))
-		amrdma_flow_put(flow);
-	amrdma_flow_put(flow);
-}
-
-static void schedule_data(struct amrdma_flow *flow)
+static void data_schedule(struct amrdma_flow *flow)
 {
 	lockdep_assert_held(&flow->lock);
 	if (flow->state == AMRDMA_FLOW_OPEN && amrdma_sendq_ready(&flow->sendq))
@@ -228,12 +145,13 @@ bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool
 
 	spin_lock(&flow->lock);
 	valid = amrdma_sendq_seal(&flow->sendq);
-	flow->sendq.urgent |= urgent;
-	if (slot && flow->closing)
+	if (urgent)
+		amrdma_sendq_want_ack(&flow->sendq);
+	if (slot && flow->ending.closing)
 		amrdma_rings_return_slot(&flow->port->rings, slot, -EPIPE, true);
 	else if (slot)
 		amrdma_sendq_open(&flow->sendq, slot);
-	schedule_data(flow);
+	data_schedule(flow);
 	spin_unlock(&flow->lock);
 	return valid;
 }
@@ -244,12 +162,12 @@ int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies)
 	int err;
 
 	spin_lock(&flow->lock);
-	err = flow->closing ? -EPIPE : flow->sendq.error;
+	err = flow->ending.closing ? -EPIPE : flow->sendq.error;
 	if (!err)
 		err = amrdma_sendq_charge(&flow->sendq, copies);
 	if (!err)
 		amrdma_sendq_insert(&flow->sendq, copies);
-	schedule_data(flow);
+	data_schedule(flow);
 	spin_unlock(&flow->lock);
 	return err;
 }
@@ -265,74 +183,38 @@ bool amrdma_flow_refresh(struct amrdma_flow *flow, bool *grew, bool *open)
 	valid = amrdma_sendq_refresh(&flow->sendq);
 	*grew = flow->sendq.tail != tail;
 	*open = flow->sendq.open;
-	schedule_data(flow);
+	data_schedule(flow);
 	spin_unlock(&flow->lock);
 	return valid;
 }
 
-/* The receive ring has granted room. If the flow ended meanwhile, it gave that back. */
-void amrdma_flow_resume(struct amrdma_flow *flow)
+static enum amrdma_stat_state flow_stat_state(const struct amrdma_flow *flow)
 {
-	spin_lock(&flow->lock);
-	flow->recv_state = AMRDMA_RECV_RESUMING;
-	flow->resume_due = true;
-	flow->ack_due = true;
-	amrdma_client_schedule(&flow->client, AMRDMA_READY);
-	spin_unlock(&flow->lock);
-}
-
-void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note)
-{
-	spin_lock(&flow->lock);
-	if (!flow->closing && flow->state != AMRDMA_FLOW_ENDED) {
-		flow->closing = reason;
-		flow->note = note;
-		amrdma_sendq_seal(&flow->sendq);
-		amrdma_recvring_leave(&flow->port->rings.recv, &flow->waiter);
-		kref_get(&flow->ref);
-		queue_delayed_work(amrdma_wq, &flow->linger_work,
-				   msecs_to_jiffies(READ_ONCE(amrdma_linger_ms)));
-		amrdma_client_schedule(&flow->client, AMRDMA_READY);
-	}
-	spin_unlock(&flow->lock);
-	amrdma_rings_wake(&flow->port->rings);
-}
-
-bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
-{
-	bool ended;
-
-	spin_lock(&flow->lock);
-	ended = flow->state == AMRDMA_FLOW_ENDED;
-	*error = -flow->end_error;
-	spin_unlock(&flow->lock);
-	return ended;
+	if (flow->state == AMRDMA_FLOW_ENDED)
+		return AMRDMA_STAT_ENDED;
+	if (flow->state != AMRDMA_FLOW_OPEN)
+		return AMRDMA_STAT_CONNECTING;
+	if (flow->sendq.paused)
+		return AMRDMA_STAT_PAUSED;
+	return flow->ending.closing ? AMRDMA_STAT_CLOSING : AMRDMA_STAT_RUNNING;
 }
 
 void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd)
 {
 	cmd->out_addr = flow->addr;
-	cmd->out_link = amrdma_client_link_number(&flow->client);
+	cmd->out_link = amrdma_client_lane_number(&flow->client);
 	spin_lock(&flow->lock);
-	if (flow->state == AMRDMA_FLOW_ENDED)
-		cmd->out_state = AMRDMA_STAT_ENDED;
-	else if (flow->state != AMRDMA_FLOW_OPEN)
-		cmd->out_state = AMRDMA_STAT_CONNECTING;
-	else if (flow->sendq.paused)
-		cmd->out_state = AMRDMA_STAT_PAUSED;
-	else
-		cmd->out_state = flow->closing ? AMRDMA_STAT_CLOSING : AMRDMA_STAT_RUNNING;
-	cmd->out_error = -flow->end_error;
+	cmd->out_state = flow_stat_state(flow);
+	cmd->out_error = -flow->ending.error;
 	cmd->out_bytes_sent = flow->sendq.acked;
 	cmd->out_bytes_queued = flow->sendq.error ? 0 : flow->sendq.tail - flow->sendq.acked;
-	cmd->out_bytes_received = flow->received;
+	cmd->out_bytes_received = flow->inbox.received;
 	spin_unlock(&flow->lock);
 }
 
 /* Drops the index of a flow that has ended, or that was disconnected for good. */
 void amrdma_flow_forget(struct amrdma_flow *flow)
 {
-	list_del(&flow->watch);
 	xa_erase(&flow->port->flows, flow->index);
 	amrdma_flow_put(flow);
 }

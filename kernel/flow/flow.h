@@ -1,4 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * One endpoint's end of the two flows between it and a peer. Each part of it is written by one
+ * file, and the others only read that part. The files, from the lowest up, are those of the
+ * prototypes below.
+ */
 #ifndef AMRDMA_FLOW_H
 #define AMRDMA_FLOW_H
 
@@ -6,72 +11,184 @@
 
 #include "flow/port.h"
 #include "flow/sendq.h"
-#include "flow/transfer.h"
+#include "lane/client.h"
 
 enum amrdma_flow_state {
-	AMRDMA_FLOW_NEW,
+	AMRDMA_FLOW_NEW,	/* has yet to send OPEN */
 	AMRDMA_FLOW_OPENING,
 	AMRDMA_FLOW_OPEN,
 	AMRDMA_FLOW_ENDED,
 };
 
-enum amrdma_recv_state {
-	AMRDMA_RECV_RUNNING,
-	AMRDMA_RECV_PAUSED,	/* waits for room, and drops all data */
-	AMRDMA_RECV_OWING,	/* likewise, until its results have gone */
-	AMRDMA_RECV_RESUMING,	/* has room, and drops data until the sender has gone back */
+enum amrdma_inbox_state {
+	AMRDMA_INBOX_RUNNING,
+	AMRDMA_INBOX_PAUSED,	/* waits for room, and drops all data */
+	AMRDMA_INBOX_OWING,	/* likewise, until its results have gone */
+	AMRDMA_INBOX_RESUMING,	/* has room, and drops data until the sender has gone back */
 };
 
-/*
- * One endpoint's end of the two flows between it and a peer. References are
- * held by the port until the index is forgotten, by the route or link until the
- * flow ends, by either work while it is queued, and by its transfers' pieces.
- */
-struct amrdma_flow {
-	struct kref ref;
-	struct amrdma_client client;
-	struct amrdma_port *port;
-	u32 index;
-	bool charged;		/* to the user, who opened it */
-	struct amrdma_addr addr;
-	u8 key[AMRDMA_KEY_SIZE];
-
-	/* Under the endpoint's lock. */
-	struct list_head watch;
-	struct list_head touched;
-
-	spinlock_t lock;	/* the rest */
-	enum amrdma_flow_state state;
-	int end_error;
-	struct amrdma_sendq sendq;
-	struct amrdma_transfers transfers;
-
-	enum amrdma_recv_state recv_state;
-	struct amrdma_waiter waiter;
+/* inbox.c */
+struct amrdma_inbox {
+	enum amrdma_inbox_state state;
+	struct amrdma_waiter waiter;	/* under the receive ring's lock */
 	u64 received;
 	bool ack_due;
 	bool resume_due;
 	struct list_head results;
 	u32 results_room;
 	struct delayed_work retry_work;
-
-	enum amrdma_reason closing;
-	bool stop_sent;
-	u64 note;
-	struct delayed_work linger_work;
-
-	int peer_error;
-	u64 peer_note;
 };
 
-static inline bool amrdma_flow_drained(const struct amrdma_flow *flow)
+/* transfer.c. A transfer names its region by handle: only a piece under way keeps that pinned. */
+struct amrdma_transfer {
+	struct list_head node;
+	struct amrdma_flow *flow;
+	struct amrdma_cmd_transfer cmd;
+	u64 position;		/* in the flow, if ordered */
+	u64 address;		/* of the local memory, which two regions may share */
+	u64 issued;		/* bytes */
+	u32 pieces;		/* under way */
+	bool started;
+	bool moved;		/* a piece has, or may have */
+	bool signal_due;
+	bool released;		/* an offer, by the peer */
+	bool reported;
+	int error;
+	enum amrdma_status status;
+	struct list_head copies;	/* the span, until it is in the flow */
+	struct amrdma_slot *trailer;	/* the same, held back behind an ordered put */
+};
+
+/* transfer.c: those that this endpoint began */
+struct amrdma_transfers {
+	struct list_head ordered;
+	struct list_head unordered;
+	struct list_head offers;	/* the unordered ones */
+	struct list_head releases;	/* fetches that have ended, to be told to the peer */
+	u64 cut;			/* nothing from here on may go */
+	u64 ack_asked;
+	u32 reported;			/* those still listed, which the endpoint counts no more */
+	bool unordered_next;
+};
+
+/* ending.c */
+struct amrdma_ending {
+	enum amrdma_reason closing;	/* set once this side has disconnected */
+	u64 note;
+	bool stop_sent;
+	struct delayed_work linger_work;
+	int peer_error;			/* from the other side's CLOSE */
+	u64 peer_note;
+	int error;			/* once the flow has ended */
+};
+
+/* dev/submit.c, under the endpoint's lock */
+struct amrdma_submit_nodes {
+	struct list_head open_slot_node;
+	struct list_head kick_node;
+};
+
+/*
+ * References are held by the port until the index is forgotten, by the route or lane until the
+ * flow ends, by either work while it is queued, and by each piece of its transfers.
+ */
+struct amrdma_flow {
+	struct kref ref;
+
+	/* Set by flow.c when it makes the flow. */
+	struct amrdma_port *port;
+	u32 index;
+	bool charged;		/* to the user, who opened it */
+	struct amrdma_addr addr;
+	u8 key[AMRDMA_KEY_SIZE];
+
+	struct amrdma_lane_client client;
+	struct amrdma_submit_nodes submit;
+
+	spinlock_t lock;	/* the rest */
+	enum amrdma_flow_state state;	/* state.c */
+	struct amrdma_sendq sendq;
+	struct amrdma_inbox inbox;
+	struct amrdma_transfers transfers;
+	struct amrdma_ending ending;
+};
+
+static inline struct amrdma_flow *amrdma_client_flow(struct amrdma_lane_client *client)
 {
-	return !flow->sendq.slot_count && amrdma_transfers_idle(&flow->transfers);
+	return container_of(client, struct amrdma_flow, client);
 }
 
+/* The peer must not be told of a close in order once something has been left out. */
+static inline void amrdma_ending_mark_cut(struct amrdma_ending *ending)
+{
+	if (ending->closing == AMRDMA_REASON_CLOSED)
+		ending->closing = AMRDMA_REASON_CUT;
+}
+
+static inline bool amrdma_transfer_is(const struct amrdma_transfer *transfer,
+				      enum amrdma_transfer_op op)
+{
+	return transfer->cmd.op == op;
+}
+
+/* state.c */
+void amrdma_flow_set_state(struct amrdma_flow *flow, enum amrdma_flow_state state);
 void amrdma_flow_put(struct amrdma_flow *flow);
-void amrdma_flow_resume_later(struct amrdma_flow *flow);
+
+/* inbox.c. The first three need no lock, and the rest need the flow's. */
+void amrdma_inbox_init(struct amrdma_inbox *inbox);
+enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
+					 const struct amrdma_wire_msg *msg);
+void amrdma_inbox_resume(struct amrdma_flow *flow);
+void amrdma_inbox_owe_ack(struct amrdma_flow *flow);
+bool amrdma_inbox_add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, u8 flags);
+bool amrdma_inbox_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
+void amrdma_inbox_end(struct amrdma_flow *flow);
+
+/* transfer_order.c, under the flow's lock */
+bool amrdma_transfer_has_piece(const struct amrdma_transfer *transfer);
+struct amrdma_transfer *amrdma_transfers_next(struct amrdma_transfers *transfers, u64 acked);
+
+/* transfer.c. These take the flow's lock if they need it. */
+void amrdma_transfers_init(struct amrdma_transfers *transfers);
+struct amrdma_transfer *amrdma_transfer_create(const struct amrdma_cmd_transfer *cmd);
+void amrdma_transfer_free(struct amrdma_transfer *transfer);
+int amrdma_transfer_start(struct amrdma_flow *flow, struct amrdma_transfer *transfer);
+void amrdma_transfers_cancel(struct amrdma_flow *flow, const u32 *id);
+bool amrdma_transfers_ask(struct amrdma_flow *flow, struct amrdma_frame *frame);
+void amrdma_transfer_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status status);
+
+/* These need it held. */
+bool amrdma_transfers_idle(const struct amrdma_transfers *transfers);
+bool amrdma_transfers_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
+bool amrdma_transfers_ask_ack(struct amrdma_flow *flow, struct amrdma_frame *frame);
 void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too);
+struct amrdma_transfer *amrdma_offer_find(struct amrdma_flow *flow, u64 number);
+void amrdma_offer_release(struct amrdma_flow *flow, u64 number);
+int amrdma_transfer_begin_piece(struct amrdma_transfer *transfer, u64 offset,
+				struct amrdma_piece *piece);
+
+/* target.c */
+enum amrdma_status amrdma_flow_resolve_piece(struct amrdma_lane_client *client,
+					     const struct amrdma_wire_msg *msg,
+					     struct amrdma_piece *piece);
+
+/* ending.c. The last two need the flow's lock. */
+void amrdma_ending_init(struct amrdma_ending *ending);
+void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note);
+void amrdma_flow_detached(struct amrdma_lane_client *client, int error);
+bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error);
+enum amrdma_verdict amrdma_ending_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
+enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
+					  const struct amrdma_wire_msg *msg);
+
+/* message.c */
+enum amrdma_verdict amrdma_flow_fill(struct amrdma_lane_client *client, struct amrdma_frame *frame);
+enum amrdma_verdict amrdma_flow_receive(struct amrdma_lane_client *client,
+					const struct amrdma_wire_msg *msg);
+
+/* flow.c */
+extern const struct amrdma_client_ops amrdma_flow_ops;
 void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd);
 
 /* For the endpoint, under its lock. Kick the flow after any of these. */
@@ -80,9 +197,6 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool urgent);
 int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies);
 bool amrdma_flow_refresh(struct amrdma_flow *flow, bool *grew, bool *open);
-void amrdma_flow_resume(struct amrdma_flow *flow);
-void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note);
-bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error);
 void amrdma_flow_forget(struct amrdma_flow *flow);
 
 #endif

@@ -1,87 +1,139 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The receiving half of a flow: taking a batch whole or pausing, and owing its results. */
+/*
+ * The receiving half of a flow. It takes a batch whole or not at all, and only in sequence.
+ *
+ * No room is set aside for a sender, since a thousand senders would leave none. A batch that
+ * does not fit is dropped, and the ACK says PAUSE. When there is room, an ACK says RESUME, and
+ * the sender goes back to the first byte not accepted. So a slow receiver holds up only its own
+ * senders, and never the lane. selftests/faults/flow.pml models this.
+ */
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "flow/flow.h"
-#include "flow/inbox.h"
-#include "flow/operation.h"
 #include "base/trace.h"
+#include "base/workqueue.h"
+#include "flow/flow.h"
+#include "flow/operation.h"
 
-/* Results wait only for the link, never for a process, so pausing for them cannot deadlock. */
+/* Results wait only for the lane, never for a process, so pausing for them cannot deadlock. */
 #define RESULTS_MAX	SZ_256K
+#define RETRY_MS	50
 
-static struct amrdma_results *alloc_results(struct amrdma_port *port, u32 room)
+/* There is room again. If the flow has ended meanwhile, it gave that back. Kick it afterwards. */
+void amrdma_inbox_resume(struct amrdma_flow *flow)
+{
+	spin_lock(&flow->lock);
+	flow->inbox.state = AMRDMA_INBOX_RESUMING;
+	flow->inbox.resume_due = true;
+	flow->inbox.ack_due = true;
+	amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	spin_unlock(&flow->lock);
+}
+
+static void retry_work(struct work_struct *work)
+{
+	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, inbox.retry_work.work);
+
+	amrdma_inbox_resume(flow);
+	amrdma_client_kick(&flow->client);
+	amrdma_flow_put(flow);
+}
+
+/* For a flow that has paused for want of kernel memory, whose return nothing announces. */
+static void resume_later(struct amrdma_flow *flow)
+{
+	lockdep_assert_held(&flow->lock);
+	/* The work takes the lock before it drops this reference. */
+	if (queue_delayed_work(amrdma_wq, &flow->inbox.retry_work, msecs_to_jiffies(RETRY_MS)))
+		kref_get(&flow->ref);
+}
+
+void amrdma_inbox_init(struct amrdma_inbox *inbox)
+{
+	INIT_LIST_HEAD(&inbox->waiter.node);
+	INIT_LIST_HEAD(&inbox->results);
+	INIT_DELAYED_WORK(&inbox->retry_work, retry_work);
+}
+
+static struct amrdma_results *results_alloc(struct amrdma_port *port, u32 room)
 {
 	struct mem_cgroup *memcg = set_active_memcg(port->memcg);
 	struct amrdma_results *results;
 	size_t size = struct_size(results, data, room);
 
-	results = kmalloc(size, AMRDMA_GFP_FIRST) ?: kmalloc(size, AMRDMA_GFP_SECOND);
+	results = kmalloc(size, AMRDMA_GFP_FIRST);
+	if (!results)
+		results = kmalloc(size, AMRDMA_GFP_SECOND);
 	set_active_memcg(memcg);
 	if (results)
 		*results = (struct amrdma_results) { .room = room };
 	return results;
 }
 
-static void free_results(struct amrdma_flow *flow, struct amrdma_results *results)
+static void results_free(struct amrdma_flow *flow, struct amrdma_results *results)
 {
 	list_del(&results->node);
-	flow->results_room -= results->room;
+	flow->inbox.results_room -= results->room;
 	kfree(results);
 }
 
 /* Returns the state that the flow is then in. */
-static enum amrdma_recv_state take(struct amrdma_flow *flow, struct amrdma_batch *batch)
+static enum amrdma_inbox_state batch_accept(struct amrdma_flow *flow, struct amrdma_batch *batch)
 {
 	struct amrdma_endpoint_counts *counts = &flow->port->rings.counts;
 	struct amrdma_recvring *ring = &flow->port->rings.recv;
 	u32 size = le32_to_cpu(batch->msg->arg);
 
-	if (batch->results_room && (!batch->results || flow->results_room >= RESULTS_MAX)) {
-		amrdma_recvring_leave(ring, &flow->waiter);
+	/* An operation cannot be undone, so there must be room for its result beforehand. */
+	if (batch->results_room && (!batch->results || flow->inbox.results_room >= RESULTS_MAX)) {
+		amrdma_recvring_leave(ring, &flow->inbox.waiter);
 		if (batch->results)
-			return AMRDMA_RECV_OWING;
-		amrdma_flow_resume_later(flow);
-		return AMRDMA_RECV_PAUSED;
+			return AMRDMA_INBOX_OWING;
+		resume_later(flow);
+		return AMRDMA_INBOX_PAUSED;
 	}
 	if (!batch->opaque_size) {
-		amrdma_recvring_leave(ring, &flow->waiter);
+		/* Operations alone need no room in the ring, and so no help from the process. */
+		amrdma_recvring_leave(ring, &flow->inbox.waiter);
 		amrdma_batch_take(NULL, batch);
-	} else if (!amrdma_recvring_put(ring, &flow->waiter, flow->index, batch->opaque_size,
-					amrdma_batch_take, batch)) {
-		return AMRDMA_RECV_PAUSED;
+	} else if (!amrdma_recvring_put(ring, &flow->inbox.waiter, flow->index,
+					batch->opaque_size, amrdma_batch_take, batch)) {
+		return AMRDMA_INBOX_PAUSED;
 	}
 
-	trace_amrdma_batch_receive(flow->sendq.name, flow->received, size);
+	trace_amrdma_batch_receive(flow->sendq.name, flow->inbox.received, size);
 	atomic64_inc(&counts->batches_received);
 	atomic64_add(size, &counts->bytes_received);
-	flow->received += size;
+	flow->inbox.received += size;
 	if (batch->results && batch->results->size) {
-		list_add_tail(&batch->results->node, &flow->results);
-		flow->results_room += batch->results->room;
+		list_add_tail(&batch->results->node, &flow->inbox.results);
+		flow->inbox.results_room += batch->results->room;
 		batch->results = NULL;
 	}
-	return AMRDMA_RECV_RUNNING;
+	return AMRDMA_INBOX_RUNNING;
 }
 
-static enum amrdma_verdict receive(struct amrdma_flow *flow, struct amrdma_batch *batch)
+static enum amrdma_verdict batch_receive(struct amrdma_flow *flow, struct amrdma_batch *batch)
 {
 	bool urgent = batch->results_room || batch->msg->flags & AMRDMA_DATA_ACK_NOW;
 
 	lockdep_assert_held(&flow->lock);
 	if (flow->state != AMRDMA_FLOW_OPEN)
 		return AMRDMA_VIOLATION;
-	if (flow->closing || flow->recv_state == AMRDMA_RECV_PAUSED ||
-	    flow->recv_state == AMRDMA_RECV_OWING)
+	if (flow->ending.closing || flow->inbox.state == AMRDMA_INBOX_PAUSED ||
+	    flow->inbox.state == AMRDMA_INBOX_OWING)
 		return AMRDMA_GO_ON;
-	if (le64_to_cpu(batch->msg->value) != flow->received)
-		return flow->recv_state == AMRDMA_RECV_RESUMING ? AMRDMA_GO_ON : AMRDMA_VIOLATION;
+	if (le64_to_cpu(batch->msg->value) != flow->inbox.received) {
+		/* Batches that left before the sender saw the pause may still be arriving. */
+		if (flow->inbox.state == AMRDMA_INBOX_RESUMING)
+			return AMRDMA_GO_ON;
+		return AMRDMA_VIOLATION;
+	}
 
-	flow->recv_state = take(flow, batch);
-	flow->ack_due = true;
-	urgent |= flow->recv_state != AMRDMA_RECV_RUNNING;
+	flow->inbox.state = batch_accept(flow, batch);
+	flow->inbox.ack_due = true;
+	urgent |= flow->inbox.state != AMRDMA_INBOX_RUNNING;
 	amrdma_client_schedule(&flow->client, urgent ? AMRDMA_READY : AMRDMA_LAZY);
 	return AMRDMA_GO_ON;
 }
@@ -93,13 +145,14 @@ enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 	struct amrdma_batch batch = { .msg = msg, .port = flow->port };
 	enum amrdma_verdict verdict;
 
-	WRITE_ONCE(flow->port->last_flow, flow->index);
+	amrdma_port_note_flow(flow->port, flow->index);
 	amrdma_batch_survey(&batch);
+	/* Before the lock, since this may sleep. */
 	if (batch.results_room)
-		batch.results = alloc_results(flow->port, batch.results_room);
+		batch.results = results_alloc(flow->port, batch.results_room);
 
 	spin_lock(&flow->lock);
-	verdict = receive(flow, &batch);
+	verdict = batch_receive(flow, &batch);
 	spin_unlock(&flow->lock);
 	kfree(batch.results);
 	if (batch.opaque_size)
@@ -107,12 +160,43 @@ enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 	return verdict;
 }
 
-/* Sends the results, which must precede any ACK. Returns false if @frame filled up first. */
+/* The caller schedules the flow. */
+void amrdma_inbox_owe_ack(struct amrdma_flow *flow)
+{
+	lockdep_assert_held(&flow->lock);
+	flow->inbox.ack_due = true;
+}
+
+/* Call only once all results have gone. Returns false if @frame is full. */
+bool amrdma_inbox_add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, u8 flags)
+{
+	struct amrdma_wire_msg *msg = amrdma_frame_add(frame, AMRDMA_MSG_ACK, flow->client.id, 0);
+	struct amrdma_inbox *inbox = &flow->inbox;
+
+	if (!msg)
+		return false;
+	msg->arg = cpu_to_le32(amrdma_recvring_window(&flow->port->rings.recv));
+	msg->value = cpu_to_le64(inbox->received);
+	if (inbox->state == AMRDMA_INBOX_PAUSED)
+		flags |= AMRDMA_ACK_PAUSE;
+	else if (inbox->resume_due)
+		flags |= AMRDMA_ACK_RESUME;
+	trace_amrdma_ack(flow->sendq.name, inbox->received, flags);
+	msg->flags = flags;
+	inbox->ack_due = false;
+	inbox->resume_due = false;
+	return true;
+}
+
+/*
+ * Sends the results and then the ACK, in that order, because an ACK frees the slots that the
+ * results are written into. Returns false if @frame filled up first.
+ */
 bool amrdma_inbox_fill(struct amrdma_flow *flow, struct amrdma_frame *frame)
 {
 	struct amrdma_results *results, *next;
 
-	list_for_each_entry_safe(results, next, &flow->results, node) {
+	list_for_each_entry_safe(results, next, &flow->inbox.results, node) {
 		while (results->sent < results->size) {
 			const struct amrdma_wire_msg *kept = (void *)results->data + results->sent;
 			u32 size = le16_to_cpu(kept->size);
@@ -125,19 +209,21 @@ bool amrdma_inbox_fill(struct amrdma_flow *flow, struct amrdma_frame *frame)
 			memcpy(msg->body, kept->body, size);
 			results->sent += sizeof(*kept) + size;
 		}
-		free_results(flow, results);
+		results_free(flow, results);
 	}
-	if (flow->recv_state == AMRDMA_RECV_OWING) {
-		flow->recv_state = AMRDMA_RECV_RESUMING;
-		flow->resume_due = true;
+	if (flow->inbox.state == AMRDMA_INBOX_OWING) {
+		flow->inbox.state = AMRDMA_INBOX_RESUMING;
+		flow->inbox.resume_due = true;
 	}
-	return true;
+	return !flow->inbox.ack_due || amrdma_inbox_add_ack(flow, frame, 0);
 }
 
-void amrdma_inbox_drop_results(struct amrdma_flow *flow)
+/* Drops the results that are owed, and gives up the flow's claim on the receive ring. */
+void amrdma_inbox_end(struct amrdma_flow *flow)
 {
 	struct amrdma_results *results, *next;
 
-	list_for_each_entry_safe(results, next, &flow->results, node)
-		free_results(flow, results);
+	list_for_each_entry_safe(results, next, &flow->inbox.results, node)
+		results_free(flow, results);
+	amrdma_recvring_leave(&flow->port->rings.recv, &flow->inbox.waiter);
 }

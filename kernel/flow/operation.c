@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Carrying out the operations in a batch, and setting its calls apart from them. */
+/*
+ * Carrying out the small operations in a batch, and setting its calls apart from them.
+ *
+ * They run on this CPU, in the batch's order, before the process can see any call of the batch.
+ * The sending process chose every byte, so each is checked, and a refusal is only a result.
+ * A result is a copy of the operations that the sender writes back over its own.
+ */
 #include "flow/operation.h"
 #include "flow/port.h"
-#include "region/region.h"
 #include "flow/runs.h"
+#include "region/access.h"
 
 struct walk {
 	struct amrdma_batch *batch;
@@ -12,7 +18,8 @@ struct walk {
 	struct amrdma_region *word_region;
 };
 
-static struct amrdma_region *find(struct walk *walk, struct amrdma_region **last, __le64 handle)
+static struct amrdma_region *region_find(struct walk *walk, struct amrdma_region **last,
+					 __le64 handle)
 {
 	struct amrdma_port *port = walk->batch->port;
 
@@ -23,8 +30,9 @@ static struct amrdma_region *find(struct walk *walk, struct amrdma_region **last
 	return *last;
 }
 
-static enum amrdma_status put_signal(struct walk *walk, struct amrdma_region *region, u64 offset,
-				     const struct amrdma_signal_op *signal, u32 size)
+static enum amrdma_status put_signal_execute(struct walk *walk, struct amrdma_region *region,
+					     u64 offset, const struct amrdma_signal_op *signal,
+					     u32 size)
 {
 	struct amrdma_region *word_region;
 	enum amrdma_status status;
@@ -32,9 +40,11 @@ static enum amrdma_status put_signal(struct walk *walk, struct amrdma_region *re
 	if (size < sizeof(*signal))
 		return AMRDMA_STATUS_INVALID;
 	size -= sizeof(*signal);
-	word_region = find(walk, &walk->word_region, signal->region);
-	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, offset, size) ?:
-		 amrdma_region_check_word(word_region, le64_to_cpu(signal->offset));
+	word_region = region_find(walk, &walk->word_region, signal->region);
+	/* Both are checked first, so that a refusal changes nothing. */
+	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, offset, size);
+	if (!status)
+		status = amrdma_region_check_word(word_region, le64_to_cpu(signal->offset));
 	if (status)
 		return status;
 	amrdma_region_write(region, offset, signal + 1, size);
@@ -43,8 +53,8 @@ static enum amrdma_status put_signal(struct walk *walk, struct amrdma_region *re
 	return AMRDMA_STATUS_OK;
 }
 
-static enum amrdma_status atomic(struct amrdma_region *region, u64 offset, u32 opcode,
-				 const __le64 *operands, u32 size, __le64 *old)
+static enum amrdma_status atomic_execute(struct amrdma_region *region, u64 offset, u32 opcode,
+					 const __le64 *operands, u32 size, __le64 *old)
 {
 	bool compares = opcode == AMRDMA_OP_COMPARE_SWAP;
 	enum amrdma_status status;
@@ -62,17 +72,17 @@ static enum amrdma_status atomic(struct amrdma_region *region, u64 offset, u32 o
 	return AMRDMA_STATUS_OK;
 }
 
-static bool has_result(u32 opcode)
+static bool opcode_has_result(u32 opcode)
 {
 	return opcode == AMRDMA_OP_GET || opcode == AMRDMA_OP_FETCH_ADD ||
 	       opcode == AMRDMA_OP_SWAP || opcode == AMRDMA_OP_COMPARE_SWAP;
 }
 
 /* @result is the copy of what follows the header, if the opcode has a result. */
-static enum amrdma_status execute(struct walk *walk, u32 tag, const struct amrdma_operation *op,
-				  void *result)
+static enum amrdma_status operation_execute(struct walk *walk, u32 tag,
+					    const struct amrdma_operation *op, void *result)
 {
-	struct amrdma_region *region = find(walk, &walk->region, op->region);
+	struct amrdma_region *region = region_find(walk, &walk->region, op->region);
 	u32 size = AMRDMA_TAG_SIZE(tag) - sizeof(*op);
 	u64 offset = le64_to_cpu(op->offset);
 	const void *body = op + 1;
@@ -90,16 +100,16 @@ static enum amrdma_status execute(struct walk *walk, u32 tag, const struct amrdm
 			amrdma_region_read(region, offset, result, size);
 		return status;
 	case AMRDMA_OP_PUT_SIGNAL:
-		return put_signal(walk, region, offset, body, size);
+		return put_signal_execute(walk, region, offset, body, size);
 	case AMRDMA_OP_ADD ... AMRDMA_OP_SIGNAL:
-		return atomic(region, offset, AMRDMA_TAG_OPCODE(tag), body, size, result);
+		return atomic_execute(region, offset, AMRDMA_TAG_OPCODE(tag), body, size, result);
 	default:
 		return AMRDMA_STATUS_INVALID;
 	}
 }
 
 /* Starts a RESULT as a copy of the run's operations from @from on. Returns the copy. */
-static void *start_result(struct amrdma_batch *batch, const void *from, u32 size)
+static void *result_start(struct amrdma_batch *batch, const void *from, u32 size)
 {
 	const struct amrdma_wire_msg *data = batch->msg;
 	struct amrdma_results *results = batch->results;
@@ -116,21 +126,24 @@ static void *start_result(struct amrdma_batch *batch, const void *from, u32 size
 	return memcpy(msg->body, from, size);
 }
 
-static void execute_run(struct walk *walk, const struct amrdma_run *run)
+static void run_execute(struct walk *walk, const struct amrdma_run *run)
 {
-	bool returns = has_result(AMRDMA_TAG_OPCODE(run->tag));
+	bool returns = opcode_has_result(AMRDMA_TAG_OPCODE(run->tag));
 	u32 stride = ALIGN(AMRDMA_TAG_SIZE(run->tag), 8);
 	const void *pos = run->start + AMRDMA_RUN_HEADER;
 	const void *end = run->start + run->size;
 	struct amrdma_operation *copy = NULL;
 
 	if (returns)
-		copy = start_result(walk->batch, pos, end - pos);
+		copy = result_start(walk->batch, pos, end - pos);
 	for (; pos < end; pos += stride) {
-		enum amrdma_status status = execute(walk, run->tag, pos, returns ? copy + 1 : NULL);
+		enum amrdma_status status;
 
+		status = operation_execute(walk, run->tag, pos, returns ? copy + 1 : NULL);
 		if (status) {
-			copy = copy ?: start_result(walk->batch, pos, end - pos);
+			/* A run without results gets a copy only from its first failure on. */
+			if (!copy)
+				copy = result_start(walk->batch, pos, end - pos);
 			copy->region = 0;
 			copy->offset = cpu_to_le64(status);
 		}
@@ -161,13 +174,14 @@ void amrdma_batch_take(void *opaque, void *arg)
 	struct walk walk = { .batch = batch };
 	struct amrdma_run run;
 
+	/* Most batches hold only calls. */
 	if (batch->opaque_size == end - pos) {
 		memcpy(opaque, pos, end - pos);
 		return;
 	}
 	for (; amrdma_run_parse(&run, pos, end); pos += run.size) {
 		if (run.kind == AMRDMA_RUN_OPERATIONS) {
-			execute_run(&walk, &run);
+			run_execute(&walk, &run);
 		} else if (run.kind == AMRDMA_RUN_OPAQUE) {
 			memcpy(opaque, pos, run.size);
 			opaque += run.size;

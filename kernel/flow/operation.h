@@ -2,7 +2,9 @@
 #ifndef AMRDMA_OPERATION_H
 #define AMRDMA_OPERATION_H
 
-#include "lane/client.h"
+#include <linux/list.h>
+
+#include "base/wire.h"
 
 struct amrdma_port;
 

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The node's ports and their keys. */
+/*
+ * The node's ports, their keys and their tables of flows. A port gives up its number when its
+ * endpoint ends, but lingering flows keep its rings until they have sent what was committed.
+ */
 #include <crypto/algapi.h>
 #include <linux/capability.h>
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "base/params.h"
+#include "base/workqueue.h"
 #include "flow/port.h"
 
 #define FIRST_UNPRIVILEGED	1024
@@ -15,7 +18,7 @@
 /* Holds no references: a port leaves it before its endpoint lets go. */
 static DEFINE_XARRAY_ALLOC(ports);
 
-static int bind(struct amrdma_port *port, u32 number)
+static int port_bind(struct amrdma_port *port, u32 number)
 {
 	static u32 next;
 	int err;
@@ -27,6 +30,7 @@ static int bind(struct amrdma_port *port, u32 number)
 		err = xa_alloc_cyclic(&ports, &port->number, port,
 				      XA_LIMIT(FIRST_AUTOMATIC, U16_MAX), &next, GFP_KERNEL);
 	}
+	/* A positive result only says that the numbers have wrapped. */
 	return err == -EBUSY ? -EADDRINUSE : min(err, 0);
 }
 
@@ -55,7 +59,10 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 	port->memcg = get_mem_cgroup_from_mm(current->mm);
 	memcpy(port->key, setup->key, sizeof(port->key));
 
-	err = amrdma_rings_init(&port->rings, setup, user) ?: bind(port, setup->port);
+	/* Binding comes last, since it lets flows arrive. */
+	err = amrdma_rings_init(&port->rings, setup, user);
+	if (!err)
+		err = port_bind(port, setup->port);
 	if (err) {
 		amrdma_port_put(port);
 		return ERR_PTR(err);
@@ -99,7 +106,7 @@ struct amrdma_port *amrdma_port_next(unsigned long number)
 	return port;
 }
 
-static void free_work(struct work_struct *work)
+static void port_free_work(struct work_struct *work)
 {
 	struct amrdma_port *port = container_of(work, struct amrdma_port, free_work);
 
@@ -112,12 +119,12 @@ static void free_work(struct work_struct *work)
 	kfree_sensitive(port);
 }
 
-/* The last reference may go under a link's lock, which is no place to free megabytes. */
+/* The last reference may go under a lane's lock, which is no place to free megabytes. */
 static void port_free(struct kref *ref)
 {
 	struct amrdma_port *port = container_of(ref, struct amrdma_port, ref);
 
-	INIT_WORK(&port->free_work, free_work);
+	INIT_WORK(&port->free_work, port_free_work);
 	queue_work(amrdma_teardown_wq, &port->free_work);
 }
 
@@ -135,7 +142,7 @@ bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key)
 /*
  * Sets @index before anyone can find @flow. To exclude amrdma_port_close(), an
  * accept holds port->lock. A connect holds the endpoint's lock instead, so that
- * its wait for memory does not hold up the link behind an accept.
+ * its wait for memory does not hold up the lane behind an accept.
  */
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp)
 {

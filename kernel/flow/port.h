@@ -37,8 +37,14 @@ void amrdma_port_put(struct amrdma_port *port);
 bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key);
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp);
 
+/* A process that waits polls the lane of the flow that last sent or received. */
+static inline void amrdma_port_note_flow(struct amrdma_port *port, u32 index)
+{
+	WRITE_ONCE(port->last_flow, index);
+}
+
 /*
- * For what a link allocates at a port's expense. The whole link would wait while a cgroup
+ * For what a lane allocates at a port's expense. The whole lane would wait while a cgroup
  * over memory.high is throttled, so the first try does not block. The second may be
  * throttled, but can reclaim, as a cgroup full of page cache needs. It waits for no OOM killer.
  */

@@ -19,7 +19,7 @@ void amrdma_recvring_init(struct amrdma_recvring *ring, struct amrdma_control *c
 	INIT_LIST_HEAD(&ring->granted);
 }
 
-static u32 room(struct amrdma_recvring *ring)
+static u32 ring_room(struct amrdma_recvring *ring)
 {
 	/* Pairs with the process's release: it has finished reading up to there. */
 	u32 used = ring->tail - smp_load_acquire(&ring->control->recv_head);
@@ -31,7 +31,7 @@ static u32 room(struct amrdma_recvring *ring)
 	return ring->size - ring->reserved - used;
 }
 
-static void leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)
+static void waiter_leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)
 {
 	lockdep_assert_held(&ring->lock);
 	if (waiter->has_room)
@@ -43,21 +43,26 @@ static void leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)
 	}
 }
 
-static bool claim(struct amrdma_recvring *ring, struct amrdma_waiter *waiter, u32 size)
+/*
+ * Returns whether an entry of @size may be written now, and otherwise queues @waiter. A flow
+ * that has not waited may not pass those that have, or small batches would starve large ones.
+ */
+static bool room_claim(struct amrdma_recvring *ring, struct amrdma_waiter *waiter, u32 size)
 {
 	bool its_turn = waiter->has_room || list_empty(&ring->waiters);
 
-	leave(ring, waiter);
-	if (its_turn && room(ring) >= size)
+	waiter_leave(ring, waiter);
+	if (its_turn && ring_room(ring) >= size)
 		return true;
 
 	list_add_tail(&waiter->node, &ring->waiters);
 	WRITE_ONCE(ring->control->need_room, 1);
 	/* Pairs with the process's barrier between recv_head and need_room. */
 	smp_mb();
-	if (!its_turn || room(ring) < size)
+	/* The process may have emptied the ring just before it could see the flag. */
+	if (!its_turn || ring_room(ring) < size)
 		return false;
-	leave(ring, waiter);
+	waiter_leave(ring, waiter);
 	return true;
 }
 
@@ -69,7 +74,7 @@ bool amrdma_recvring_put(struct amrdma_recvring *ring, struct amrdma_waiter *wai
 	bool fits;
 
 	spin_lock(&ring->lock);
-	fits = claim(ring, waiter, sizeof(*entry) + size);
+	fits = room_claim(ring, waiter, sizeof(*entry) + size);
 	if (fits) {
 		entry = ring->data + (ring->tail & (ring->size - 1));
 		entry->flow = flow;
@@ -89,7 +94,7 @@ u32 amrdma_recvring_window(struct amrdma_recvring *ring)
 	u32 window;
 
 	spin_lock(&ring->lock);
-	window = list_empty(&ring->waiters) ? room(ring) : 0;
+	window = list_empty(&ring->waiters) ? ring_room(ring) : 0;
 	spin_unlock(&ring->lock);
 	return window;
 }
@@ -100,9 +105,9 @@ struct amrdma_waiter *amrdma_recvring_grant(struct amrdma_recvring *ring)
 	struct amrdma_waiter *waiter = NULL;
 
 	spin_lock(&ring->lock);
-	if (!list_empty(&ring->waiters) && room(ring) >= AMRDMA_ENTRY_MAX) {
+	if (!list_empty(&ring->waiters) && ring_room(ring) >= AMRDMA_ENTRY_MAX) {
 		waiter = list_first_entry(&ring->waiters, struct amrdma_waiter, node);
-		leave(ring, waiter);
+		waiter_leave(ring, waiter);
 		waiter->has_room = true;
 		waiter->granted_at = jiffies;
 		list_add_tail(&waiter->node, &ring->granted);
@@ -121,7 +126,7 @@ void amrdma_recvring_expire(struct amrdma_recvring *ring)
 	list_for_each_entry_safe(waiter, next, &ring->granted, node) {
 		if (time_before(jiffies, waiter->granted_at + AMRDMA_GRANT_JIFFIES))
 			break;
-		leave(ring, waiter);
+		waiter_leave(ring, waiter);
 	}
 	spin_unlock(&ring->lock);
 }
@@ -129,6 +134,6 @@ void amrdma_recvring_expire(struct amrdma_recvring *ring)
 void amrdma_recvring_leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)
 {
 	spin_lock(&ring->lock);
-	leave(ring, waiter);
+	waiter_leave(ring, waiter);
 	spin_unlock(&ring->lock);
 }

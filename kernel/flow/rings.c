@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An endpoint's shared memory: its layout, its slots and its event ring. */
+/*
+ * An endpoint's shared memory: its layout, its slots and its event ring. Nothing that the
+ * process can write is trusted, and nothing that the kernel writes there is read back.
+ */
 #include <linux/nospec.h>
 #include <linux/poll.h>
 #include <linux/slab.h>
@@ -14,12 +17,12 @@ static_assert(sizeof(struct amrdma_event) == 16);
 static_assert(sizeof(struct amrdma_recv_entry) == 8);
 static_assert(AMRDMA_POOL_MAX / AMRDMA_SLOT_SIZE <= U16_MAX);
 
-static bool valid_size(u32 size, u32 min, u32 max)
+static bool size_valid(u32 size, u32 min, u32 max)
 {
 	return is_power_of_2(size) && size >= min && size <= max;
 }
 
-static u32 place(struct amrdma_rings *rings, size_t size)
+static u32 area_place(struct amrdma_rings *rings, size_t size)
 {
 	u32 offset = rings->map_size;
 
@@ -35,8 +38,8 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	void *map;
 	int err;
 
-	if (!valid_size(setup->pool_size, AMRDMA_POOL_MIN, AMRDMA_POOL_MAX) ||
-	    !valid_size(setup->recv_size, AMRDMA_RECV_MIN, AMRDMA_RECV_MAX) ||
+	if (!size_valid(setup->pool_size, AMRDMA_POOL_MIN, AMRDMA_POOL_MAX) ||
+	    !size_valid(setup->recv_size, AMRDMA_RECV_MIN, AMRDMA_RECV_MAX) ||
 	    !setup->max_flows || setup->max_flows > AMRDMA_FLOWS_MAX)
 		return -EINVAL;
 
@@ -51,12 +54,12 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	rings->event_count = roundup_pow_of_two(rings->slot_count + 2 * setup->max_flows +
 						AMRDMA_TRANSFERS_MAX + 1);
 
-	place(rings, sizeof(*rings->control));
-	setup->out_desc_offset = place(rings, rings->desc_count * sizeof(*rings->descs));
-	setup->out_event_offset = place(rings, rings->event_count * sizeof(*rings->events));
-	setup->out_commit_offset = place(rings, rings->slot_count * sizeof(*rings->commits));
-	setup->out_pool_offset = place(rings, setup->pool_size);
-	setup->out_recv_offset = place(rings, setup->recv_size + AMRDMA_ENTRY_MAX);
+	area_place(rings, sizeof(*rings->control));
+	setup->out_desc_offset = area_place(rings, rings->desc_count * sizeof(*rings->descs));
+	setup->out_event_offset = area_place(rings, rings->event_count * sizeof(*rings->events));
+	setup->out_commit_offset = area_place(rings, rings->slot_count * sizeof(*rings->commits));
+	setup->out_pool_offset = area_place(rings, setup->pool_size);
+	setup->out_recv_offset = area_place(rings, setup->recv_size + AMRDMA_ENTRY_MAX);
 	setup->out_desc_count = rings->desc_count;
 	setup->out_event_count = rings->event_count;
 	setup->out_map_size = rings->map_size;
@@ -104,6 +107,7 @@ int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma)
 	if (vma->vm_pgoff || vma->vm_end - vma->vm_start != rings->map_size ||
 	    !(vma->vm_flags & VM_SHARED))
 		return -EINVAL;
+	/* A forked child must not share the rings with its parent. */
 	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
 	for (offset = 0; offset < rings->map_size && !err; offset += PAGE_SIZE)
 		err = vm_insert_page(vma, vma->vm_start + offset,

@@ -4,8 +4,8 @@
 
 #include <linux/wait.h>
 
-#include "flow/recvring.h"
 #include "base/user.h"
+#include "flow/recvring.h"
 
 struct vm_area_struct;
 
@@ -19,7 +19,7 @@ struct amrdma_slot {
 	bool allocated;		/* not of the pool: see amrdma_sendq_insert() */
 };
 
-/* For statistics only. */
+/* For statistics only. Whoever does a thing counts it. */
 struct amrdma_endpoint_counts {
 	atomic64_t batches_sent;
 	atomic64_t bytes_sent;
@@ -48,8 +48,8 @@ struct amrdma_rings {
 	struct amrdma_slot *slots;
 	unsigned long *busy;
 	atomic_t busy_count;
-	atomic_t copied;	/* added to only under the endpoint's lock */
-	atomic_t transfers;	/* likewise */
+	atomic_t copied;	/* sendq.c's; added to only under the endpoint's lock */
+	atomic_t transfers;	/* transfer.c's; likewise */
 
 	struct amrdma_event *events;
 	u32 event_count;

@@ -21,7 +21,7 @@ struct amrdma_run {
 
 /*
  * Returns false at the end. Both pointers are 8-byte aligned. Nonsense makes all
- * the rest opaque: the target's library refuses it, and the link goes on.
+ * the rest opaque: the target's library refuses it, and the lane goes on.
  */
 static inline bool amrdma_run_parse(struct amrdma_run *run, const void *pos, const void *end)
 {

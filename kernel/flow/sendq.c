@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The sending half of a flow: slots wait here until the target has accepted them. */
+/*
+ * The sending half of a flow. A slot stays here until the target has accepted all of it, so a
+ * batch that the target drops can go again from the slot itself.
+ *
+ * The process may change a slot at any time. Lengths come only from the commit word, which is
+ * read once, checked and kept. The bytes are copied without a check, and the target checks them.
+ */
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "flow/sendq.h"
 #include "base/trace.h"
+#include "flow/sendq.h"
 
 static u32 slot_size(const struct amrdma_slot *slot)
 {
@@ -37,27 +43,28 @@ void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings)
 	INIT_LIST_HEAD(&q->unsent);
 }
 
-static void uncharge(struct amrdma_sendq *q, u32 charge)
+static void sendq_uncharge(struct amrdma_sendq *q, u32 charge)
 {
 	atomic_sub(charge, &q->rings->copied);
 	amrdma_user_uncharge(q->rings->user, AMRDMA_QUOTA_QUEUED, charge);
 }
 
-static void return_slot(struct amrdma_sendq *q, struct amrdma_slot *slot)
+static void slot_return(struct amrdma_sendq *q, struct amrdma_slot *slot)
 {
 	list_del(&slot->node);
 	q->slot_count--;
 	if (slot->allocated) {
-		uncharge(q, copy_charge(slot));
+		sendq_uncharge(q, copy_charge(slot));
 		kfree(slot);
 	} else {
+		/* Only a slot of which nothing ever left is sure to have had no effect. */
 		amrdma_rings_return_slot(q->rings, slot, q->error,
 					 q->error && slot->first >= q->ever_sent);
 	}
 }
 
 /* Moves slots along as far as the offsets allow. */
-static void settle(struct amrdma_sendq *q)
+static void sendq_settle(struct amrdma_sendq *q)
 {
 	struct amrdma_slot *slot, *next;
 
@@ -69,7 +76,7 @@ static void settle(struct amrdma_sendq *q)
 	list_for_each_entry_safe(slot, next, &q->unacked, node) {
 		if (slot_end(slot) > q->acked)
 			break;
-		return_slot(q, slot);
+		slot_return(q, slot);
 	}
 }
 
@@ -82,7 +89,7 @@ void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot)
 	list_add_tail(&slot->node, &q->unsent);
 	q->slot_count++;
 	if (q->error)
-		return_slot(q, slot);
+		slot_return(q, slot);
 	else
 		q->open = slot;
 }
@@ -103,6 +110,7 @@ bool amrdma_sendq_refresh(struct amrdma_sendq *q)
 	if (commit == slot->commit)
 		return true;
 
+	/* A slot only grows, since part of it may have gone, and it stays within the pool. */
 	end = AMRDMA_RUN_END(commit);
 	if (!amrdma_commit_valid(commit) || end <= slot_size(slot) ||
 	    end > (q->rings->slot_count - index) * AMRDMA_SLOT_SIZE)
@@ -118,7 +126,7 @@ bool amrdma_sendq_seal(struct amrdma_sendq *q)
 	bool valid = amrdma_sendq_refresh(q);
 
 	q->open = NULL;
-	settle(q);
+	sendq_settle(q);
 	return valid;
 }
 
@@ -132,7 +140,7 @@ static u32 copies_charge(struct list_head *copies)
 	return charge;
 }
 
-/* Hold the endpoint's lock too. */
+/* Hold the endpoint's lock too, which keeps other flows from passing the check meanwhile. */
 int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies)
 {
 	u32 charge = copies_charge(copies);
@@ -146,7 +154,7 @@ int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies)
 
 void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies)
 {
-	uncharge(q, copies_charge(copies));
+	sendq_uncharge(q, copies_charge(copies));
 }
 
 /*
@@ -172,7 +180,7 @@ void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
 	list_splice_tail_init(copies, open ? &open->node : &q->unsent);
 	if (open)
 		open->base = q->tail - slot_size(open);
-	settle(q);
+	sendq_settle(q);
 }
 
 /* Has the target skip an unsent slot, whose place in the flow is already fixed. */
@@ -181,13 +189,14 @@ void amrdma_slot_blank(struct amrdma_slot *slot)
 	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, slot_size(slot));
 }
 
+/* Whether the first unsent slot may go now. */
 bool amrdma_sendq_ready(const struct amrdma_sendq *q)
 {
 	struct amrdma_slot *slot;
 
 	if (q->error || q->paused || q->sent >= min(q->tail, q->limit))
 		return false;
-	/* One message may always be in flight: its answer brings a new window. */
+	/* One message may always be in flight: its ACK brings a new window. */
 	slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
 	return q->sent == q->acked || slot_end(slot) - q->acked <= q->window;
 }
@@ -197,7 +206,7 @@ bool amrdma_sendq_ready(const struct amrdma_sendq *q)
  * just before @from, or 0 if a run starts there. The process may have written
  * anything in the slot: then it sends nonsense, which its peer's library refuses.
  */
-static u64 resumed_header(const struct amrdma_slot *slot, const void *data, u32 from)
+static u64 run_resumed_header(const struct amrdma_slot *slot, const void *data, u32 from)
 {
 	u32 last = AMRDMA_RUN_START(slot->commit);
 	u64 header = slot->commit;
@@ -219,14 +228,14 @@ static u64 resumed_header(const struct amrdma_slot *slot, const void *data, u32 
 }
 
 /* Adds the unsent part of the first slot to @frame, as whole runs. */
-static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
+static struct amrdma_wire_msg *data_add(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
 {
 	struct amrdma_slot *slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
 	const void *data = slot->data;
 	u32 last = AMRDMA_RUN_START(slot->commit);
 	u32 from = q->sent - slot->base;
 	u32 size = slot_size(slot) - from;
-	u64 resumed = resumed_header(slot, data, from);
+	u64 resumed = run_resumed_header(slot, data, from);
 	struct amrdma_wire_msg *msg;
 	__le64 *body;
 
@@ -248,17 +257,23 @@ static struct amrdma_wire_msg *add_data(struct amrdma_sendq *q, struct amrdma_fr
 	atomic64_add(size, &q->rings->counts.bytes_sent);
 	q->sent += size;
 	q->ever_sent = max(q->ever_sent, q->sent);
-	settle(q);
+	sendq_settle(q);
 	return msg;
 }
 
-/* Whether a late ACK could leave the process without room. */
-static bool tight(const struct amrdma_sendq *q)
+/*
+ * The target delays ACKs to save frames, but only an ACK frees a slot. So ask for one at once
+ * if data is held back, or if the window or the pool runs low.
+ */
+static bool sendq_needs_prompt_ack(const struct amrdma_sendq *q)
 {
+	u64 in_flight = q->sent - q->acked;
 	u32 slots = q->rings->slot_count;
 
-	return q->sent != q->tail || q->sent - q->acked >= q->window / 2 ||
-	       q->sent - q->acked >= slots * AMRDMA_SLOT_SIZE / 16 || q->slot_count >= slots / 16 ||
+	if (q->sent != q->tail || in_flight >= q->window / 2)
+		return true;
+	/* This flow holds a sixteenth of the pool, or all flows together hold half. */
+	return in_flight >= slots * AMRDMA_SLOT_SIZE / 16 || q->slot_count >= slots / 16 ||
 	       atomic_read(&q->rings->busy_count) >= slots / 2;
 }
 
@@ -268,11 +283,11 @@ bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 i
 	struct amrdma_wire_msg *msg = NULL;
 
 	while (amrdma_sendq_ready(q)) {
-		msg = add_data(q, frame, id);
+		msg = data_add(q, frame, id);
 		if (!msg)
 			return false;
 	}
-	if (msg && (closing || q->urgent || tight(q))) {
+	if (msg && (closing || q->urgent || sendq_needs_prompt_ack(q))) {
 		msg->flags = AMRDMA_DATA_ACK_NOW;
 		q->urgent = false;
 	}
@@ -289,15 +304,16 @@ bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg)
 	if (acked < q->acked || acked > q->sent || acked % 8)
 		return false;
 	q->acked = acked;
-	q->window = le32_to_cpu(msg->arg);
+	amrdma_sendq_set_window(q, msg);
 	if (!q->paused && msg->flags & AMRDMA_ACK_PAUSE)
 		atomic64_inc(&q->rings->counts.pauses);
 	q->paused = msg->flags & AMRDMA_ACK_PAUSE;
+	/* The target has dropped whatever it has not acknowledged. */
 	if (msg->flags & AMRDMA_ACK_RESUME) {
 		q->sent = acked;
 		list_splice_init(&q->unacked, &q->unsent);
 	}
-	settle(q);
+	sendq_settle(q);
 	return true;
 }
 
@@ -313,7 +329,7 @@ bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *m
 	if (offset < q->acked || offset >= q->sent || size > q->sent - offset || offset % 8)
 		return false;
 	q->acked = offset;
-	settle(q);
+	sendq_settle(q);
 	/* So a node can change nothing but what was sent to it. */
 	slot = list_first_entry(list_empty(&q->unacked) ? &q->unsent : &q->unacked,
 				struct amrdma_slot, node);
@@ -321,7 +337,7 @@ bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *m
 		return false;
 	memcpy(slot->data + (offset - slot->base), msg->body, size);
 	q->acked += size;
-	settle(q);
+	sendq_settle(q);
 	return true;
 }
 
@@ -336,5 +352,5 @@ void amrdma_sendq_abort(struct amrdma_sendq *q, int error)
 	q->open = NULL;
 	list_splice_init(&q->unacked, &q->unsent);
 	list_for_each_entry_safe(slot, next, &q->unsent, node)
-		return_slot(q, slot);
+		slot_return(q, slot);
 }

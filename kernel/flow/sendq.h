@@ -2,8 +2,8 @@
 #ifndef AMRDMA_SENDQ_H
 #define AMRDMA_SENDQ_H
 
-#include "lane/client.h"
 #include "flow/rings.h"
+#include "lane/client.h"
 
 /*
  * A flow's slots, end to end, as one stream of bytes. The flow's lock guards
@@ -26,6 +26,28 @@ struct amrdma_sendq {
 	bool urgent;			/* the process waits for the next ACK */
 	int error;			/* once set, slots go straight back */
 };
+
+static inline void amrdma_sendq_set_name(struct amrdma_sendq *q, u32 port, u32 index)
+{
+	q->name = (u64)port << 32 | index;
+}
+
+/* An OPEN and each ACK carry the window. */
+static inline void amrdma_sendq_set_window(struct amrdma_sendq *q,
+					   const struct amrdma_wire_msg *msg)
+{
+	q->window = le32_to_cpu(msg->arg);
+}
+
+static inline void amrdma_sendq_set_limit(struct amrdma_sendq *q, u64 limit)
+{
+	q->limit = limit;
+}
+
+static inline void amrdma_sendq_want_ack(struct amrdma_sendq *q)
+{
+	q->urgent = true;
+}
 
 bool amrdma_commit_valid(u64 commit);
 void amrdma_sendq_init(struct amrdma_sendq *q, struct amrdma_rings *rings);

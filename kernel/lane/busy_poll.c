@@ -1,96 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Polling a link from a process that waits. While that goes on the CQ is left unarmed,
- * even between two waits. The process may never come back, so a timer then hands the link
- * to its work again: the most that it can delay another's frame is RECENT_US + TIMER_US.
+ * Leaving a lane's CQ unarmed while a waiting process polls it, even between two waits, which
+ * saves an interrupt and a wake-up for each frame. The process may never come back, so a timer
+ * then hands the lane to its worker again. The most that this can delay another process's
+ * frame is RECENT_US + TIMER_US.
  */
-#include "lane/busy_poll.h"
 #include "base/compat.h"
+#include "lane/lane.h"
 
 #define RECENT_US	100
 #define TIMER_US	500
 
-static bool polled(struct amrdma_link *link)
+static bool polled_recently(struct amrdma_lane_busy *busy)
 {
-	return ktime_us_delta(ktime_get(), atomic64_read(&link->polled_at)) < RECENT_US;
+	return ktime_us_delta(ktime_get(), atomic64_read(&busy->polled_at)) < RECENT_US;
 }
 
-static void start_timer(struct amrdma_link *link)
+static void timer_start(struct amrdma_lane_busy *busy)
 {
-	hrtimer_start(&link->poll_timer, TIMER_US * NSEC_PER_USEC, HRTIMER_MODE_REL);
+	hrtimer_start(&busy->timer, TIMER_US * NSEC_PER_USEC, HRTIMER_MODE_REL);
 }
 
 static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 {
-	struct amrdma_link *link = container_of(timer, struct amrdma_link, poll_timer);
+	struct amrdma_lane *lane = container_of(timer, struct amrdma_lane, busy.timer);
 
 	/* Pairs with amrdma_busy_defer(): it sees the timer gone, or this sees the flag. */
 	smp_mb();
-	if (!READ_ONCE(link->unarmed))
+	if (!READ_ONCE(lane->busy.unarmed))
 		return HRTIMER_NORESTART;
 	/* Not HRTIMER_RESTART, since amrdma_busy_defer() may be starting it too. */
-	if (polled(link))
-		start_timer(link);
+	if (polled_recently(&lane->busy))
+		timer_start(&lane->busy);
 	else
-		amrdma_link_poll_soon(link);
+		amrdma_lane_poll_soon(lane);
 	return HRTIMER_NORESTART;
 }
 
-void amrdma_busy_init(struct amrdma_link *link)
+void amrdma_busy_init(struct amrdma_lane *lane)
 {
-	hrtimer_setup(&link->poll_timer, timer_expired, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
+	hrtimer_setup(&lane->busy.timer, timer_expired, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
+}
+
+void amrdma_busy_note_poll(struct amrdma_lane *lane, ktime_t now)
+{
+	atomic64_set(&lane->busy.polled_at, now);
+}
+
+/* For a process that stops polling. Returns whether it must poll once more, to arm the CQ. */
+bool amrdma_busy_end(struct amrdma_lane *lane)
+{
+	atomic64_set(&lane->busy.polled_at, 0);
+	return READ_ONCE(lane->busy.unarmed);
 }
 
 /* For a CQ found empty. Returns false if the caller has to arm it. */
-bool amrdma_busy_defer(struct amrdma_link *link)
+bool amrdma_busy_defer(struct amrdma_lane *lane)
 {
-	bool defer = polled(link);
+	struct amrdma_lane_busy *busy = &lane->busy;
+	bool defer = polled_recently(busy);
 
-	lockdep_assert_held(&link->lock);
-	WRITE_ONCE(link->unarmed, defer);
+	lockdep_assert_held(&lane->lock);
+	WRITE_ONCE(busy->unarmed, defer);
 	/* Pairs with timer_expired(). */
 	smp_mb();
-	if (defer && !hrtimer_is_queued(&link->poll_timer))
-		start_timer(link);
+	if (defer && !hrtimer_is_queued(&busy->timer))
+		timer_start(busy);
 	return defer;
 }
 
-static void poll_now(struct amrdma_link *link)
+/* Call once the lane has lost its connection for good, so that nobody starts the timer again. */
+void amrdma_busy_stop(struct amrdma_lane *lane)
 {
-	if (mutex_trylock(&link->lock)) {
-		amrdma_link_poll(link);
-		mutex_unlock(&link->lock);
-	} else {
-		amrdma_link_poll_soon(link);
-	}
-}
-
-/* Takes the link's lock only for real work: a process can be preempted for long. */
-void amrdma_client_poll(struct amrdma_client *client, ktime_t now)
-{
-	struct amrdma_link *link = amrdma_client_link(client);
-	struct amrdma_qp *qp;
-	bool pending;
-
-	if (!link || link->local_frame || !amrdma_link_caller_may_work())
-		return;
-	atomic64_set(&link->polled_at, now);
-	rcu_read_lock();
-	qp = rcu_dereference(link->polled_qp);
-	pending = qp && amrdma_qp_pending(qp);
-	rcu_read_unlock();
-	if (pending)
-		poll_now(link);
-}
-
-/* For a process that is about to sleep. */
-void amrdma_client_stop_polling(struct amrdma_client *client)
-{
-	struct amrdma_link *link = amrdma_client_link(client);
-
-	if (!link || link->local_frame || !amrdma_link_caller_may_work())
-		return;
-	atomic64_set(&link->polled_at, 0);
-	if (READ_ONCE(link->unarmed))
-		poll_now(link);
+	hrtimer_cancel(&lane->busy.timer);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* All that a link knows of a flow, and all that a flow knows of a link. */
+/*
+ * All that a lane knows of a flow, and all that a flow knows of a lane. A lane pulls: a client
+ * says that it has something to send, and fills part of a frame when its turn comes.
+ */
 #ifndef AMRDMA_CLIENT_H
 #define AMRDMA_CLIENT_H
 
@@ -8,12 +11,11 @@
 #include <linux/rbtree.h>
 
 #include "base/wire.h"
+#include "region/access.h"
 
-struct amrdma_link;
-struct amrdma_region;
-struct amrdma_transfer;
-struct page;
+struct amrdma_lane;
 
+/* In rising order: scheduling never lowers a client's urgency. */
 enum amrdma_urgency {
 	AMRDMA_IDLE,
 	AMRDMA_LAZY,		/* join the next frame, or go within two jiffies */
@@ -22,30 +24,28 @@ enum amrdma_urgency {
 	AMRDMA_DETACHED,
 };
 
-struct amrdma_client {
+/* Owned by client.c. */
+struct amrdma_lane_client {
 	/* Set once, with a reference that amrdma_client_destroy() drops. */
-	struct amrdma_link *link;
+	struct amrdma_lane *lane;
 	u64 id;
+
+	/* Under lane->lock. */
 	struct rb_node node;
-	bool opening;		/* counted in link->opening */
-	/* Waiting for a piece, under link->lock. */
-	struct list_head starved;
-	bool has_turn;
-	/* On the route's list while it dials, then under link->queue_lock. */
+	bool opening;			/* its OPEN counts against AMRDMA_OPENING_MAX */
+	struct list_head piece_wait;	/* in the queue for a free piece */
+	bool has_piece_turn;
+
+	/* Under lane->queue_lock. Until the client has a lane, its route may use the node. */
 	struct list_head queue;
 	enum amrdma_urgency urgency;
 };
 
-/* Pinned memory that one PIECE moves, at either end. */
+/* The memory that one PIECE moves, at either end. */
 struct amrdma_piece {
-	struct page **pages;
-	u32 offset;		/* in the first page */
-	u32 length;
-	bool written;
+	struct amrdma_range range;
 	bool repeated;		/* asked for again, so an earlier try may have moved it */
-	/* The flow layer's, for amrdma_piece_done(). */
-	struct amrdma_region *region;
-	struct amrdma_transfer *transfer;
+	void *context;		/* the client's, for piece_done */
 };
 
 /* The unfilled rest of a frame. */
@@ -59,29 +59,24 @@ static inline bool amrdma_frame_fits(const struct amrdma_frame *frame, size_t bo
 	return sizeof(struct amrdma_wire_msg) + body <= (size_t)(frame->end - frame->pos);
 }
 
-struct amrdma_wire_msg *amrdma_frame_add(struct amrdma_frame *frame, enum amrdma_msg_type type,
-					 u64 id, size_t body);
+/* Returns a zeroed message header with room for @body behind it, or NULL. */
+static inline struct amrdma_wire_msg *amrdma_frame_add(struct amrdma_frame *frame,
+						       enum amrdma_msg_type type, u64 id,
+						       size_t body)
+{
+	struct amrdma_wire_msg *msg = frame->pos;
 
-const struct amrdma_addr *amrdma_link_addr(const struct amrdma_link *link);
-u64 amrdma_client_link_number(struct amrdma_client *client);
-void amrdma_client_adopt(struct amrdma_client *client, struct amrdma_link *link, u64 id);
-void amrdma_client_schedule(struct amrdma_client *client, enum amrdma_urgency urgency);
-void amrdma_client_kick(struct amrdma_client *client);
-void amrdma_client_kick_later(struct amrdma_client *client);
-void amrdma_client_poll(struct amrdma_client *client, ktime_t now);
-void amrdma_client_stop_polling(struct amrdma_client *client);
-void amrdma_client_destroy(struct amrdma_client *client);
+	if (!amrdma_frame_fits(frame, body))
+		return NULL;
+	*msg = (struct amrdma_wire_msg) {
+		.type = type,
+		.size = cpu_to_le16(body),
+		.flow = cpu_to_le64(id),
+	};
+	frame->pos += sizeof(*msg) + body;
+	return msg;
+}
 
-/* For amrdma_client_fill(). The second may sleep. */
-u32 amrdma_client_piece_room(struct amrdma_client *client);
-int amrdma_client_ask(struct amrdma_client *client, struct amrdma_frame *frame,
-		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
-		      const struct amrdma_wire_piece *request);
-
-/*
- * The flow layer implements the rest. The link calls them under its lock, and
- * its last call on any client is amrdma_client_detached().
- */
 enum amrdma_verdict {
 	AMRDMA_GO_ON,
 	AMRDMA_FRAME_FULL,	/* has more to send than fitted */
@@ -89,16 +84,49 @@ enum amrdma_verdict {
 	AMRDMA_VIOLATION,	/* the other node broke the protocol */
 };
 
-enum amrdma_reason amrdma_client_accept(struct amrdma_link *link, u64 id,
-					const struct amrdma_wire_msg *msg);
-enum amrdma_verdict amrdma_client_fill(struct amrdma_client *client, struct amrdma_frame *frame);
-enum amrdma_verdict amrdma_client_receive(struct amrdma_client *client,
-					  const struct amrdma_wire_msg *msg);
-enum amrdma_status amrdma_client_serve(struct amrdma_client *client,
-				       const struct amrdma_wire_msg *msg,
-				       struct amrdma_piece *piece);
-void amrdma_client_detached(struct amrdma_client *client, int error);
-/* Ends a piece that was asked for or served, perhaps after its client was detached. */
-void amrdma_piece_done(struct amrdma_piece *piece, int error, enum amrdma_status status);
+/**
+ * struct amrdma_client_ops - what lanes need of the layer above, called under the lane's lock
+ * @accept: takes an OPEN. It adopts a new client, or returns the reason to refuse
+ * @fill: adds to the frame what the client has to send
+ * @receive: takes any message for the client but a PIECE
+ * @resolve_piece: finds the memory that the other node's PIECE may move. The piece comes
+ *	with its length, and @piece_done follows whatever the status
+ * @piece_done: ends a piece of either side, perhaps after its client was detached
+ * @detached: the last call on a client. A route that finds no lane calls it too
+ */
+struct amrdma_client_ops {
+	enum amrdma_reason (*accept)(struct amrdma_lane *lane, u64 id,
+				     const struct amrdma_wire_msg *msg);
+	enum amrdma_verdict (*fill)(struct amrdma_lane_client *client, struct amrdma_frame *frame);
+	enum amrdma_verdict (*receive)(struct amrdma_lane_client *client,
+				       const struct amrdma_wire_msg *msg);
+	enum amrdma_status (*resolve_piece)(struct amrdma_lane_client *client,
+					    const struct amrdma_wire_msg *msg,
+					    struct amrdma_piece *piece);
+	void (*piece_done)(struct amrdma_piece *piece, int error, enum amrdma_status status);
+	void (*detached)(struct amrdma_lane_client *client, int error);
+};
+
+/* client.c */
+void amrdma_clients_set_ops(const struct amrdma_client_ops *ops);
+void amrdma_client_adopt(struct amrdma_lane_client *client, struct amrdma_lane *lane, u64 id);
+void amrdma_client_schedule(struct amrdma_lane_client *client, enum amrdma_urgency urgency);
+u64 amrdma_client_lane_number(struct amrdma_lane_client *client);
+void amrdma_client_destroy(struct amrdma_lane_client *client);
+
+/* state.c */
+const struct amrdma_addr *amrdma_lane_addr(const struct amrdma_lane *lane);
+
+/* poll.c. Hold no spinlock. */
+void amrdma_client_kick(struct amrdma_lane_client *client);
+void amrdma_client_kick_later(struct amrdma_lane_client *client);
+void amrdma_client_poll(struct amrdma_lane_client *client, ktime_t now);
+void amrdma_client_stop_polling(struct amrdma_lane_client *client);
+
+/* piece.c, from within the fill op. The second may sleep. */
+u32 amrdma_client_piece_room(struct amrdma_lane_client *client);
+int amrdma_client_ask(struct amrdma_lane_client *client, struct amrdma_frame *frame,
+		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
+		      const struct amrdma_wire_piece *request);
 
 #endif

@@ -1,213 +1,207 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Giving a link a connection, and another when that one breaks. A broken link
- * neither sends nor receives, so its counts stand still for the greetings. How
- * long it may stay so is the keepalive's affair.
+ * Giving a lane a connection, and another when that one breaks.
+ *
+ * The lane's first dialler dials again with RESUME. The other side dials with INQUIRE, only to
+ * learn whether the lane is still known. Each side destroys its old QP before it greets, and a
+ * broken lane neither sends nor receives. So the counts in the greetings are final, and say
+ * exactly what must go again. The keepalive limits how long a lane may stay broken.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include "lane/frame.h"
+#include "base/node.h"
+#include "base/workqueue.h"
+#include "lane/lane.h"
 #include "rdma/handshake.h"
-#include "lane/heal.h"
-#include "lane/keepalive.h"
-#include "base/params.h"
-#include "lane/table.h"
 
 #define RETRY_MS	100
 /* Most breaks have healed by then. */
 #define INQUIRE_MS	500
 
-static bool broken(const struct amrdma_link *link)
+static bool lane_broken(const struct amrdma_lane *lane)
 {
-	return READ_ONCE(link->state) == AMRDMA_LINK_BROKEN;
+	return READ_ONCE(lane->state) == AMRDMA_LANE_BROKEN;
 }
 
-/* Holding the lock makes sure that the caller means the present connection. */
-void amrdma_link_break(struct amrdma_link *link)
+/* The lane must not be running. */
+static void conn_drop(struct amrdma_lane *lane)
 {
-	lockdep_assert_held(&link->lock);
-	if (link->leaving && link->peer_leaving) {
-		amrdma_link_kill(link);
-		return;
-	}
-	spin_lock_irq(&link->queue_lock);
-	if (link->state == AMRDMA_LINK_RUNNING) {
-		amrdma_link_set_state(link, AMRDMA_LINK_BROKEN);
-		queue_work(amrdma_teardown_wq, &link->drop_work);
-	}
-	spin_unlock_irq(&link->queue_lock);
-}
+	struct amrdma_conn *conn = lane->heal.conn;
 
-/* The link must not be running. */
-static void drop(struct amrdma_link *link)
-{
-	struct amrdma_conn *conn = link->conn;
-
-	lockdep_assert_held(&link->conn_lock);
+	lockdep_assert_held(&lane->heal.lock);
 	if (!conn)
 		return;
-	mutex_lock(&link->lock);
-	link->conn = NULL;
-	mutex_unlock(&link->lock);
+	mutex_lock(&lane->lock);
+	lane->heal.conn = NULL;
+	mutex_unlock(&lane->lock);
 
-	RCU_INIT_POINTER(link->polled_qp, NULL);
+	/* Processes poll the QP under RCU. Pieces keep their pages until the QP has gone. */
+	RCU_INIT_POINTER(lane->heal.qp, NULL);
 	synchronize_rcu();
 	amrdma_conn_free(conn);
-	mutex_lock(&link->lock);
-	amrdma_pieces_interrupt(link);
-	mutex_unlock(&link->lock);
+	mutex_lock(&lane->lock);
+	amrdma_pieces_interrupt(lane);
+	mutex_unlock(&lane->lock);
 }
 
-static void heal_later(struct amrdma_link *link, unsigned int delay_ms)
+static void dial_later(struct amrdma_lane *lane, unsigned int delay_ms)
 {
-	spin_lock_irq(&link->queue_lock);
+	spin_lock_irq(&lane->queue_lock);
 	/* The work takes this lock before it drops the reference. */
-	if (broken(link) &&
-	    !mod_delayed_work(amrdma_heal_wq, &link->heal_work, msecs_to_jiffies(delay_ms)))
-		kref_get(&link->ref);
-	spin_unlock_irq(&link->queue_lock);
+	if (lane_broken(lane) &&
+	    !mod_delayed_work(amrdma_heal_wq, &lane->heal.dial_work, msecs_to_jiffies(delay_ms)))
+		kref_get(&lane->ref);
+	spin_unlock_irq(&lane->queue_lock);
 }
 
 /* Apart from the healing, so that a device's removal never waits behind a dial. */
 static void drop_work(struct work_struct *work)
 {
-	struct amrdma_link *link = container_of(work, struct amrdma_link, drop_work);
+	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, heal.drop_work);
 
-	mutex_lock(&link->conn_lock);
-	if (broken(link)) {
-		if (link->conn && amrdma_conn_reached(link->conn, AMRDMA_CONN_NEW) == -ENODEV)
-			amrdma_link_kill(link);
-		pr_info_ratelimited("the link to %pI6c broke\n", link->addr.ip);
-		drop(link);
-		heal_later(link, link->dialled ? 0 : INQUIRE_MS);
+	mutex_lock(&lane->heal.lock);
+	if (lane_broken(lane)) {
+		struct amrdma_conn *conn = lane->heal.conn;
+
+		if (conn && amrdma_conn_reached(conn, AMRDMA_CONN_NEW) == -ENODEV)
+			amrdma_lane_kill(lane);
+		pr_info_ratelimited("the link to %pI6c broke\n", lane->addr.ip);
+		conn_drop(lane);
+		dial_later(lane, lane->dialled ? 0 : INQUIRE_MS);
 	}
-	mutex_unlock(&link->conn_lock);
+	mutex_unlock(&lane->heal.lock);
 }
 
-/* For a link that has no connection. */
-void amrdma_link_describe(struct amrdma_link *link, struct amrdma_wire_greeting *greeting)
+/* Fills in what a greeting says of a lane that has no connection. */
+void amrdma_lane_describe(struct amrdma_lane *lane, struct amrdma_wire_greeting *greeting)
 {
-	lockdep_assert_held(&link->conn_lock);
-	memcpy(greeting->link, link->id, sizeof(link->id));
-	greeting->lane = cpu_to_le32(link->pair.lane);
-	greeting->connection = cpu_to_le32(link->connection);
-	greeting->received = cpu_to_le32(link->received);
-	greeting->pieces_done = cpu_to_le32(link->pieces.answered);
+	lockdep_assert_held(&lane->heal.lock);
+	memcpy(greeting->link, lane->id, sizeof(lane->id));
+	greeting->lane = cpu_to_le32(lane->key.index);
+	greeting->connection = cpu_to_le32(lane->heal.connection);
+	greeting->received = cpu_to_le32(lane->rx.received);
+	greeting->pieces_done = cpu_to_le32(lane->pieces.own.done);
 }
 
 /* Makes way for the connection with this number, unless a later one has come already. */
-bool amrdma_link_supersede(struct amrdma_link *link, u32 connection)
+bool amrdma_lane_supersede(struct amrdma_lane *lane, u32 connection)
 {
-	lockdep_assert_held(&link->conn_lock);
-	if ((s32)(connection - link->connection) <= 0)
+	lockdep_assert_held(&lane->heal.lock);
+	if ((s32)(connection - lane->heal.connection) <= 0)
 		return false;
-	mutex_lock(&link->lock);
-	link->connection = connection;
-	amrdma_link_break(link);
-	mutex_unlock(&link->lock);
-	drop(link);
+	mutex_lock(&lane->lock);
+	lane->heal.connection = connection;
+	amrdma_lane_break(lane);
+	mutex_unlock(&lane->lock);
+	conn_drop(lane);
 	return true;
 }
 
 /* Takes over @conn, even on failure. @greeting is the other side's. */
-int amrdma_link_connect(struct amrdma_link *link, struct amrdma_conn *conn,
+int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 			const struct amrdma_wire_greeting *greeting)
 {
-	/* A dead link's frames are freed, though not while the caller has this lock. */
-	int err = broken(link) ? amrdma_qp_map_sends(&conn->qp, link->frames) : -ECONNRESET;
+	int err = -ECONNRESET;
 
-	lockdep_assert_held(&link->conn_lock);
+	lockdep_assert_held(&lane->heal.lock);
+	/* A dead lane's frames are freed, though not while the caller has this lock. */
+	if (lane_broken(lane))
+		err = amrdma_qp_map_sends(&conn->qp, lane->tx.frames);
 	if (err) {
 		amrdma_conn_free(conn);
 		return err;
 	}
-	mutex_lock(&link->lock);
-	link->conn = conn;
-	WRITE_ONCE(conn->owner, link);
-	rcu_assign_pointer(link->polled_qp, &conn->qp);
-	err = amrdma_frames_resume(link, le32_to_cpu(greeting->received)) ?:
-	      amrdma_pieces_resume(link, le32_to_cpu(greeting->pieces_done));
+	mutex_lock(&lane->lock);
+	lane->heal.conn = conn;
+	WRITE_ONCE(conn->owner, lane);
+	rcu_assign_pointer(lane->heal.qp, &conn->qp);
+	err = amrdma_frames_resume(lane, le32_to_cpu(greeting->received));
+	if (!err)
+		err = amrdma_pieces_resume(lane, le32_to_cpu(greeting->pieces_done));
 	if (err)
-		amrdma_link_kill(link);
+		amrdma_lane_kill(lane);
 
-	spin_lock_irq(&link->queue_lock);
-	if (broken(link)) {
-		amrdma_link_set_state(link, AMRDMA_LINK_RUNNING);
-		atomic64_inc(&link->counts.connections);
-		/* Its barrier pairs with that in amrdma_link_notify(). */
-		queue_work(amrdma_wq, &link->poll_work);
-		amrdma_keepalive_start(link);
+	spin_lock_irq(&lane->queue_lock);
+	if (lane_broken(lane)) {
+		amrdma_lane_set_state(lane, AMRDMA_LANE_RUNNING);
+		atomic64_inc(&lane->heal.connections);
+		/* Its barrier pairs with that in amrdma_lane_notify(). */
+		queue_work(amrdma_wq, &lane->poll_work);
+		amrdma_keepalive_start(lane);
 	}
-	spin_unlock_irq(&link->queue_lock);
-	mutex_unlock(&link->lock);
+	spin_unlock_irq(&lane->queue_lock);
+	mutex_unlock(&lane->lock);
 	wake_up_all(&amrdma_node_wait);
 	return err;
 }
 
-/* Returns false if the link needs no dial now. */
-static bool prepare(struct amrdma_link *link, struct amrdma_wire_greeting *question)
+/* Returns false if the lane needs no dial now. */
+static bool request_prepare(struct amrdma_lane *lane, struct amrdma_wire_greeting *request)
 {
 	bool waiting;
 
-	mutex_lock(&link->conn_lock);
+	mutex_lock(&lane->heal.lock);
 	/* With a connection, drop_work() is still to come. */
-	waiting = broken(link) && !link->conn;
-	if (waiting && link->dialled)
-		amrdma_link_supersede(link, link->connection + 1);
+	waiting = lane_broken(lane) && !lane->heal.conn;
+	/* Each try has a new number, so that the acceptor can tell a late one from the last. */
+	if (waiting && lane->dialled)
+		amrdma_lane_supersede(lane, lane->heal.connection + 1);
 	if (waiting)
-		amrdma_link_describe(link, question);
-	mutex_unlock(&link->conn_lock);
-	question->purpose = link->dialled ? AMRDMA_PURPOSE_RESUME : AMRDMA_PURPOSE_INQUIRE;
+		amrdma_lane_describe(lane, request);
+	mutex_unlock(&lane->heal.lock);
+	request->purpose = lane->dialled ? AMRDMA_PURPOSE_RESUME : AMRDMA_PURPOSE_INQUIRE;
 	return waiting;
 }
 
-static void attempt(struct amrdma_link *link, struct amrdma_wire_greeting *question)
+static void dial_attempt(struct amrdma_lane *lane, struct amrdma_wire_greeting *request)
 {
-	struct amrdma_wire_greeting answer;
+	struct amrdma_wire_greeting reply;
 	struct amrdma_conn *conn;
 	int err;
 
 	/* rdma_cm would wait for seconds before it sent a lost request again. */
-	conn = amrdma_handshake_dial(&link->own_addr, &link->addr,
-				     jiffies + amrdma_keepalive_dial_time());
+	conn = amrdma_handshake_dial(&lane->own_addr, &lane->addr,
+				     jiffies + amrdma_keepalive_dial_time(), amrdma_lane_notify);
 	if (IS_ERR(conn))
 		return;
-	err = amrdma_handshake_ask(conn, question, &answer);
-	if (!err && link->dialled) {
-		mutex_lock(&link->conn_lock);
-		amrdma_link_connect(link, conn, &answer);
-		mutex_unlock(&link->conn_lock);
+	err = amrdma_handshake_exchange(conn, request, &reply);
+	if (!err && lane->dialled) {
+		mutex_lock(&lane->heal.lock);
+		amrdma_lane_connect(lane, conn, &reply);
+		mutex_unlock(&lane->heal.lock);
 		return;
 	}
 	amrdma_conn_free(conn);
+	/* Only the proven word that the lane is unknown ends it. Anything else may pass. */
 	if (err == -ENOLINK)
-		amrdma_link_kill(link);
+		amrdma_lane_kill(lane);
 }
 
-static void heal_work(struct work_struct *work)
+static void dial_work(struct work_struct *work)
 {
-	struct amrdma_link *link = container_of(work, struct amrdma_link, heal_work.work);
-	struct amrdma_wire_greeting question = {};
+	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, heal.dial_work.work);
+	struct amrdma_wire_greeting request = {};
 
-	if (!amrdma_node_stopping() && prepare(link, &question))
-		attempt(link, &question);
-	heal_later(link, link->dialled ? RETRY_MS : INQUIRE_MS);
-	amrdma_link_put(link);
+	if (!amrdma_node_stopping() && request_prepare(lane, &request))
+		dial_attempt(lane, &request);
+	dial_later(lane, lane->dialled ? RETRY_MS : INQUIRE_MS);
+	amrdma_lane_put(lane);
 }
 
-void amrdma_heal_init(struct amrdma_link *link)
+void amrdma_heal_init(struct amrdma_lane *lane)
 {
-	INIT_WORK(&link->drop_work, drop_work);
-	INIT_DELAYED_WORK(&link->heal_work, heal_work);
+	mutex_init(&lane->heal.lock);
+	INIT_WORK(&lane->heal.drop_work, drop_work);
+	INIT_DELAYED_WORK(&lane->heal.dial_work, dial_work);
 }
 
-/* Frees a dead link's connection. A dial that is under way ends in its own time. */
-void amrdma_heal_stop(struct amrdma_link *link)
+/* Frees a dead lane's connection. A dial that is under way ends in its own time. */
+void amrdma_heal_stop(struct amrdma_lane *lane)
 {
-	cancel_work_sync(&link->drop_work);
-	if (cancel_delayed_work(&link->heal_work))
-		amrdma_link_put(link);
-	mutex_lock(&link->conn_lock);
-	drop(link);
-	mutex_unlock(&link->conn_lock);
+	cancel_work_sync(&lane->heal.drop_work);
+	if (cancel_delayed_work(&lane->heal.dial_work))
+		amrdma_lane_put(lane);
+	mutex_lock(&lane->heal.lock);
+	conn_drop(lane);
+	mutex_unlock(&lane->heal.lock);
 }

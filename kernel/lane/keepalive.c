@@ -1,147 +1,108 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * When a link pings, gives up, or closes for want of flows. The sign of life is an
- * acknowledgment: a path that lets only small packets through would pass a weaker
- * test for ever. Counting looks, not time, forgives a stall on this side.
+ * A lane's clock: when it pings, drops its connection, gives up, or closes for want of flows.
+ *
+ * The sign of life is an acknowledgment, because a path that lets only small packets through
+ * would pass a weaker test for ever. Counting ticks, and not time, forgives a stall on this side.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include "lane/frame.h"
-#include "lane/heal.h"
-#include "lane/keepalive.h"
 #include "base/params.h"
-#include "lane/table.h"
+#include "base/workqueue.h"
+#include "lane/lane.h"
 
-#define LOOKS_PER_TIMEOUT	16
-#define PING_LOOKS		3
+#define TICKS_PER_TIMEOUT	16
+#define PING_TICKS		3
 /* No sooner, since on a slow path a frame waits behind whole pieces, which would restart. */
-#define BREAK_LOOKS		LOOKS_PER_TIMEOUT
-#define DIAL_LOOKS		3
+#define BREAK_TICKS		TICKS_PER_TIMEOUT
+#define DIAL_TICKS		3
 /* An outage may start just before a ping, and end just after a dial has begun. */
-#define DEATH_LOOKS		(PING_LOOKS + LOOKS_PER_TIMEOUT + DIAL_LOOKS + 2)
+#define DEATH_TICKS		(PING_TICKS + TICKS_PER_TIMEOUT + DIAL_TICKS + 2)
 /* A node that talks but never ends a piece would keep pages pinned for ever. */
-#define PIECE_LOOKS		(2 * LOOKS_PER_TIMEOUT)
+#define PIECE_TICKS		(2 * TICKS_PER_TIMEOUT)
 
-static unsigned long period(void)
+static unsigned long tick_period(void)
 {
-	return DIV_ROUND_UP(amrdma_timeout(), LOOKS_PER_TIMEOUT);
+	return DIV_ROUND_UP(amrdma_timeout(), TICKS_PER_TIMEOUT);
 }
 
+/* How long one dial for a broken lane may take. */
 unsigned long amrdma_keepalive_dial_time(void)
 {
-	return DIAL_LOOKS * period();
+	return DIAL_TICKS * tick_period();
 }
 
-/* Asks the other node for a frame. If it has forgotten the link, the send fails. */
-void amrdma_link_probe(struct amrdma_link *link)
+/* Asks the other node for a frame. If it has forgotten the lane, the send fails. */
+void amrdma_lane_probe(struct amrdma_lane *lane)
 {
-	mutex_lock(&link->lock);
-	link->flags_due |= AMRDMA_FRAME_PING;
-	amrdma_frames_send(link, AMRDMA_BUDGET);
-	mutex_unlock(&link->lock);
+	mutex_lock(&lane->lock);
+	amrdma_frames_ping(lane);
+	amrdma_frames_send(lane, AMRDMA_BUDGET);
+	mutex_unlock(&lane->lock);
 }
 
-static bool unused(struct amrdma_link *link)
+static void lane_give_up(struct amrdma_lane *lane, const char *why)
 {
-	lockdep_assert_held(&link->lock);
-	return RB_EMPTY_ROOT(&link->clients) && amrdma_pieces_idle(&link->pieces);
+	pr_notice_ratelimited("giving up the link to %pI6c, which %s\n", lane->addr.ip, why);
+	amrdma_lane_kill(lane);
 }
 
-static void leave(struct amrdma_link *link)
-{
-	/* One frame cannot both answer a BYE and say another. */
-	if (link->leaving || link->flags_due & AMRDMA_FRAME_STAY || !unused(link))
-		return;
-	WRITE_ONCE(link->leaving, true);
-	link->flags_due |= AMRDMA_FRAME_BYE;
-}
-
-/* Takes the flags of a frame, after its messages. */
-void amrdma_keepalive_receive(struct amrdma_link *link, u32 flags)
-{
-	lockdep_assert_held(&link->lock);
-	if (flags & AMRDMA_FRAME_PING)
-		link->frame_due = true;
-	if (flags & AMRDMA_FRAME_STAY) {
-		WRITE_ONCE(link->leaving, false);
-		link->flags_due &= ~AMRDMA_FRAME_BYE;
-		link->peer_leaving = false;
-		link->last_used = jiffies;
-		wake_up_all(&amrdma_node_wait);
-	}
-	if (!(flags & AMRDMA_FRAME_BYE))
-		return;
-	if (link->leaving && !(link->flags_due & AMRDMA_FRAME_BYE)) {
-		amrdma_link_kill(link);
-		return;
-	}
-	leave(link);
-	link->peer_leaving = link->leaving;
-	if (!link->leaving)
-		link->flags_due |= AMRDMA_FRAME_STAY;
-}
-
-/* For unloading. Returns whether it is worth waiting for the link. */
-bool amrdma_link_wind_down(struct amrdma_link *link)
-{
-	bool busy;
-
-	mutex_lock(&link->lock);
-	busy = !unused(link);
-	if (!link->local_frame && amrdma_link_running(link)) {
-		leave(link);
-		amrdma_frames_send(link, AMRDMA_BUDGET);
-		busy = true;
-	}
-	mutex_unlock(&link->lock);
-	return busy;
-}
-
-static void look(struct amrdma_link *link)
+static void keepalive_tick(struct amrdma_lane *lane)
 {
 	unsigned long idle = msecs_to_jiffies(READ_ONCE(amrdma_idle_ms));
+	struct amrdma_lane_keepalive *keepalive = &lane->keepalive;
 
-	lockdep_assert_held(&link->lock);
-	link->conn_looks++;
-	if (++link->looks >= DEATH_LOOKS || amrdma_pieces_look(&link->pieces) > PIECE_LOOKS) {
-		pr_notice_ratelimited("giving up the link to %pI6c, which %s\n", link->addr.ip,
-				      link->looks >= DEATH_LOOKS ? "is silent" : "moves no data");
-		amrdma_link_kill(link);
-	} else if (min(link->looks, link->conn_looks) >= BREAK_LOOKS) {
-		amrdma_link_break(link);
-	} else if (link->looks == PING_LOOKS) {
-		link->flags_due |= AMRDMA_FRAME_PING;
-	}
-	if (time_after(jiffies, link->last_used + idle))
-		leave(link);
-	amrdma_frames_send(link, AMRDMA_BUDGET);
+	lockdep_assert_held(&lane->lock);
+	if (keepalive->acked != lane->tx.acked)
+		keepalive->silent_ticks = 0;
+	keepalive->acked = lane->tx.acked;
+	keepalive->silent_ticks++;
+	keepalive->conn_ticks++;
+
+	if (keepalive->silent_ticks >= DEATH_TICKS)
+		lane_give_up(lane, "is silent");
+	else if (amrdma_pieces_tick(&lane->pieces) > PIECE_TICKS)
+		lane_give_up(lane, "moves no data");
+	else if (min(keepalive->silent_ticks, keepalive->conn_ticks) >= BREAK_TICKS)
+		amrdma_lane_break(lane);
+	else if (keepalive->silent_ticks == PING_TICKS)
+		amrdma_frames_ping(lane);
+
+	if (time_after(jiffies, lane->clients.last_used + idle))
+		amrdma_leave_start(lane);
+	amrdma_frames_send(lane, AMRDMA_BUDGET);
 }
 
 static void keepalive_work(struct work_struct *work)
 {
-	struct amrdma_link *link = container_of(work, struct amrdma_link, keepalive_work.work);
+	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, keepalive.work.work);
 
-	mutex_lock(&link->lock);
-	look(link);
-	mutex_unlock(&link->lock);
+	mutex_lock(&lane->lock);
+	keepalive_tick(lane);
+	mutex_unlock(&lane->lock);
 
-	spin_lock_irq(&link->queue_lock);
-	if (!amrdma_link_dead(link))
-		queue_delayed_work(amrdma_wq, &link->keepalive_work, period());
-	spin_unlock_irq(&link->queue_lock);
+	spin_lock_irq(&lane->queue_lock);
+	if (!amrdma_lane_dead(lane))
+		queue_delayed_work(amrdma_wq, &lane->keepalive.work, tick_period());
+	spin_unlock_irq(&lane->queue_lock);
 }
 
-void amrdma_keepalive_init(struct amrdma_link *link)
+void amrdma_keepalive_init(struct amrdma_lane *lane)
 {
-	link->last_used = jiffies;
-	INIT_DELAYED_WORK(&link->keepalive_work, keepalive_work);
+	INIT_DELAYED_WORK(&lane->keepalive.work, keepalive_work);
 }
 
-/* For each new connection. The looks go on while there is none. */
-void amrdma_keepalive_start(struct amrdma_link *link)
+/* For each new connection. The ticks go on while there is none. */
+void amrdma_keepalive_start(struct amrdma_lane *lane)
 {
-	lockdep_assert_held(&link->lock);
-	lockdep_assert_held(&link->queue_lock);
-	link->conn_looks = 0;
-	queue_delayed_work(amrdma_wq, &link->keepalive_work, period());
+	lockdep_assert_held(&lane->lock);
+	lockdep_assert_held(&lane->queue_lock);
+	lane->keepalive.conn_ticks = 0;
+	queue_delayed_work(amrdma_wq, &lane->keepalive.work, tick_period());
+}
+
+/* For a dead lane. */
+void amrdma_keepalive_stop(struct amrdma_lane *lane)
+{
+	cancel_delayed_work_sync(&lane->keepalive.work);
 }

@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef AMRDMA_LINK_H
-#define AMRDMA_LINK_H
+/*
+ * A lane is one queue pair's ordered stream of frames, which outlives its connections. Each
+ * part of it is written by one file, and the others only read that part. The files, from the
+ * lowest up, are those of the prototypes below.
+ */
+#ifndef AMRDMA_LANE_H
+#define AMRDMA_LANE_H
 
 #include <linux/hrtimer.h>
 #include <linux/kref.h>
@@ -9,144 +14,324 @@
 
 #include "lane/client.h"
 #include "rdma/conn.h"
-#include "lane/piece.h"
 
-enum amrdma_link_state {
-	AMRDMA_LINK_BROKEN,	/* waits for a connection, perhaps its first */
-	AMRDMA_LINK_RUNNING,
-	AMRDMA_LINK_DEAD,
+/* Frames handled in one go, so that nobody holds lane->lock for long. */
+#define AMRDMA_BUDGET	16
+
+enum amrdma_lane_state {
+	AMRDMA_LANE_BROKEN,	/* waits for a connection, perhaps its first */
+	AMRDMA_LANE_RUNNING,
+	AMRDMA_LANE_DEAD,
 };
 
-/* The pair of devices that a link joins, and which of their links it is. */
-struct amrdma_pair {
+/* The pair of devices that a lane joins, and which of their lanes it is. */
+struct amrdma_lane_key {
 	u64 node;
 	u32 device;
 	u32 own_device;
-	u64 lane;		/* as wide as that, so that there is no padding to compare */
+	u64 index;		/* as wide as that, so that there is no padding to compare */
 };
 
-/* For statistics only, which must not wait for the link's lock. */
-struct amrdma_link_counts {
-	atomic64_t flows;
-	atomic64_t frames_sent;
-	atomic64_t bytes_sent;
-	atomic64_t frames_received;
-	atomic64_t bytes_received;
+/* table.c, under the table's lock */
+struct amrdma_lane_entry {
+	u64 number;		/* for statistics and traces; 0 for a local lane */
+	bool listed;
+	bool list_on_frame;	/* under lane->lock */
+};
+
+/* client.c, under lane->lock */
+struct amrdma_lane_clients {
+	struct rb_root tree;
+	u64 next_id;
+	u32 opening;
+	struct list_head piece_waiters;
+	unsigned long last_used;
+	atomic64_t count;	/* for statistics, which must not wait for the lock */
+
+	/* Under lane->queue_lock, by urgency. */
+	struct list_head lazy;
+	struct list_head ready;
+	struct list_head parked;
+};
+
+/* A piece that this node has asked the other to move. */
+struct amrdma_own_piece {
+	struct amrdma_piece piece;
+	enum amrdma_status status;
+	/* For asking again. */
+	u64 flow;
+	enum amrdma_transfer_op op;
+	struct amrdma_wire_piece request;
+};
+
+/* A piece that this node moves for the other. */
+struct amrdma_remote_piece {
+	struct amrdma_piece piece;
+	enum amrdma_status status;
+	u64 addr;
+	u32 rkey;
+	bool final;		/* if it is asked for again, the status is the reply */
+};
+
+/* piece.c, under lane->lock. Each counter wraps, and is never ahead of the one before it. */
+struct amrdma_lane_pieces {
+	struct {
+		struct amrdma_own_piece ring[AMRDMA_PIECES];
+		u32 asked;
+		u32 asked_here;		/* on this connection */
+		u32 done;		/* DONE has come */
+		u32 retired;		/* the rkey is invalid, and the client has been told */
+		unsigned int ticks;	/* since the oldest became so */
+	} own;
+	struct {
+		struct amrdma_remote_piece ring[AMRDMA_PIECES];
+		u32 ever_received;
+		u32 received;		/* goes back when the other node asks again */
+		u32 started;
+		u32 moved;
+		u32 reported;		/* DONE is in a frame */
+		unsigned int ticks;
+	} remote;
+};
+
+/* mux.c, under lane->lock */
+struct amrdma_lane_refusals {
+	struct list_head list;
+	u32 count;
+};
+
+/* leave.c, under lane->lock */
+struct amrdma_lane_leave {
+	bool leaving;		/* this side has said BYE, or is about to */
+	bool peer_leaving;
+	u32 flags_due;		/* BYE or STAY, for the next frame */
+};
+
+/* busy_poll.c */
+struct amrdma_lane_busy {
+	atomic64_t polled_at;
+	bool unarmed;
+	struct hrtimer timer;
+};
+
+/* frame.c, under lane->lock. The counts are of frames, and wrap: acked <= posted <= built. */
+struct amrdma_lane_tx {
+	void *frames[AMRDMA_WINDOW];
+	u32 first_kept;		/* the index of the oldest frame not acknowledged */
+	u32 acked;
+	u32 posted;		/* on this connection */
+	u32 built;
+	bool may_send;
+	bool stalled;
+	bool frame_due;		/* even an empty one */
+	bool ping_due;
+	/* For statistics. */
+	atomic64_t frame_count;
+	atomic64_t byte_count;
 	atomic64_t credit_stalls;
-	atomic64_t connections;
+};
+
+/* frame.c, likewise */
+struct amrdma_lane_rx {
+	u32 received;
+	u32 acked;		/* as the other side has been told */
+	atomic64_t frame_count;
+	atomic64_t byte_count;
+};
+
+/* keepalive.c, under lane->lock */
+struct amrdma_lane_keepalive {
+	u32 acked;			/* tx.acked at the last tick */
+	unsigned int silent_ticks;	/* since that changed */
+	unsigned int conn_ticks;	/* since the connection was made */
+	struct delayed_work work;
+};
+
+/* heal.c. Changing the connection or its number takes this lock, and then lane->lock. */
+struct amrdma_lane_heal {
+	struct mutex lock;		/* held while a QP is destroyed */
+	struct amrdma_conn *conn;
+	u32 connection;			/* the highest number used */
+	struct amrdma_qp __rcu *qp;	/* the connection's, for those who hold no lock */
+	atomic64_t connections;		/* for statistics */
+	struct work_struct drop_work;
+	struct delayed_work dial_work;	/* holds a reference while it is queued or runs */
 };
 
 /*
- * A link is born with one reference, which its teardown drops. Attached flows,
- * routes and its healing keep the struct alive after that, but not its buffers.
+ * A lane is born with one reference, which its teardown drops. Attached clients, routes and
+ * its healing keep the struct alive after that, but not its buffers.
  */
-struct amrdma_link {
+struct amrdma_lane {
 	struct kref ref;
-	/* A local link has no connection: it parses each frame that it builds. */
-	void *local_frame;
+
+	/* Set by lane.c before anyone can find the lane. */
+	void *local_frame;	/* a local lane has no connection, and parses its own frames */
 	u8 id[AMRDMA_LINK_ID_SIZE];
 	bool dialled;
 	struct amrdma_addr addr;
 	struct amrdma_addr own_addr;
-	struct amrdma_pair pair;
+	struct amrdma_lane_key key;
 	u32 window;
-	u64 number;		/* for statistics and traces; 0 for a local link */
 	char device[IB_DEVICE_NAME_MAX];
-	struct amrdma_link_counts counts;
 
-	/* Under links_lock. */
-	struct list_head all;
-	struct rb_node by_number;
-	bool listed;
+	struct amrdma_lane_entry entry;
+	struct amrdma_lane_heal heal;
 
-	/* Changing this group, which also takes the lock below. Held while a QP is destroyed. */
-	struct mutex conn_lock;
-	struct amrdma_conn *conn;
-	u32 connection;		/* the highest number used */
+	struct mutex lock;	/* the QP, and the parts that say so */
+	struct amrdma_lane_clients clients;
+	struct amrdma_lane_refusals refusals;
+	struct amrdma_lane_tx tx;
+	struct amrdma_lane_rx rx;
+	struct amrdma_lane_pieces pieces;
+	struct amrdma_lane_leave leave;
+	struct amrdma_lane_keepalive keepalive;
+	struct amrdma_lane_busy busy;
 
-	struct mutex lock;	/* the QP and this group */
-	struct rb_root clients;
-	struct list_head refusals;
-	u32 refusal_count;
-	u64 next_id;
-	u32 opening;
-	void *frames[AMRDMA_WINDOW];
-	u32 first_kept;		/* the index of frame sent_acked */
-	u32 sent;		/* frames */
-	u32 posted;		/* less than that until the kept ones have gone again */
-	u32 sent_acked;
-	u32 received;
-	u32 received_acked;
-	bool may_send;
-	bool stalled;
-	bool list_when_heard;
-	bool frame_due;
-	u32 flags_due;
-	unsigned int looks;	/* of the keepalive, since a frame was acknowledged */
-	unsigned int conn_looks;
-	unsigned long last_used;
-	bool leaving;		/* it has said BYE, or is about to */
-	bool peer_leaving;
-	struct amrdma_pieces pieces;
-
-	spinlock_t queue_lock;	/* this group, and the queueing of any work below */
-	enum amrdma_link_state state;
-	struct list_head ready;
-	struct list_head lazy;
-	struct list_head parked;
-
-	/* See busy.c. */
-	struct amrdma_qp __rcu *polled_qp;
-	atomic64_t polled_at;
-	bool unarmed;
-	struct hrtimer poll_timer;
-
-	struct work_struct poll_work;
-	struct delayed_work lazy_work;
-	struct delayed_work keepalive_work;
-	struct work_struct drop_work;
-	struct delayed_work heal_work;	/* holds a reference while it is queued or runs */
+	/* Work is queued only under this lock and on a live lane, so the teardown can cancel it. */
+	spinlock_t queue_lock;
+	enum amrdma_lane_state state;	/* state.c */
+	struct work_struct poll_work;	/* poll.c */
+	struct delayed_work lazy_work;	/* poll.c */
 	struct work_struct teardown_work;
 };
 
-struct amrdma_link *amrdma_link_alloc(struct amrdma_conn *conn,
-				      const struct amrdma_wire_greeting *greeting);
-struct amrdma_link *amrdma_link_alloc_local(void);
-void amrdma_link_notify(struct amrdma_qp *qp);
-void amrdma_link_kill(struct amrdma_link *link);
-void amrdma_link_put(struct amrdma_link *link);
-int amrdma_link_attach(struct amrdma_link *link, struct amrdma_client *client);
+static inline bool amrdma_lane_local(const struct amrdma_lane *lane)
+{
+	return lane->local_frame;
+}
 
-/* For the files of this layer. */
-void amrdma_link_set_state(struct amrdma_link *link, enum amrdma_link_state state);
-bool amrdma_link_caller_may_work(void);
-void amrdma_link_poll(struct amrdma_link *link);
-struct amrdma_client *amrdma_link_find_client(struct amrdma_link *link, u64 id);
-void amrdma_link_answered(struct amrdma_link *link, struct amrdma_client *client);
-void amrdma_link_detach(struct amrdma_link *link, struct amrdma_client *client, int error);
-void amrdma_link_poll_soon(struct amrdma_link *link);
+static inline bool amrdma_lane_dead(const struct amrdma_lane *lane)
+{
+	return READ_ONCE(lane->state) == AMRDMA_LANE_DEAD;
+}
 
-static inline struct amrdma_link *amrdma_client_link(struct amrdma_client *client)
+/* Under lane->lock, this means that there is a connection, unless the lane is local. */
+static inline bool amrdma_lane_running(const struct amrdma_lane *lane)
+{
+	return READ_ONCE(lane->state) == AMRDMA_LANE_RUNNING;
+}
+
+/* Whether a new flow should take it. A broken lane may lead to a node that is no more. */
+static inline bool amrdma_lane_usable(const struct amrdma_lane *lane)
+{
+	return amrdma_lane_running(lane) && !READ_ONCE(lane->leave.leaving);
+}
+
+/* Under lane->lock. NULL for a local lane, and between connections. */
+static inline struct amrdma_qp *amrdma_lane_qp(const struct amrdma_lane *lane)
+{
+	return lane->heal.conn ? &lane->heal.conn->qp : NULL;
+}
+
+static inline struct amrdma_lane *amrdma_client_lane(struct amrdma_lane_client *client)
 {
 	/* Pairs with amrdma_client_adopt(), which schedules whatever came before it. */
-	return smp_load_acquire(&client->link);
+	return smp_load_acquire(&client->lane);
 }
 
-static inline bool amrdma_link_dead(const struct amrdma_link *link)
-{
-	return READ_ONCE(link->state) == AMRDMA_LINK_DEAD;
-}
+/* state.c */
+void amrdma_lane_set_state(struct amrdma_lane *lane, enum amrdma_lane_state state);
+void amrdma_lane_poll_soon(struct amrdma_lane *lane);
+void amrdma_lane_notify(struct amrdma_qp *qp);
+void amrdma_lane_break(struct amrdma_lane *lane);
+void amrdma_lane_kill(struct amrdma_lane *lane);
+void amrdma_lane_put(struct amrdma_lane *lane);
 
-/* Under link->lock, this means that there is a connection, unless the link is local. */
-static inline bool amrdma_link_running(const struct amrdma_link *link)
-{
-	return READ_ONCE(link->state) == AMRDMA_LINK_RUNNING;
-}
+/* table.c */
+struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
+				       const struct amrdma_wire_greeting *greeting);
+int amrdma_table_add(struct amrdma_lane *lane);
+void amrdma_table_remove(struct amrdma_lane *lane);
+void amrdma_table_list(struct amrdma_lane *lane);
+void amrdma_table_note_frame(struct amrdma_lane *lane);
+struct amrdma_lane *amrdma_table_elect(struct amrdma_lane *lane);
+struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key);
+struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled);
+struct amrdma_lane *amrdma_table_next(u64 number);
+void amrdma_table_exit(void);
 
-/* Whether a new flow should take it. A broken link may lead to a node that is no more. */
-static inline bool amrdma_link_usable(const struct amrdma_link *link)
-{
-	return amrdma_link_running(link) && !READ_ONCE(link->leaving);
-}
+/* client.c. All but the first two need lane->lock. */
+extern const struct amrdma_client_ops *amrdma_client_ops;
+void amrdma_clients_init(struct amrdma_lane_clients *clients);
+int amrdma_client_attach(struct amrdma_lane_client *client, struct amrdma_lane *lane);
+struct amrdma_lane_client *amrdma_client_find(struct amrdma_lane *lane, u64 id);
+void amrdma_client_open_acked(struct amrdma_lane_client *client);
+void amrdma_client_detach(struct amrdma_lane_client *client, int error);
+void amrdma_clients_detach_all(struct amrdma_lane *lane);
+void amrdma_clients_note_use(struct amrdma_lane *lane);
+void amrdma_clients_hurry(struct amrdma_lane *lane);
+struct amrdma_lane_client *amrdma_clients_next_ready(struct amrdma_lane *lane);
+void amrdma_client_requeue(struct amrdma_lane_client *client, bool had_turn);
+bool amrdma_client_claim_piece(struct amrdma_lane_client *client, u32 free);
+bool amrdma_clients_offer_pieces(struct amrdma_lane *lane, u32 free);
+
+/* piece.c, under lane->lock */
+int amrdma_pieces_receive(struct amrdma_lane *lane, struct amrdma_lane_client *client,
+			  const struct amrdma_wire_msg *msg);
+int amrdma_pieces_receive_done(struct amrdma_lane *lane, const struct amrdma_wire_msg *msg);
+bool amrdma_pieces_start(struct amrdma_lane *lane);
+void amrdma_pieces_advance(struct amrdma_lane *lane);
+bool amrdma_pieces_due(const struct amrdma_lane_pieces *pieces);
+bool amrdma_pieces_idle(const struct amrdma_lane_pieces *pieces);
+int amrdma_pieces_fill(struct amrdma_lane *lane, struct amrdma_frame *frame);
+bool amrdma_pieces_pass_turn(struct amrdma_lane *lane);
+unsigned int amrdma_pieces_tick(struct amrdma_lane_pieces *pieces);
+void amrdma_pieces_interrupt(struct amrdma_lane *lane);
+int amrdma_pieces_resume(struct amrdma_lane *lane, u32 done);
+void amrdma_pieces_fail(struct amrdma_lane *lane);
+
+/* mux.c, under lane->lock */
+void amrdma_mux_init(struct amrdma_lane *lane);
+bool amrdma_mux_due(const struct amrdma_lane *lane);
+int amrdma_mux_fill(struct amrdma_lane *lane, void *start);
+int amrdma_mux_receive(struct amrdma_lane *lane, const void *pos, size_t left, bool resent);
+void amrdma_mux_drop_refusals(struct amrdma_lane *lane);
+
+/* leave.c, under lane->lock */
+bool amrdma_lane_unused(const struct amrdma_lane *lane);
+void amrdma_leave_start(struct amrdma_lane *lane);
+void amrdma_leave_receive(struct amrdma_lane *lane, u32 flags);
+u32 amrdma_leave_take_flags(struct amrdma_lane *lane);
+
+/* busy_poll.c */
+void amrdma_busy_init(struct amrdma_lane *lane);
+void amrdma_busy_note_poll(struct amrdma_lane *lane, ktime_t now);
+bool amrdma_busy_end(struct amrdma_lane *lane);
+bool amrdma_busy_defer(struct amrdma_lane *lane);
+void amrdma_busy_stop(struct amrdma_lane *lane);
+
+/* frame.c. All but the first two need lane->lock. */
+int amrdma_frames_alloc(struct amrdma_lane *lane);
+void amrdma_frames_free(struct amrdma_lane *lane);
+int amrdma_frames_resume(struct amrdma_lane *lane, u32 received);
+void amrdma_frames_ping(struct amrdma_lane *lane);
+void amrdma_frames_receive(struct amrdma_lane *lane);
+void amrdma_frames_send(struct amrdma_lane *lane, int budget);
+
+/* poll.c */
+void amrdma_poll_init(struct amrdma_lane *lane);
+void amrdma_poll_stop(struct amrdma_lane *lane);
+
+/* keepalive.c */
+void amrdma_keepalive_init(struct amrdma_lane *lane);
+void amrdma_keepalive_start(struct amrdma_lane *lane);
+void amrdma_keepalive_stop(struct amrdma_lane *lane);
+unsigned long amrdma_keepalive_dial_time(void);
+void amrdma_lane_probe(struct amrdma_lane *lane);
+
+/* heal.c. The last three need lane->heal.lock. */
+void amrdma_heal_init(struct amrdma_lane *lane);
+void amrdma_heal_stop(struct amrdma_lane *lane);
+void amrdma_lane_describe(struct amrdma_lane *lane, struct amrdma_wire_greeting *greeting);
+bool amrdma_lane_supersede(struct amrdma_lane *lane, u32 connection);
+int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
+			const struct amrdma_wire_greeting *greeting);
+
+/* lane.c */
+struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
+				      const struct amrdma_wire_greeting *greeting);
+struct amrdma_lane *amrdma_lane_alloc_local(void);
+bool amrdma_lane_wind_down(struct amrdma_lane *lane);
 
 #endif

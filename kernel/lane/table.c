@@ -1,239 +1,196 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * This node's identity and its links.
+ * The table of lanes that lead to a node, by number. It holds no references: a lane's teardown
+ * takes it out before dropping its own.
  *
- * A pair of devices has one listed link, however many connections race to be
- * it. The node with the lower ID elects the first that it sees, and rejects or
- * drops the rest. The other node lists the link once it knows of the choice:
- * its own request was accepted, or a frame came on a connection it accepted.
+ * A key has one listed lane, however many connections race to be it. The node with the lower
+ * ID elects the first that it sees, and rejects or drops the rest. The other node lists the
+ * lane once it knows of the choice: its own request was accepted, or a frame came on a
+ * connection that it accepted.
  */
 #include <crypto/algapi.h>
-#include <linux/delay.h>
-#include <linux/random.h>
+#include <linux/xarray.h>
 
-#include "lane/keepalive.h"
+#include "base/node.h"
 #include "base/params.h"
-#include "lane/table.h"
+#include "lane/lane.h"
 
-#define DRAIN_MS	1000
-/* More than a node has pairs of devices and lanes, so that no one address can take all links. */
-#define LINKS_PER_ADDRESS	64
+/* More than a node has pairs of devices and lanes, so that no one address can take them all. */
+#define LANES_PER_ADDRESS	64
 
-u64 amrdma_node_id;
-DECLARE_WAIT_QUEUE_HEAD(amrdma_node_wait);
+/* Its lock also guards each lane's entry. Numbers rise, so the last match is the newest. */
+static DEFINE_XARRAY(lanes);
 
-static DEFINE_SPINLOCK(links_lock);
-static LIST_HEAD(links);
-/* Those of them that lead to a node. */
-static struct rb_root numbered = RB_ROOT;
-static u64 last_number;
-static bool stopping;
-
-void amrdma_node_init(void)
+/* The key of the lane that @conn would serve, given the other side's greeting. */
+struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
+				       const struct amrdma_wire_greeting *greeting)
 {
-	amrdma_node_id = get_random_u64();
-}
-
-struct amrdma_pair amrdma_node_pair(const struct amrdma_conn *conn,
-				    const struct amrdma_wire_greeting *greeting)
-{
-	return (struct amrdma_pair) {
+	return (struct amrdma_lane_key) {
 		.node = le64_to_cpu(greeting->node),
 		.device = le32_to_cpu(greeting->device),
 		.own_device = conn->id->device->index,
-		.lane = le32_to_cpu(greeting->lane),
+		.index = le32_to_cpu(greeting->lane),
 	};
 }
 
-static bool has_room(const struct amrdma_addr *addr)
+static bool table_has_room(const struct amrdma_addr *addr)
 {
 	unsigned int all = 0, same = 0;
-	struct amrdma_link *link;
+	struct amrdma_lane *lane;
+	unsigned long number;
 
-	lockdep_assert_held(&links_lock);
-	list_for_each_entry(link, &links, all) {
-		all += !link->local_frame;
-		same += !memcmp(link->addr.ip, addr->ip, sizeof(addr->ip));
+	lockdep_assert_held(&lanes.xa_lock);
+	xa_for_each(&lanes, number, lane) {
+		all++;
+		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
 	}
-	return all < READ_ONCE(amrdma_max_links) && same < LINKS_PER_ADDRESS;
+	return all < READ_ONCE(amrdma_max_links) && same < LANES_PER_ADDRESS;
 }
 
-#define numbered_link(node) rb_entry(node, struct amrdma_link, by_number)
-
-static bool number_less(struct rb_node *a, const struct rb_node *b)
+/* Numbers the lane, and enters it unlisted. */
+int amrdma_table_add(struct amrdma_lane *lane)
 {
-	return numbered_link(a)->number < numbered_link(b)->number;
-}
+	static atomic_long_t last_number;
+	unsigned long number = atomic_long_inc_return(&last_number);
+	int err;
 
-/* Never fails for a local link. */
-int amrdma_node_add(struct amrdma_link *link)
-{
-	int err = 0;
+	lane->entry.number = number;
+	/* A node that dials itself opens flows from the dialling end only. */
+	lane->entry.list_on_frame = !lane->dialled && amrdma_node_id > lane->key.node;
 
-	spin_lock(&links_lock);
-	if (link->local_frame || has_room(&link->addr))
-		list_add(&link->all, &links);
-	else
+	/* Reserved first, so that the store needs no memory and keeps the lock after the check. */
+	err = xa_reserve(&lanes, number, GFP_KERNEL);
+	if (err)
+		return err;
+	xa_lock(&lanes);
+	if (table_has_room(&lane->addr)) {
+		__xa_store(&lanes, number, lane, GFP_NOWAIT);
+	} else {
+		__xa_erase(&lanes, number);
 		err = -EXFULL;
-	if (!err && !link->local_frame) {
-		link->number = ++last_number;
-		rb_add(&link->by_number, &numbered, number_less);
 	}
-	spin_unlock(&links_lock);
+	xa_unlock(&lanes);
 	return err;
 }
 
-void amrdma_node_remove(struct amrdma_link *link)
+void amrdma_table_remove(struct amrdma_lane *lane)
 {
-	spin_lock(&links_lock);
-	list_del(&link->all);
-	if (link->number)
-		rb_erase(&link->by_number, &numbered);
-	spin_unlock(&links_lock);
+	xa_erase(&lanes, lane->entry.number);
 	wake_up_all(&amrdma_node_wait);
 }
 
-void amrdma_node_list(struct amrdma_link *link)
+/* For a lane that the other node has elected. */
+void amrdma_table_list(struct amrdma_lane *lane)
 {
-	spin_lock(&links_lock);
-	link->listed = true;
-	spin_unlock(&links_lock);
+	xa_lock(&lanes);
+	lane->entry.listed = true;
+	xa_unlock(&lanes);
 	wake_up_all(&amrdma_node_wait);
 }
 
-static struct amrdma_link *find(const struct amrdma_pair *pair)
+/* A dialler sends frames only on the lane that it has elected. */
+void amrdma_table_note_frame(struct amrdma_lane *lane)
 {
-	struct amrdma_link *link;
+	lockdep_assert_held(&lane->lock);
+	if (!lane->entry.list_on_frame)
+		return;
+	lane->entry.list_on_frame = false;
+	amrdma_table_list(lane);
+}
 
-	lockdep_assert_held(&links_lock);
-	list_for_each_entry(link, &links, all) {
-		if (link->listed && !amrdma_link_dead(link) &&
-		    !memcmp(&link->pair, pair, sizeof(*pair))) {
-			kref_get(&link->ref);
-			return link;
-		}
+static struct amrdma_lane *lane_hold(struct amrdma_lane *lane)
+{
+	lockdep_assert_held(&lanes.xa_lock);
+	if (lane)
+		kref_get(&lane->ref);
+	return lane;
+}
+
+/* A lane that the other node has given up may still be listed here, beside its successor. */
+static struct amrdma_lane *table_find_listed(const struct amrdma_lane_key *key)
+{
+	struct amrdma_lane *lane, *found = NULL;
+	unsigned long number;
+
+	xa_for_each(&lanes, number, lane) {
+		if (lane->entry.listed && !amrdma_lane_dead(lane) &&
+		    !memcmp(&lane->key, key, sizeof(*key)))
+			found = lane;
 	}
-	return NULL;
+	return lane_hold(found);
 }
 
-/* Returns a reference to the listed link of @pair, or NULL. */
-struct amrdma_link *amrdma_node_find(const struct amrdma_pair *pair)
+/* Lists @lane and returns NULL, or returns a reference to the one that came first. */
+struct amrdma_lane *amrdma_table_elect(struct amrdma_lane *lane)
 {
-	struct amrdma_link *link;
+	struct amrdma_lane *rival;
 
-	spin_lock(&links_lock);
-	link = find(pair);
-	spin_unlock(&links_lock);
-	return link;
-}
-
-/* Returns a reference to that end of the link with @id, or NULL. */
-struct amrdma_link *amrdma_node_find_id(const u8 *id, bool dialled)
-{
-	struct amrdma_link *link, *found = NULL;
-
-	spin_lock(&links_lock);
-	list_for_each_entry(link, &links, all) {
-		if (!link->local_frame && link->dialled == dialled && !amrdma_link_dead(link) &&
-		    !crypto_memneq(link->id, id, sizeof(link->id))) {
-			kref_get(&link->ref);
-			found = link;
-			break;
-		}
-	}
-	spin_unlock(&links_lock);
-	return found;
-}
-
-/* Lists @link and returns NULL, or returns a reference to the one that came first. */
-struct amrdma_link *amrdma_node_elect(struct amrdma_link *link)
-{
-	struct amrdma_link *rival;
-
-	spin_lock(&links_lock);
-	rival = find(&link->pair);
-	link->listed = !rival;
-	spin_unlock(&links_lock);
+	xa_lock(&lanes);
+	rival = table_find_listed(&lane->key);
+	lane->entry.listed = !rival;
+	xa_unlock(&lanes);
 	wake_up_all(&amrdma_node_wait);
 	return rival;
 }
 
-/* Returns a reference to the first link to a node from @number on, or NULL. */
-struct amrdma_link *amrdma_node_next(u64 number)
+/* Returns a reference to the listed lane of @key, or NULL. */
+struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key)
 {
-	struct amrdma_link *found = NULL;
-	struct rb_node *node;
+	struct amrdma_lane *lane;
 
-	spin_lock(&links_lock);
-	for (node = numbered.rb_node; node;) {
-		if (numbered_link(node)->number >= number) {
-			found = numbered_link(node);
-			node = node->rb_left;
-		} else {
-			node = node->rb_right;
-		}
+	xa_lock(&lanes);
+	lane = table_find_listed(key);
+	xa_unlock(&lanes);
+	return lane;
+}
+
+/* Returns a reference to that end of the lane with @id, or NULL. The ID is a secret. */
+struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled)
+{
+	struct amrdma_lane *lane, *found = NULL;
+	unsigned long number;
+
+	xa_lock(&lanes);
+	xa_for_each(&lanes, number, lane) {
+		if (lane->dialled == dialled && !amrdma_lane_dead(lane) &&
+		    !crypto_memneq(lane->id, id, sizeof(lane->id)))
+			found = lane;
 	}
-	if (found)
-		kref_get(&found->ref);
-	spin_unlock(&links_lock);
+	lane_hold(found);
+	xa_unlock(&lanes);
 	return found;
 }
 
-/* Returns a reference, or NULL past the end. */
-static struct amrdma_link *nth_link(unsigned int n)
+/* Returns a reference to the first lane from @number on, or NULL. */
+struct amrdma_lane *amrdma_table_next(u64 number)
 {
-	struct amrdma_link *link, *found = NULL;
+	unsigned long index = min_t(u64, number, ULONG_MAX);
+	struct amrdma_lane *lane;
 
-	spin_lock(&links_lock);
-	list_for_each_entry(link, &links, all) {
-		if (!n--) {
-			kref_get(&link->ref);
-			found = link;
-			break;
-		}
-	}
-	spin_unlock(&links_lock);
-	return found;
+	xa_lock(&lanes);
+	lane = lane_hold(xa_find(&lanes, &index, ULONG_MAX, XA_PRESENT));
+	xa_unlock(&lanes);
+	return lane;
 }
 
-/* Gives flows a moment to finish, and links to leave. Those that come or go may be missed. */
-void amrdma_node_drain(void)
+/* Not xa_empty(), since a reservation that failed may have left empty nodes behind. */
+static bool table_empty(void)
 {
-	unsigned long deadline = jiffies + msecs_to_jiffies(DRAIN_MS);
-	struct amrdma_link *link;
-	unsigned int n;
-	bool busy;
+	unsigned long number = 0;
 
-	do {
-		busy = false;
-		for (n = 0; (link = nth_link(n)); n++) {
-			busy |= amrdma_link_wind_down(link);
-			amrdma_link_put(link);
-		}
-		if (busy)
-			msleep(20);
-	} while (busy && time_before(jiffies, deadline));
+	return !xa_find(&lanes, &number, ULONG_MAX, XA_PRESENT);
 }
 
-void amrdma_node_stop(void)
+/* Kills every lane, and waits until it has gone. Nobody may be making lanes any more. */
+void amrdma_table_exit(void)
 {
-	WRITE_ONCE(stopping, true);
-	wake_up_all(&amrdma_node_wait);
-}
+	struct amrdma_lane *lane;
+	unsigned long number;
 
-bool amrdma_node_stopping(void)
-{
-	return READ_ONCE(stopping);
-}
-
-/* Nobody may be making links any more. */
-void amrdma_node_exit(void)
-{
-	struct amrdma_link *link;
-
-	spin_lock(&links_lock);
-	list_for_each_entry(link, &links, all)
-		amrdma_link_kill(link);
-	spin_unlock(&links_lock);
-	wait_event(amrdma_node_wait, list_empty(&links));
+	xa_lock(&lanes);
+	xa_for_each(&lanes, number, lane)
+		amrdma_lane_kill(lane);
+	xa_unlock(&lanes);
+	wait_event(amrdma_node_wait, table_empty());
+	xa_destroy(&lanes);
 }

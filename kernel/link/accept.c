@@ -1,119 +1,127 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Answering the greeting on an accepted connection. No link is touched before its proof. */
-#include "link/accept.h"
+/*
+ * Replying to the greeting on an accepted connection: opening a lane, resuming one, or saying
+ * whether one is still known. The greeting's proof has been checked, but a node's identity is
+ * still only its claim. So nothing here displaces a live lane without that lane's random ID.
+ */
+#include "base/node.h"
+#include "lane/lane.h"
+#include "link/link.h"
 #include "rdma/handshake.h"
-#include "lane/heal.h"
-#include "lane/keepalive.h"
-#include "lane/table.h"
 
-/* Returns a reference to the link that makes this one needless, if there is one. */
-static struct amrdma_link *find_rival(struct amrdma_link *link)
+/* Returns a reference to the lane that makes this one needless, if there is one. */
+static struct amrdma_lane *rival_find(struct amrdma_lane *lane)
 {
-	if (link->pair.node == amrdma_node_id)
+	/* A node that dials itself holds its election at the dialling end. */
+	if (lane->key.node == amrdma_node_id)
 		return NULL;
-	return link->list_when_heard ? amrdma_node_find(&link->pair) : amrdma_node_elect(link);
+	/* The dialler has the lower ID, so the choice among new lanes is its own. */
+	if (lane->entry.list_on_frame)
+		return amrdma_table_find(&lane->key);
+	return amrdma_table_elect(lane);
 }
 
 /* Takes over @conn, and says yes on it. */
-static int adopt(struct amrdma_link *link, struct amrdma_conn *conn,
-		 const struct amrdma_wire_greeting *question)
+static int conn_adopt(struct amrdma_lane *lane, struct amrdma_conn *conn,
+		      const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_wire_greeting answer = { .purpose = question->purpose };
+	struct amrdma_wire_greeting reply = { .purpose = request->purpose };
 	int err;
 
-	amrdma_link_describe(link, &answer);
-	err = amrdma_handshake_greet(conn, &answer);
+	amrdma_lane_describe(lane, &reply);
+	err = amrdma_handshake_send(conn, &reply);
 	if (!err)
-		return amrdma_link_connect(link, conn, question);
+		return amrdma_lane_connect(lane, conn, request);
 	amrdma_conn_free(conn);
 	return err;
 }
 
 /* This and the next take over @conn unless they refuse. */
-static enum amrdma_handshake_status open(struct amrdma_conn *conn,
-			       const struct amrdma_wire_greeting *question)
+static enum amrdma_handshake_status new_accept(struct amrdma_conn *conn,
+					       const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_link *link = amrdma_link_alloc(conn, question), *rival;
+	struct amrdma_lane *lane = amrdma_lane_alloc(conn, request), *rival;
 
-	if (IS_ERR(link))
-		return PTR_ERR(link) == -EXFULL ? AMRDMA_HANDSHAKE_FULL : AMRDMA_HANDSHAKE_BUSY;
-	rival = find_rival(link);
+	if (IS_ERR(lane))
+		return PTR_ERR(lane) == -EXFULL ? AMRDMA_HANDSHAKE_FULL : AMRDMA_HANDSHAKE_BUSY;
+	rival = rival_find(lane);
 	if (rival) {
-		amrdma_link_kill(link);
-		/* An identity is only a claim: the old link stays unless it proves dead. */
-		amrdma_link_probe(rival);
-		amrdma_link_put(rival);
+		amrdma_lane_kill(lane);
+		/* An identity is only a claim: the old lane stays unless it proves dead. */
+		amrdma_lane_probe(rival);
+		amrdma_lane_put(rival);
 	} else {
-		mutex_lock(&link->conn_lock);
-		/* No honest dialler resumes a link before it has been answered. */
-		if (link->connection)
+		mutex_lock(&lane->heal.lock);
+		/* No honest dialler resumes a lane before it has had this reply. */
+		if (lane->heal.connection)
 			amrdma_conn_free(conn);
-		if (link->connection || adopt(link, conn, question))
-			amrdma_link_kill(link);
-		mutex_unlock(&link->conn_lock);
+		if (lane->heal.connection || conn_adopt(lane, conn, request))
+			amrdma_lane_kill(lane);
+		mutex_unlock(&lane->heal.lock);
 	}
-	amrdma_link_put(link);
+	amrdma_lane_put(lane);
 	return rival ? AMRDMA_HANDSHAKE_DUPLICATE : AMRDMA_HANDSHAKE_OK;
 }
 
-static enum amrdma_handshake_status resume(struct amrdma_conn *conn,
-				 const struct amrdma_wire_greeting *question)
+static enum amrdma_handshake_status resume_accept(struct amrdma_conn *conn,
+						  const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_link *link = amrdma_node_find_id(question->link, false);
-	struct amrdma_pair pair = amrdma_node_pair(conn, question);
-	enum amrdma_handshake_status answer = AMRDMA_HANDSHAKE_OK;
+	struct amrdma_lane *lane = amrdma_table_find_id(request->link, false);
+	struct amrdma_lane_key key = amrdma_lane_key(conn, request);
+	enum amrdma_handshake_status status = AMRDMA_HANDSHAKE_OK;
 
-	if (!link)
+	if (!lane)
 		return AMRDMA_HANDSHAKE_UNKNOWN;
-	mutex_lock(&link->conn_lock);
-	if (memcmp(&pair, &link->pair, sizeof(pair))) {
+	mutex_lock(&lane->heal.lock);
+	if (memcmp(&key, &lane->key, sizeof(key))) {
 		/* One of its devices has gone. */
-		amrdma_link_kill(link);
-		answer = AMRDMA_HANDSHAKE_UNKNOWN;
-	} else if (!amrdma_link_supersede(link, le32_to_cpu(question->connection))) {
-		answer = AMRDMA_HANDSHAKE_BUSY;
-	} else if (amrdma_link_dead(link)) {
-		answer = AMRDMA_HANDSHAKE_UNKNOWN;
+		amrdma_lane_kill(lane);
+		status = AMRDMA_HANDSHAKE_UNKNOWN;
+	} else if (!amrdma_lane_supersede(lane, le32_to_cpu(request->connection))) {
+		status = AMRDMA_HANDSHAKE_BUSY;
+	} else if (amrdma_lane_dead(lane)) {
+		status = AMRDMA_HANDSHAKE_UNKNOWN;
 	} else {
-		adopt(link, conn, question);
+		conn_adopt(lane, conn, request);
 	}
-	mutex_unlock(&link->conn_lock);
-	amrdma_link_put(link);
-	return answer;
+	mutex_unlock(&lane->heal.lock);
+	amrdma_lane_put(lane);
+	return status;
 }
 
-static enum amrdma_handshake_status inquire(const struct amrdma_wire_greeting *question)
+/* The other side has lost the connection with this number, so this side drops it too. */
+static enum amrdma_handshake_status inquire_accept(const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_link *link = amrdma_node_find_id(question->link, true);
+	struct amrdma_lane *lane = amrdma_table_find_id(request->link, true);
 
-	if (!link)
+	if (!lane)
 		return AMRDMA_HANDSHAKE_UNKNOWN;
-	mutex_lock(&link->lock);
-	if (link->connection == le32_to_cpu(question->connection))
-		amrdma_link_break(link);
-	mutex_unlock(&link->lock);
-	amrdma_link_put(link);
+	mutex_lock(&lane->lock);
+	if (lane->heal.connection == le32_to_cpu(request->connection))
+		amrdma_lane_break(lane);
+	mutex_unlock(&lane->lock);
+	amrdma_lane_put(lane);
 	return AMRDMA_HANDSHAKE_OK;
 }
 
 /* Takes over @conn, whose greeting has been proved. Sleeps for up to half of timeout_ms. */
-void amrdma_answer(struct amrdma_conn *conn, const struct amrdma_wire_greeting *question)
+void amrdma_link_accept(struct amrdma_conn *conn, const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_wire_greeting answer = {
-		.purpose = question->purpose,
-		.connection = question->connection,
-		.lane = question->lane,
+	struct amrdma_wire_greeting reply = {
+		.purpose = request->purpose,
+		.connection = request->connection,
+		.lane = request->lane,
 	};
 
-	memcpy(answer.link, question->link, sizeof(answer.link));
-	if (question->purpose == AMRDMA_PURPOSE_NEW)
-		answer.status = open(conn, question);
-	else if (question->purpose == AMRDMA_PURPOSE_RESUME)
-		answer.status = resume(conn, question);
+	memcpy(reply.link, request->link, sizeof(reply.link));
+	if (request->purpose == AMRDMA_PURPOSE_NEW)
+		reply.status = new_accept(conn, request);
+	else if (request->purpose == AMRDMA_PURPOSE_RESUME)
+		reply.status = resume_accept(conn, request);
 	else
-		answer.status = inquire(question);
-	if (answer.status || question->purpose == AMRDMA_PURPOSE_INQUIRE) {
-		amrdma_handshake_last_word(conn, &answer);
+		reply.status = inquire_accept(request);
+	if (reply.status || request->purpose == AMRDMA_PURPOSE_INQUIRE) {
+		amrdma_handshake_send_last(conn, &reply);
 		amrdma_conn_free(conn);
 	}
 }

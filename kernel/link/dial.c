@@ -1,105 +1,110 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opening a link to an address, or learning that one already leads there. */
+/*
+ * Opening a lane to an address, or learning that one already leads there. Only the handshake
+ * tells which node and device an address means, so a dial may end with a lane that exists.
+ * lane/table.c says which lane wins when both nodes dial at once.
+ */
 #include <linux/random.h>
 
-#include "link/dial.h"
+#include "base/node.h"
+#include "lane/lane.h"
+#include "link/link.h"
 #include "rdma/handshake.h"
-#include "lane/heal.h"
-#include "lane/table.h"
 
 #define REDIAL_MS	250
 
-/* Takes over @conn. Returns a reference, or -EALREADY if another link won the election. */
-static struct amrdma_link *start(struct amrdma_conn *conn,
-				 const struct amrdma_wire_greeting *answer)
+/* Takes over @conn. Returns a reference, or -EALREADY if another lane won the election. */
+static struct amrdma_lane *lane_start(struct amrdma_conn *conn,
+				      const struct amrdma_wire_greeting *reply)
 {
-	struct amrdma_link *link = amrdma_link_alloc(conn, answer), *rival = NULL;
+	struct amrdma_lane *lane = amrdma_lane_alloc(conn, reply), *rival = NULL;
 	int err = -EALREADY;
 
-	if (IS_ERR(link)) {
+	if (IS_ERR(lane)) {
 		amrdma_conn_free(conn);
-		return link;
+		return lane;
 	}
-	if (amrdma_node_id <= link->pair.node)
-		rival = amrdma_node_elect(link);
+	/* The node with the lower ID elects. If that is the other, accepting was its choice. */
+	if (amrdma_node_id <= lane->key.node)
+		rival = amrdma_table_elect(lane);
 	else
-		amrdma_node_list(link);
+		amrdma_table_list(lane);
 	if (rival) {
-		amrdma_link_put(rival);
+		amrdma_lane_put(rival);
 		amrdma_conn_free(conn);
 	} else {
-		mutex_lock(&link->conn_lock);
-		err = amrdma_link_connect(link, conn, answer);
-		mutex_unlock(&link->conn_lock);
+		mutex_lock(&lane->heal.lock);
+		err = amrdma_lane_connect(lane, conn, reply);
+		mutex_unlock(&lane->heal.lock);
 	}
 	if (!err)
-		return link;
-	amrdma_link_kill(link);
-	amrdma_link_put(link);
+		return lane;
+	amrdma_lane_kill(lane);
+	amrdma_lane_put(lane);
 	return ERR_PTR(err);
 }
 
-/* With -EALREADY, @pair tells which link there is. */
-static struct amrdma_link *attempt(const struct amrdma_addr *addr, unsigned long deadline,
-				   struct amrdma_pair *pair)
+/* With -EALREADY, @key tells which lane there is. */
+static struct amrdma_lane *dial_attempt(const struct amrdma_addr *addr, unsigned long deadline,
+					struct amrdma_lane_key *key)
 {
-	struct amrdma_wire_greeting question = { .purpose = AMRDMA_PURPOSE_NEW }, answer;
-	struct amrdma_conn *conn = amrdma_handshake_dial(NULL, addr, deadline);
+	struct amrdma_wire_greeting request = { .purpose = AMRDMA_PURPOSE_NEW }, reply;
+	struct amrdma_conn *conn = amrdma_handshake_dial(NULL, addr, deadline, amrdma_lane_notify);
 	int err;
 
 	if (IS_ERR(conn))
 		return ERR_CAST(conn);
-	question.lane = cpu_to_le32(addr->port);
-	get_random_bytes(question.link, sizeof(question.link));
-	err = amrdma_handshake_ask(conn, &question, &answer);
+	request.lane = cpu_to_le32(addr->port);
+	get_random_bytes(request.link, sizeof(request.link));
+	err = amrdma_handshake_exchange(conn, &request, &reply);
 	if (!err || err == -EALREADY)
-		*pair = amrdma_node_pair(conn, &answer);
+		*key = amrdma_lane_key(conn, &reply);
 	if (!err)
-		return start(conn, &answer);
+		return lane_start(conn, &reply);
 	amrdma_conn_free(conn);
 	return ERR_PTR(err);
 }
 
-static struct amrdma_link *find_usable(const struct amrdma_pair *pair)
+static struct amrdma_lane *lane_find_usable(const struct amrdma_lane_key *key)
 {
-	struct amrdma_link *link = amrdma_node_find(pair);
+	struct amrdma_lane *lane = amrdma_table_find(key);
 
-	if (!link || amrdma_link_usable(link))
-		return link;
-	amrdma_link_put(link);
+	if (!lane || amrdma_lane_usable(lane))
+		return lane;
+	amrdma_lane_put(lane);
 	return NULL;
 }
 
-/* The port in @addr is the lane. Sleeps until about @deadline at most. Returns a reference. */
-struct amrdma_link *amrdma_dial(const struct amrdma_addr *addr, unsigned long deadline)
+/* The port in @addr is the lane's index. Sleeps until about @deadline. Returns a reference. */
+struct amrdma_lane *amrdma_link_dial(const struct amrdma_addr *addr, unsigned long deadline)
 {
-	struct amrdma_pair pair;
-	struct amrdma_link *link;
+	struct amrdma_lane_key key;
+	struct amrdma_lane *lane;
 	bool busy = false;
 	int err;
 
 	while (time_before(jiffies, deadline) && !amrdma_node_stopping()) {
-		link = attempt(addr, deadline, &pair);
-		err = PTR_ERR_OR_ZERO(link);
-		/* A try that the deadline cut short must not hide the answer before it. */
+		lane = dial_attempt(addr, deadline, &key);
+		err = PTR_ERR_OR_ZERO(lane);
+		/* A try that the deadline cut short must not hide the reply before it. */
 		if (err == -EHOSTUNREACH && time_after_eq(jiffies, deadline))
 			break;
 		if (err != -EALREADY && err != -EBUSY && err != -ECONNRESET)
-			return link;
+			return lane;
 		/* Nor must a reset, which is how a full node evicts. */
 		if (err != -ECONNRESET)
 			busy = err == -EBUSY;
 
 		/*
-		 * After -EALREADY, that link is usable here, or is about to be, or
+		 * After -EALREADY, that lane is usable here, or is about to be, or
 		 * it is stale, and the probe that our request set off will end it.
 		 */
-		link = NULL;
+		lane = NULL;
 		wait_event_idle_timeout(amrdma_node_wait,
-					err == -EALREADY && (link = find_usable(&pair)),
+					err == -EALREADY && (lane = lane_find_usable(&key)),
 					msecs_to_jiffies(REDIAL_MS));
-		if (link)
-			return link;
+		if (lane)
+			return lane;
 	}
 	return ERR_PTR(busy ? -EXFULL : -EHOSTUNREACH);
 }

@@ -1,20 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Accepting links from other nodes. */
+/*
+ * Listening for other nodes, and the connections that have yet to prove themselves.
+ *
+ * Anyone on the fabric can connect, and each connection costs a QP and its buffers. So their
+ * number is bounded, in all and for each address. rdma_cm's handler touches no lane: a worker
+ * waits for the greeting, and only a proven one goes further.
+ */
 #include <linux/ipv6.h>
 #include <linux/slab.h>
 
-#include "link/accept.h"
-#include "rdma/handshake.h"
-#include "link/listen.h"
+#include "base/addr.h"
+#include "base/node.h"
 #include "base/params.h"
-#include "lane/table.h"
 #include "base/parse.h"
+#include "lane/lane.h"
+#include "link/link.h"
+#include "rdma/handshake.h"
 #include "rdma/policy.h"
 
 #define BACKLOG			1024
 #define HALF_OPEN_PER_ADDRESS	16
 
-/* An accepted connection that no link has taken yet. */
+/* An accepted connection that no lane has taken yet. */
 struct half_open {
 	struct list_head node;
 	struct amrdma_addr addr;
@@ -26,7 +33,7 @@ struct half_open {
 };
 
 static struct rdma_cm_id *listener4, *listener6;
-static struct workqueue_struct *answer_wq;
+static struct workqueue_struct *accept_wq;
 static DEFINE_SPINLOCK(half_open_lock);
 static LIST_HEAD(half_open);
 
@@ -38,26 +45,29 @@ static void half_open_free(struct half_open *entry)
 	kfree(entry);
 }
 
-static void set_evictable(struct half_open *entry, bool evictable)
+static void half_open_set_evictable(struct half_open *entry, bool evictable)
 {
 	spin_lock(&half_open_lock);
 	entry->evictable = evictable;
 	spin_unlock(&half_open_lock);
 }
 
-static void answer_work(struct work_struct *work)
+static void accept_work(struct work_struct *work)
 {
 	struct half_open *entry = container_of(work, struct half_open, work);
-	struct amrdma_wire_greeting question, refusal = { .status = AMRDMA_HANDSHAKE_SECRET };
-	int err = entry->accepted ? amrdma_handshake_hear(entry->conn, &question) : -ECONNRESET;
+	struct amrdma_wire_greeting request, refusal = { .status = AMRDMA_HANDSHAKE_SECRET };
+	int err = -ECONNRESET;
 
+	if (entry->accepted)
+		err = amrdma_handshake_receive(entry->conn, &request);
 	if (err == -EKEYREVOKED)
-		amrdma_handshake_last_word(entry->conn, &refusal);
-	set_evictable(entry, false);
+		amrdma_handshake_send_last(entry->conn, &refusal);
+	/* From here on the connection may be freed, so no eviction may touch it. */
+	half_open_set_evictable(entry, false);
 	if (err)
 		amrdma_conn_free(entry->conn);
 	else
-		amrdma_answer(entry->conn, &question);
+		amrdma_link_accept(entry->conn, &request);
 	half_open_free(entry);
 }
 
@@ -66,7 +76,7 @@ static void answer_work(struct work_struct *work)
  * or anyone who stayed silent could keep real nodes out. Those that are on their way out
  * may make up as many again.
  */
-static bool make_room(const struct amrdma_addr *addr, unsigned int limit)
+static bool half_open_make_room(const struct amrdma_addr *addr, unsigned int limit)
 {
 	struct half_open *entry, *oldest = NULL;
 	unsigned int count = 0, leaving = 0;
@@ -101,10 +111,10 @@ static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
 	if (!entry)
 		return NULL;
 	entry->addr = *addr;
-	INIT_WORK(&entry->work, answer_work);
+	INIT_WORK(&entry->work, accept_work);
 	spin_lock(&half_open_lock);
-	room = make_room(addr, HALF_OPEN_PER_ADDRESS) &&
-	       make_room(NULL, READ_ONCE(amrdma_max_half_open));
+	room = half_open_make_room(addr, HALF_OPEN_PER_ADDRESS) &&
+	       half_open_make_room(NULL, READ_ONCE(amrdma_max_half_open));
 	if (room)
 		list_add(&entry->node, &half_open);
 	spin_unlock(&half_open_lock);
@@ -115,7 +125,8 @@ static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
 }
 
 /* Unless it refuses, the work now owns @id. */
-static enum amrdma_handshake_status take(struct rdma_cm_id *id, const struct rdma_conn_param *request)
+static enum amrdma_handshake_status request_take(struct rdma_cm_id *id,
+						 const struct rdma_conn_param *request)
 {
 	struct amrdma_wire_hello hello;
 	struct half_open *entry;
@@ -132,36 +143,36 @@ static enum amrdma_handshake_status take(struct rdma_cm_id *id, const struct rdm
 	entry = half_open_alloc(&addr);
 	if (!entry)
 		return AMRDMA_HANDSHAKE_BUSY;
-	entry->conn = amrdma_conn_alloc(id, amrdma_link_notify);
+	entry->conn = amrdma_conn_alloc(id, amrdma_lane_notify);
 	if (IS_ERR(entry->conn)) {
 		half_open_free(entry);
 		return AMRDMA_HANDSHAKE_BUSY;
 	}
 
-	entry->conn->request = hello;
-	entry->accepted = !amrdma_conn_accept(entry->conn, request);
+	entry->accepted = !amrdma_conn_accept(entry->conn, request, &hello);
+	/* The ID has this connection's handler by now, so only the worker can destroy it. */
 	if (!entry->accepted)
 		amrdma_conn_reject(id, AMRDMA_HANDSHAKE_BUSY);
-	set_evictable(entry, true);
-	queue_work(answer_wq, &entry->work);
+	half_open_set_evictable(entry, true);
+	queue_work(accept_wq, &entry->work);
 	return AMRDMA_HANDSHAKE_OK;
 }
 
 /* An error has rdma_cm destroy @id. */
 static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	enum amrdma_handshake_status answer;
+	enum amrdma_handshake_status status;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
-	answer = take(id, &event->param.conn);
-	if (answer)
-		amrdma_conn_reject(id, answer);
-	return amrdma_handshake_error(answer);
+	status = request_take(id, &event->param.conn);
+	if (status)
+		amrdma_conn_reject(id, status);
+	return amrdma_handshake_error(status);
 }
 
 /* A wildcard listener also covers the devices and addresses that appear later. */
-static int listen(struct rdma_cm_id **listener, const struct amrdma_addr *any)
+static int listener_start(struct rdma_cm_id **listener, const struct amrdma_addr *any)
 {
 	struct sockaddr_storage socket;
 	struct rdma_cm_id *id;
@@ -191,13 +202,13 @@ int amrdma_listen_init(void)
 	static const struct amrdma_addr any6;
 	int err;
 
-	answer_wq = alloc_workqueue("amrdma_answer", WQ_UNBOUND, 0);
-	if (!answer_wq)
+	accept_wq = alloc_workqueue("amrdma_accept", WQ_UNBOUND, 0);
+	if (!accept_wq)
 		return -ENOMEM;
-	err = listen(&listener4, &any4);
+	err = listener_start(&listener4, &any4);
 	if (err || !ipv6_mod_enabled())
 		return err;
-	return listen(&listener6, &any6);
+	return listener_start(&listener6, &any6);
 }
 
 /* Call amrdma_node_stop() first, which cuts the handshakes short. */
@@ -207,6 +218,6 @@ void amrdma_listen_exit(void)
 		rdma_destroy_id(listener4);
 	if (listener6)
 		rdma_destroy_id(listener6);
-	if (answer_wq)
-		destroy_workqueue(answer_wq);
+	if (accept_wq)
+		destroy_workqueue(accept_wq);
 }

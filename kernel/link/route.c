@@ -1,27 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which link leads to an address, and the flows that wait for the answer. */
+/*
+ * Which lane leads to an address, and the flows that wait for a dial to find out.
+ *
+ * A route is only a cache: it is dropped as soon as its lane is found unusable. Dials run on
+ * workers, so connecting never waits for the network, and each user has only so many at once.
+ */
 #include <linux/hashtable.h>
 #include <linux/inetdevice.h>
 #include <linux/jhash.h>
 #include <linux/slab.h>
 #include <net/ipv6.h>
 
-#include "link/dial.h"
-#include "lane/lane.h"
+#include "base/addr.h"
 #include "base/params.h"
-#include "link/route.h"
 #include "base/user.h"
+#include "lane/lane.h"
+#include "link/link.h"
 
-/* Each has one lock, so same-node flows are spread over several. */
-#define LOCAL_LINKS	16
 /* A dial keeps a worker asleep, so one user's dead addresses must not take them all. */
 #define USER_DIALS	16
 
-/* While it dials, a route is its user's alone. Two that reach one node get one link. */
+/* While it dials, a route is its user's alone. Two that reach one node get one lane. */
 struct route {
 	struct hlist_node node;
-	struct amrdma_addr addr;
-	struct amrdma_link *link;	/* NULL while dialling */
+	struct amrdma_addr addr;	/* its port is the lane's index */
+	struct amrdma_lane *lane;	/* NULL while dialling */
 	struct amrdma_user *user;	/* NULL afterwards */
 	unsigned long deadline;
 	struct list_head queued;
@@ -31,12 +34,10 @@ struct route {
 
 static DEFINE_MUTEX(routes_lock);
 static DEFINE_HASHTABLE(routes, 10);
-static struct amrdma_link *local_links[LOCAL_LINKS];
-static unsigned int local_link_count;
 /* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
 static struct workqueue_struct *dial_wq;
 
-static bool is_loopback(const struct in6_addr *ip)
+static bool ip_is_loopback(const struct in6_addr *ip)
 {
 	if (ipv6_addr_v4mapped(ip))
 		return !ip->s6_addr32[3] || ipv4_is_loopback(ip->s6_addr32[3]);
@@ -44,7 +45,7 @@ static bool is_loopback(const struct in6_addr *ip)
 }
 
 /* On Ethernet, rdma_cm cannot reach a loopback address, so use a device's own. */
-static void replace_loopback(struct amrdma_addr *addr)
+static void loopback_replace(struct amrdma_addr *addr)
 {
 	struct net_device *netdev;
 	struct ib_device *device;
@@ -72,34 +73,34 @@ static void replace_loopback(struct amrdma_addr *addr)
 static void route_free(struct route *route)
 {
 	hash_del(&route->node);
-	if (route->link)
-		amrdma_link_put(route->link);
+	if (route->lane)
+		amrdma_lane_put(route->lane);
 	kfree(route);
 }
 
-static void start_dials(struct amrdma_user *user)
+static void dials_start(struct amrdma_user *user)
 {
 	struct route *route;
 
 	lockdep_assert_held(&routes_lock);
-	while (user->dials < USER_DIALS && !list_empty(&user->queued_dials)) {
-		route = list_first_entry(&user->queued_dials, struct route, queued);
+	while (user->dials.running < USER_DIALS && !list_empty(&user->dials.queued)) {
+		route = list_first_entry(&user->dials.queued, struct route, queued);
 		list_del(&route->queued);
-		user->dials++;
+		user->dials.running++;
 		queue_work(dial_wq, &route->dial_work);
 	}
 }
 
-/* Returns false if the link died, or began to leave, before it had taken them all. */
-static bool attach_waiting(struct route *route, struct amrdma_link *link)
+/* @lane may be the dial's error. Returns false if the lane died, or began to leave, too soon. */
+static bool waiting_attach(struct route *route, struct amrdma_lane *lane)
 {
-	struct amrdma_client *client, *next;
+	struct amrdma_lane_client *client, *next;
 
 	list_for_each_entry_safe(client, next, &route->waiting, queue) {
 		list_del(&client->queue);
-		if (IS_ERR(link)) {
-			amrdma_client_detached(client, PTR_ERR(link));
-		} else if (amrdma_link_attach(link, client)) {
+		if (IS_ERR(lane)) {
+			amrdma_client_ops->detached(client, PTR_ERR(lane));
+		} else if (amrdma_client_attach(client, lane)) {
 			list_add(&client->queue, &route->waiting);
 			return false;
 		}
@@ -112,30 +113,30 @@ static void dial_work(struct work_struct *work)
 {
 	struct route *route = container_of(work, struct route, dial_work);
 	struct amrdma_user *user = route->user;
-	struct amrdma_link *link;
+	struct amrdma_lane *lane;
 
 	for (;;) {
-		link = amrdma_dial(&route->addr, route->deadline);
+		lane = amrdma_link_dial(&route->addr, route->deadline);
 		mutex_lock(&routes_lock);
-		if (attach_waiting(route, link))
+		if (waiting_attach(route, lane))
 			break;
 		mutex_unlock(&routes_lock);
-		amrdma_link_put(link);
+		amrdma_lane_put(lane);
 	}
 	route->user = NULL;
-	if (IS_ERR(link)) {
+	if (IS_ERR(lane)) {
 		route_free(route);
 	} else {
-		route->link = link;
-		amrdma_link_poll_soon(link);
+		route->lane = lane;
+		amrdma_lane_poll_soon(lane);
 	}
-	user->dials--;
-	start_dials(user);
+	user->dials.running--;
+	dials_start(user);
 	mutex_unlock(&routes_lock);
 	amrdma_user_put(user);
 }
 
-/* Finds the route or starts to dial it. Drops those of unusable links on the way. */
+/* Finds the route or starts to dial it. Drops those of unusable lanes on the way. */
 static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_user *user)
 {
 	u32 hash = jhash(addr, sizeof(*addr), 0);
@@ -144,11 +145,11 @@ static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_use
 
 	lockdep_assert_held(&routes_lock);
 	hash_for_each_possible_safe(routes, route, next, node, hash) {
-		if (route->link && !amrdma_link_usable(route->link))
+		if (route->lane && !amrdma_lane_usable(route->lane))
 			route_free(route);
 		else if (memcmp(&route->addr, addr, sizeof(*addr)))
 			continue;
-		else if (route->link)
+		else if (route->lane)
 			return route;
 		else if (route->user == user)
 			dialling = route;
@@ -164,66 +165,49 @@ static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_use
 	INIT_LIST_HEAD(&route->waiting);
 	INIT_WORK(&route->dial_work, dial_work);
 	hash_add(routes, &route->node, hash);
-	list_add_tail(&route->queued, &user->queued_dials);
-	start_dials(user);
+	list_add_tail(&route->queued, &user->dials.queued);
+	dials_start(user);
 	return route;
 }
 
 /*
- * Attaches @client to the link to @addr, now or when the link is up. After
- * success, amrdma_client_detached() is sure to be called some day.
+ * Attaches @client to the lane to @addr, now or when the lane is up. After
+ * success, the detached op is sure to be called some day.
  */
-int amrdma_route_attach(struct amrdma_client *client, const struct amrdma_addr *addr, u32 own_port,
-			struct amrdma_user *user)
+int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_addr *addr,
+			u32 own_port, struct amrdma_user *user)
 {
 	struct amrdma_addr node = *addr;
-	static atomic_t next_local;
 	struct route *route;
 	struct in6_addr ip;
-	int err = 0;
 
 	memcpy(&ip, addr->ip, sizeof(ip));
-	/* A route has a lane for a port. Two endpoints get the same one from either side. */
+	/* The sum gives two endpoints the same lane, whichever of them connects. */
 	node.port = (own_port + addr->port) % READ_ONCE(amrdma_lanes);
 	if (!(ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL))
 		node.scope_id = 0;
 
-	if (READ_ONCE(amrdma_local_bypass) && (is_loopback(&ip) || amrdma_addr_is_own(&node))) {
-		u32 i = (u32)atomic_inc_return(&next_local) % local_link_count;
+	if (READ_ONCE(amrdma_local_bypass) && (ip_is_loopback(&ip) || amrdma_addr_is_own(&node)))
+		return amrdma_client_attach(client, amrdma_local_pick());
 
-		return amrdma_link_attach(local_links[i], client);
-	}
-
-	if (is_loopback(&ip))
-		replace_loopback(&node);
+	if (ip_is_loopback(&ip))
+		loopback_replace(&node);
 	mutex_lock(&routes_lock);
-	/* A link that refuses is unusable, so the next round dials. */
+	/* A lane that refuses is unusable, so the next round dials. */
 	do {
 		route = route_get(&node, user);
-		if (!route)
-			err = -ENOMEM;
-		else if (!route->link)
-			list_add_tail(&client->queue, &route->waiting);
-	} while (route && route->link && amrdma_link_attach(route->link, client));
+	} while (route && route->lane && amrdma_client_attach(client, route->lane));
+	if (route && !route->lane)
+		list_add_tail(&client->queue, &route->waiting);
 	mutex_unlock(&routes_lock);
-	return err;
+	return route ? 0 : -ENOMEM;
 }
 
 /* On failure too, call amrdma_route_exit(). */
 int amrdma_route_init(void)
 {
 	dial_wq = alloc_workqueue("amrdma_dial", WQ_UNBOUND, 0);
-	if (!dial_wq)
-		return -ENOMEM;
-	while (local_link_count < min_t(unsigned int, num_possible_cpus(), LOCAL_LINKS)) {
-		struct amrdma_link *link = amrdma_link_alloc_local();
-
-		if (!link)
-			return -ENOMEM;
-		kref_get(&link->ref);
-		local_links[local_link_count++] = link;
-	}
-	return 0;
+	return dial_wq ? 0 : -ENOMEM;
 }
 
 /* Call amrdma_node_stop() first, which cuts the dials short. */
@@ -237,6 +221,4 @@ void amrdma_route_exit(void)
 		destroy_workqueue(dial_wq);
 	hash_for_each_safe(routes, i, next, route, node)
 		route_free(route);
-	for (i = 0; i < local_link_count; i++)
-		amrdma_link_put(local_links[i]);
 }

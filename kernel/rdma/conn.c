@@ -1,23 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One connection through rdma_cm. */
+/*
+ * One connection through rdma_cm, up to its establishment, with the hellos that travel as
+ * private data. Its event handler takes no lock and frees nothing. It records the stage or the
+ * first error and notifies the owner, so the owner may destroy the ID under any of its locks.
+ */
 #include <linux/random.h>
 #include <linux/slab.h>
-#include <net/addrconf.h>
 #include <net/ipv6.h>
-#include <net/route.h>
 #include <rdma/ib_cm.h>
 
-#include "rdma/conn.h"
-#include "base/params.h"
+#include "base/addr.h"
 #include "base/parse.h"
+#include "base/workqueue.h"
+#include "rdma/conn.h"
 
 /* 7 would retry for ever on rxe. */
 #define RETRY_COUNT	6
 #define READS_MAX	128
 
-int amrdma_handshake_error(u32 answer)
+int amrdma_handshake_error(u32 status)
 {
-	switch (answer) {
+	switch (status) {
 	case AMRDMA_HANDSHAKE_OK:
 		return 0;
 	case AMRDMA_HANDSHAKE_BUSY:
@@ -39,17 +42,17 @@ int amrdma_handshake_error(u32 answer)
 	}
 }
 
-static int read_answer(struct amrdma_conn *conn, const struct rdma_cm_event *event)
+static int reply_read(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
 	return amrdma_parse_hello(&conn->reply, event->param.conn.private_data,
 				  event->param.conn.private_data_len);
 }
 
 /* Not rdma_consumer_reject_data(), which hides the rejects of siw and erdma. */
-static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
+static int reject_error(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 {
-	int err = read_answer(conn, event);
-	u32 answer = le16_to_cpu(conn->reply.status);
+	int err = reply_read(conn, event);
+	u32 status = le16_to_cpu(conn->reply.status);
 
 	/* Only the word that nobody listens is final. The rest come from the stack's state. */
 	if (err == -EHOSTDOWN && event->status != IB_CM_REJ_INVALID_SERVICE_ID &&
@@ -57,8 +60,10 @@ static int rejected(struct amrdma_conn *conn, const struct rdma_cm_event *event)
 		return -ECONNRESET;
 	if (err)
 		return err;
-	/* The later answers need a proof, so a reject cannot give them. */
-	return answer && answer <= AMRDMA_HANDSHAKE_MTU ? amrdma_handshake_error(answer) : -EPROTO;
+	/* The higher statuses need a proof, so a reject cannot give them. */
+	if (!status || status > AMRDMA_HANDSHAKE_MTU)
+		return -EPROTO;
+	return amrdma_handshake_error(status);
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -67,6 +72,7 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	enum amrdma_conn_stage stage = conn->stage;
 	int err = 0;
 
+	/* The first error stands. Only a device's removal replaces it, since that is final. */
 	if (conn->error && event->event != RDMA_CM_EVENT_DEVICE_REMOVAL)
 		return 0;
 	switch (event->event) {
@@ -77,13 +83,14 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		stage = AMRDMA_CONN_ROUTED;
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
+		/* Only a dialler has been routed, and only it gets a hello here. */
 		if (stage == AMRDMA_CONN_ROUTED)
-			err = read_answer(conn, event);
+			err = reply_read(conn, event);
 		if (!err)
 			stage = AMRDMA_CONN_ESTABLISHED;
 		break;
 	case RDMA_CM_EVENT_REJECTED:
-		err = stage == AMRDMA_CONN_ROUTED ? rejected(conn, event) : -ECONNRESET;
+		err = stage == AMRDMA_CONN_ROUTED ? reject_error(conn, event) : -ECONNRESET;
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 		err = event->status == -ENODEV ? -ENODEV : -EHOSTUNREACH;
@@ -114,8 +121,12 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 /* Returns 1 once @stage is reached, 0 until then, or the error that ended @conn. */
 int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage)
 {
-	/* Both pair with the stores in cm_event(). */
-	return smp_load_acquire(&conn->error) ?: smp_load_acquire(&conn->stage) >= stage;
+	/* Pairs with the store in cm_event(). */
+	int err = smp_load_acquire(&conn->error);
+
+	if (err)
+		return err;
+	return smp_load_acquire(&conn->stage) >= stage;	/* as above */
 }
 
 /* Takes over @request, from inside its CONNECT_REQUEST event, or makes a new ID. */
@@ -153,7 +164,7 @@ void amrdma_conn_free(struct amrdma_conn *conn)
 	kfree(conn);
 }
 
-static void free_work(struct work_struct *work)
+static void conn_free_work(struct work_struct *work)
 {
 	amrdma_conn_free(container_of(work, struct amrdma_conn, free_work));
 }
@@ -161,14 +172,14 @@ static void free_work(struct work_struct *work)
 /* Frees a dial that failed. On iWARP that waits for the adapter to give up, for minutes. */
 void amrdma_conn_abandon(struct amrdma_conn *conn)
 {
-	INIT_WORK(&conn->free_work, free_work);
+	INIT_WORK(&conn->free_work, conn_free_work);
 	if (conn->id->qp && rdma_protocol_iwarp(conn->id->device, conn->id->port_num))
 		queue_work(amrdma_abandon_wq, &conn->free_work);
 	else
 		amrdma_conn_free(conn);
 }
 
-static void make_hello(struct amrdma_wire_hello *hello)
+static void hello_init(struct amrdma_wire_hello *hello)
 {
 	*hello = (struct amrdma_wire_hello) {
 		.magic = cpu_to_le32(AMRDMA_WIRE_MAGIC),
@@ -234,69 +245,43 @@ int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu)
 {
 	struct rdma_conn_param param = conn_param(conn, &conn->request);
 	struct sa_path_rec *path = roce_path(conn->id);
+	int err;
 
 	if (path && mtu)
 		path->mtu = min_t(u8, path->mtu, ib_mtu_int_to_enum(min_t(u32, mtu, INT_MAX)));
-	make_hello(&conn->request);
-	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_connect(conn->id, &param);
+	hello_init(&conn->request);
+	err = amrdma_qp_create(&conn->qp, conn->id);
+	if (err)
+		return err;
+	return rdma_connect(conn->id, &param);
 }
 
-void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status answer)
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status status)
 {
 	struct amrdma_wire_hello hello;
 
-	make_hello(&hello);
-	hello.status = cpu_to_le16(answer);
-	if (answer == AMRDMA_HANDSHAKE_MTU)
+	hello_init(&hello);
+	hello.status = cpu_to_le16(status);
+	if (status == AMRDMA_HANDSHAKE_MTU)
 		hello.mtu = cpu_to_le32(port_mtu(id));
 	rdma_reject(id, &hello, sizeof(hello), IB_CM_REJ_CONSUMER_DEFINED);
 }
 
-int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request)
+/* @hello is the request's, which the proofs will cover. */
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request,
+		       const struct amrdma_wire_hello *hello)
 {
 	struct rdma_conn_param param = conn_param(conn, &conn->reply);
+	int err;
 
-	make_hello(&conn->reply);
+	conn->request = *hello;
+	hello_init(&conn->reply);
 	param.responder_resources = min(param.responder_resources, request->responder_resources);
 	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
-	return amrdma_qp_create(&conn->qp, conn->id) ?: rdma_accept(conn->id, &param);
-}
-
-bool amrdma_addr_is_own(const struct amrdma_addr *addr)
-{
-	struct net_device *netdev;
-	struct in6_addr ip;
-	bool own;
-
-	memcpy(&ip, addr->ip, sizeof(ip));
-	if (ipv6_addr_v4mapped(&ip))
-		return inet_addr_type(&init_net, ip.s6_addr32[3]) == RTN_LOCAL;
-	rcu_read_lock();
-	netdev = dev_get_by_index_rcu(&init_net, addr->scope_id);
-	own = IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(&init_net, &ip, netdev, 0);
-	rcu_read_unlock();
-	return own;
-}
-
-void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,
-			   struct sockaddr_storage *socket)
-{
-	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)socket;
-	struct sockaddr_in *v4 = (struct sockaddr_in *)socket;
-	struct in6_addr ip;
-
-	memcpy(&ip, addr->ip, sizeof(ip));
-	memset(socket, 0, sizeof(*socket));
-	if (ipv6_addr_v4mapped(&ip)) {
-		v4->sin_family = AF_INET;
-		v4->sin_port = htons(port);
-		v4->sin_addr.s_addr = ip.s6_addr32[3];
-	} else {
-		v6->sin6_family = AF_INET6;
-		v6->sin6_port = htons(port);
-		v6->sin6_addr = ip;
-		v6->sin6_scope_id = addr->scope_id;
-	}
+	err = amrdma_qp_create(&conn->qp, conn->id);
+	if (err)
+		return err;
+	return rdma_accept(conn->id, &param);
 }
 
 /* The address of this end, or of the other. */

@@ -2,8 +2,8 @@
 #ifndef AMRDMA_CONN_H
 #define AMRDMA_CONN_H
 
-#include "rdma/verbs.h"
 #include "base/wire.h"
+#include "rdma/verbs.h"
 
 enum amrdma_conn_stage {
 	AMRDMA_CONN_NEW,
@@ -18,9 +18,9 @@ enum amrdma_conn_stage {
  */
 struct amrdma_conn {
 	struct rdma_cm_id *id;
-	void *owner;		/* NULL until the handshake is over */
+	void *owner;		/* set by lane/heal.c when the handshake is over */
+	bool evicted;		/* set by link/listen.c when a newer stranger needs its place */
 	bool dialled;
-	bool evicted;		/* by a newer one, before it had proved itself */
 	struct work_struct free_work;
 	enum amrdma_conn_stage stage;
 	int error;
@@ -35,16 +35,13 @@ struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
 void amrdma_conn_free(struct amrdma_conn *conn);
 void amrdma_conn_abandon(struct amrdma_conn *conn);
 int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu);
-int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request);
-void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status answer);
+int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *request,
+		       const struct amrdma_wire_hello *hello);
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status status);
 int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage);
 bool amrdma_conn_mtu_fits(struct rdma_cm_id *request);
 void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr *addr);
 bool amrdma_conn_addrs_true(struct rdma_cm_id *request);
-int amrdma_handshake_error(u32 answer);
-
-bool amrdma_addr_is_own(const struct amrdma_addr *addr);
-void amrdma_addr_to_socket(const struct amrdma_addr *addr, u16 port,
-			   struct sockaddr_storage *socket);
+int amrdma_handshake_error(u32 status);
 
 #endif

@@ -1,13 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A connection before any link owns it: dialling, greetings and their proofs. All of it sleeps. */
+/*
+ * A connection before any lane owns it: dialling, and the exchange of greetings.
+ *
+ * The dialler greets first, as iWARP requires, and the acceptor replies. Each greeting carries
+ * a proof of the cluster secret, and nothing in one is believed before its proof is checked.
+ * Everything here sleeps on amrdma_node_wait, which the connection's notify function must wake.
+ */
 #include <crypto/algapi.h>
 
-#include "rdma/handshake.h"
+#include "base/addr.h"
+#include "base/node.h"
 #include "base/params.h"
-#include "lane/table.h"
 #include "base/parse.h"
-#include "rdma/policy.h"
 #include "base/secret.h"
+#include "rdma/handshake.h"
+#include "rdma/policy.h"
 
 static long time_left(unsigned long deadline)
 {
@@ -15,22 +22,26 @@ static long time_left(unsigned long deadline)
 }
 
 /* @err is the result of the call that should lead to @stage. */
-static int await(struct amrdma_conn *conn, int err, enum amrdma_conn_stage stage,
-		 unsigned long deadline)
+static int stage_await(struct amrdma_conn *conn, int err, enum amrdma_conn_stage stage,
+		       unsigned long deadline)
 {
 	if (err == -ECONNREFUSED)
 		return -EHOSTDOWN;
+	if (err == -ENOMEM || err == -ENODEV)
+		return err;
 	if (err)
-		return err == -ENOMEM || err == -ENODEV ? err : -EHOSTUNREACH;
+		return -EHOSTUNREACH;
 	wait_event_idle_timeout(amrdma_node_wait,
 				amrdma_conn_reached(conn, stage) || amrdma_node_stopping(),
 				time_left(deadline));
 	err = amrdma_conn_reached(conn, stage);
-	return err > 0 ? 0 : err ?: -EHOSTUNREACH;
+	if (err < 0)
+		return err;
+	return err ? 0 : -EHOSTUNREACH;
 }
 
-static int connect(struct amrdma_conn *conn, const struct amrdma_addr *from,
-		   const struct amrdma_addr *to, u32 mtu, unsigned long deadline)
+static int conn_establish(struct amrdma_conn *conn, const struct amrdma_addr *from,
+			  const struct amrdma_addr *to, u32 mtu, unsigned long deadline)
 {
 	unsigned long timeout_ms = jiffies_to_msecs(time_left(deadline) + 1);
 	struct sockaddr_storage source, target;
@@ -42,20 +53,23 @@ static int connect(struct amrdma_conn *conn, const struct amrdma_addr *from,
 	amrdma_policy_apply(conn->id);
 	err = rdma_resolve_addr(conn->id, from ? (struct sockaddr *)&source : NULL,
 				(struct sockaddr *)&target, timeout_ms);
-	err = await(conn, err, AMRDMA_CONN_ADDRESSED, deadline);
+	err = stage_await(conn, err, AMRDMA_CONN_ADDRESSED, deadline);
 	if (err)
 		return err;
 	if (!amrdma_policy_allows_device(conn->id->device))
 		return -ENETUNREACH;
-	err = await(conn, rdma_resolve_route(conn->id, timeout_ms), AMRDMA_CONN_ROUTED, deadline);
+	err = rdma_resolve_route(conn->id, timeout_ms);
+	err = stage_await(conn, err, AMRDMA_CONN_ROUTED, deadline);
 	if (err)
 		return err;
-	return await(conn, amrdma_conn_connect(conn, mtu), AMRDMA_CONN_ESTABLISHED, deadline);
+	err = amrdma_conn_connect(conn, mtu);
+	return stage_await(conn, err, AMRDMA_CONN_ESTABLISHED, deadline);
 }
 
 /* @from may be NULL. After -EBUSY or -ECONNRESET, another try may well work. */
 struct amrdma_conn *amrdma_handshake_dial(const struct amrdma_addr *from,
-					  const struct amrdma_addr *to, unsigned long deadline)
+					  const struct amrdma_addr *to, unsigned long deadline,
+					  void (*notify)(struct amrdma_qp *qp))
 {
 	struct amrdma_conn *conn;
 	u32 mtu = 0, asked;
@@ -63,12 +77,13 @@ struct amrdma_conn *amrdma_handshake_dial(const struct amrdma_addr *from,
 
 	if (!amrdma_policy_allows_addr(to))
 		return ERR_PTR(-ENETUNREACH);
+	/* An acceptor with a smaller MTU rejects the first try, and names its own for a second. */
 	do {
-		conn = amrdma_conn_alloc(NULL, amrdma_link_notify);
+		conn = amrdma_conn_alloc(NULL, notify);
 		if (IS_ERR(conn))
 			return conn;
 		asked = mtu;
-		err = connect(conn, from, to, mtu, deadline);
+		err = conn_establish(conn, from, to, mtu, deadline);
 		if (!err)
 			return conn;
 		if (err == -EMSGSIZE)
@@ -79,8 +94,8 @@ struct amrdma_conn *amrdma_handshake_dial(const struct amrdma_addr *from,
 }
 
 /* The nonces tie a proof to this connection, and the addresses keep it from being relayed. */
-static int prove(struct amrdma_conn *conn, const struct amrdma_wire_greeting *greeting,
-		 bool by_dialler, u8 *proof)
+static int greeting_prove(struct amrdma_conn *conn, const struct amrdma_wire_greeting *greeting,
+			  bool by_dialler, u8 *proof)
 {
 	struct amrdma_addr dialler, acceptor;
 	struct {
@@ -98,22 +113,24 @@ static int prove(struct amrdma_conn *conn, const struct amrdma_wire_greeting *gr
 	return amrdma_secret_prove(&text, sizeof(text), proof);
 }
 
-/* Fills in what is not about the link, but tells a stranger nothing. */
-int amrdma_handshake_greet(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
+/* Fills in what is not about the lane, but tells a stranger nothing. */
+int amrdma_handshake_send(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
 {
-	int err = 0;
+	int err;
 
 	if (greeting->status != AMRDMA_HANDSHAKE_SECRET) {
 		greeting->window = cpu_to_le16(AMRDMA_WINDOW);
 		greeting->device = cpu_to_le32(conn->id->device->index);
 		greeting->node = cpu_to_le64(amrdma_node_id);
-		err = prove(conn, greeting, conn->dialled, greeting->proof);
+		err = greeting_prove(conn, greeting, conn->dialled, greeting->proof);
+		if (err)
+			return err;
 	}
-	return err ?: amrdma_qp_greet(&conn->qp, greeting);
+	return amrdma_qp_greet(&conn->qp, greeting);
 }
 
 /* Returns as amrdma_qp_poll() does, having asked for a notification. */
-static int poll(struct amrdma_conn *conn, const void **data)
+static int greeting_poll(struct amrdma_conn *conn, const void **data)
 {
 	int ret;
 
@@ -123,21 +140,21 @@ static int poll(struct amrdma_conn *conn, const void **data)
 	return ret;
 }
 
-static bool ended(struct amrdma_conn *conn)
+static bool conn_ended(struct amrdma_conn *conn)
 {
 	return amrdma_conn_reached(conn, AMRDMA_CONN_NEW) < 0 || READ_ONCE(conn->evicted) ||
 	       amrdma_node_stopping();
 }
 
 /* Returns -EKEYREVOKED if either side found the other's proof wrong. */
-int amrdma_handshake_hear(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
+int amrdma_handshake_receive(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
 {
 	u8 proof[AMRDMA_PROOF_SIZE];
 	const void *data;
 	int ret;
 
 	wait_event_idle_timeout(amrdma_node_wait,
-				(ret = poll(conn, &data)) != -EAGAIN || ended(conn),
+				(ret = greeting_poll(conn, &data)) != -EAGAIN || conn_ended(conn),
 				amrdma_timeout() / 2);
 	if (ret < 0)
 		return -ECONNRESET;
@@ -145,7 +162,7 @@ int amrdma_handshake_hear(struct amrdma_conn *conn, struct amrdma_wire_greeting 
 		return -EPROTO;
 	if (greeting->status == AMRDMA_HANDSHAKE_SECRET)
 		return -EKEYREVOKED;
-	ret = prove(conn, greeting, !conn->dialled, proof);
+	ret = greeting_prove(conn, greeting, !conn->dialled, proof);
 	if (ret)
 		return ret;
 	if (crypto_memneq(proof, greeting->proof, sizeof(proof)))
@@ -153,28 +170,34 @@ int amrdma_handshake_hear(struct amrdma_conn *conn, struct amrdma_wire_greeting 
 	return amrdma_qp_repost(&conn->qp) ? -ECONNRESET : 0;
 }
 
-/* The dialler's exchange. If the error is that of an answer, @answer is valid. */
-int amrdma_handshake_ask(struct amrdma_conn *conn, struct amrdma_wire_greeting *question,
-			 struct amrdma_wire_greeting *answer)
+/* The dialler's exchange. If the error stands for the reply's status, @reply is valid. */
+int amrdma_handshake_exchange(struct amrdma_conn *conn, struct amrdma_wire_greeting *request,
+			      struct amrdma_wire_greeting *reply)
 {
-	int err = amrdma_handshake_greet(conn, question) ?: amrdma_handshake_hear(conn, answer);
+	int err = amrdma_handshake_send(conn, request);
 
+	if (!err)
+		err = amrdma_handshake_receive(conn, reply);
 	if (err)
 		return err == -EIO ? -ECONNRESET : err;
-	if (answer->purpose != question->purpose || answer->connection != question->connection ||
-	    memcmp(answer->link, question->link, sizeof(answer->link)) ||
-	    answer->lane != question->lane || answer->status == AMRDMA_HANDSHAKE_MTU)
+	if (reply->purpose != request->purpose || reply->connection != request->connection ||
+	    memcmp(reply->link, request->link, sizeof(reply->link)) ||
+	    reply->lane != request->lane || reply->status == AMRDMA_HANDSHAKE_MTU)
 		return -EPROTO;
-	return amrdma_handshake_error(answer->status);
+	return amrdma_handshake_error(reply->status);
 }
 
-/* Leaves the disconnect to the dialler, which by then has read the greeting. */
-void amrdma_handshake_last_word(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
+/*
+ * For a reply after which the connection ends. Disconnecting at once could discard it on its
+ * way, so this waits for the dialler to disconnect, which by then has read the reply.
+ */
+void amrdma_handshake_send_last(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
 {
 	const void *data;
 
-	if (amrdma_handshake_greet(conn, greeting))
+	if (amrdma_handshake_send(conn, greeting))
 		return;
-	wait_event_idle_timeout(amrdma_node_wait, ended(conn) || poll(conn, &data) != -EAGAIN,
+	wait_event_idle_timeout(amrdma_node_wait,
+				conn_ended(conn) || greeting_poll(conn, &data) != -EAGAIN,
 				amrdma_timeout() / 2);
 }

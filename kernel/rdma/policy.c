@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Root's say in where links may go: devices, subnets and the traffic class. */
+/*
+ * Root's say in where links may go: devices, subnets and the traffic class. The policy is
+ * checked when a connection is made, so a change leaves established ones alone.
+ */
 #include <linux/inet.h>
 #include <linux/moduleparam.h>
 #include <net/ipv6.h>
@@ -56,7 +59,7 @@ static int subnet_covers(const char *entry, size_t length, const void *addr)
 static struct list devices = { .covers = device_covers };
 static struct list subnets = { .covers = subnet_covers };
 
-static int search(const struct list *list, const char *text, const void *what)
+static int list_search(const struct list *list, const char *text, const void *what)
 {
 	int ret = 0;
 
@@ -69,24 +72,24 @@ static int search(const struct list *list, const char *text, const void *what)
 	return ret;
 }
 
-static bool allows(const struct list *list, const void *what)
+static bool list_allows(const struct list *list, const void *what)
 {
 	bool allowed;
 
 	mutex_lock(&policy_lock);
-	allowed = !list->text[0] || search(list, list->text, what) > 0;
+	allowed = !list->text[0] || list_search(list, list->text, what) > 0;
 	mutex_unlock(&policy_lock);
 	return allowed;
 }
 
 bool amrdma_policy_allows_device(const struct ib_device *device)
 {
-	return allows(&devices, device->name);
+	return list_allows(&devices, device->name);
 }
 
 bool amrdma_policy_allows_addr(const struct amrdma_addr *addr)
 {
-	return allows(&subnets, addr->ip);
+	return list_allows(&subnets, addr->ip);
 }
 
 /* Call before @id resolves a route or listens. With 0, rdma_cm's own default stays. */
@@ -96,13 +99,14 @@ void amrdma_policy_apply(struct rdma_cm_id *id)
 		rdma_set_service_type(id, traffic_class);
 }
 
-static int set_list(const char *value, const struct kernel_param *param)
+static int list_set(const char *value, const struct kernel_param *param)
 {
 	struct list *list = param->arg;
 
 	if (strlen(value) >= LIST_MAX)
 		return -ENOSPC;
-	if (search(list, value, NULL))
+	/* Nothing covers NULL, so this parses every entry. */
+	if (list_search(list, value, NULL))
 		return -EINVAL;
 	mutex_lock(&policy_lock);
 	strscpy(list->text, value + strspn(value, SEPARATORS), LIST_MAX);
@@ -111,8 +115,8 @@ static int set_list(const char *value, const struct kernel_param *param)
 	return 0;
 }
 
-/* The module's parameter lock keeps set_list() out. */
-static int get_list(char *buffer, const struct kernel_param *param)
+/* The module's parameter lock keeps list_set() out. */
+static int list_get(char *buffer, const struct kernel_param *param)
 {
 	const struct list *list = param->arg;
 
@@ -120,8 +124,8 @@ static int get_list(char *buffer, const struct kernel_param *param)
 }
 
 static const struct kernel_param_ops list_ops = {
-	.set = set_list,
-	.get = get_list,
+	.set = list_set,
+	.get = list_get,
 };
 
 module_param_cb(devices, &list_ops, &devices, 0644);

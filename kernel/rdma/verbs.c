@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One RC queue pair that sends and receives whole frames. */
+/*
+ * One RC queue pair that sends and receives whole frames. It uses only what InfiniBand, RoCE
+ * and iWARP all give a kernel client: plain SENDs, and a receive posted for each in advance.
+ * Completion interrupts only notify the owner, who polls the CQ in order under its own lock.
+ */
 #include <linux/slab.h>
 
-#include "rdma/verbs.h"
 #include "base/wire.h"
+#include "rdma/verbs.h"
 
 /* A lone small call and the acknowledgment that rides with it; siw takes no more. */
 #define INLINE_MAX	80
@@ -22,14 +26,14 @@ static void async_event(struct ib_event *event, void *context)
 
 	switch (event->event) {
 	case IB_EVENT_COMM_EST:
+		/* Data has overtaken the last step of the connection, which may be lost. */
 		rdma_notify(qp->id, event->event);
 		break;
 	case IB_EVENT_CQ_ERR:
 	case IB_EVENT_QP_FATAL:
 	case IB_EVENT_QP_REQ_ERR:
 	case IB_EVENT_QP_ACCESS_ERR:
-		WRITE_ONCE(qp->failed, true);
-		qp->notify(qp);
+		amrdma_qp_fail(qp);
 		break;
 	default:
 		break;
@@ -42,8 +46,8 @@ void *amrdma_frame_alloc(void)
 }
 
 /* @data may be that of a failed allocation. */
-static int map(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, void *data, size_t size,
-	       enum dma_data_direction dir)
+static int buffer_map(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, void *data,
+		      size_t size, enum dma_data_direction dir)
 {
 	if (!data)
 		return -ENOMEM;
@@ -55,22 +59,22 @@ static int map(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, void *dat
 }
 
 /* Returns the memory, or NULL if none was mapped. */
-static void *unmap(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, size_t size,
-		   enum dma_data_direction dir)
+static void *buffer_unmap(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, size_t size,
+			  enum dma_data_direction dir)
 {
 	if (buffer->data)
 		ib_dma_unmap_single(qp->id->device, buffer->dma, size, dir);
 	return buffer->data;
 }
 
-static int alloc_receives(struct amrdma_qp *qp)
+static int receives_alloc(struct amrdma_qp *qp)
 {
 	int i;
 
 	for (i = 0; i < AMRDMA_WINDOW; i++) {
 		void *data = amrdma_frame_alloc();
 
-		if (map(qp, &qp->recv[i], data, AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE)) {
+		if (buffer_map(qp, &qp->recv[i], data, AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE)) {
 			kfree(data);
 			return -ENOMEM;
 		}
@@ -78,16 +82,17 @@ static int alloc_receives(struct amrdma_qp *qp)
 	return 0;
 }
 
+/* The caller keeps the frames, which must outlive the queue pair. */
 int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW])
 {
 	int i, err = 0;
 
 	for (i = 0; i < AMRDMA_WINDOW && !err; i++)
-		err = map(qp, &qp->send[i], frames[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
+		err = buffer_map(qp, &qp->send[i], frames[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
 	return err;
 }
 
-static int post_receive(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer)
+static int receive_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer)
 {
 	struct ib_sge sge = {
 		.addr = buffer->dma,
@@ -100,7 +105,7 @@ static int post_receive(struct amrdma_qp *qp, const struct amrdma_dma_buffer *bu
 }
 
 /* No device says how much it can take inline, except by refusing. */
-static int create_qp(struct amrdma_qp *qp, const struct ib_qp_init_attr *wanted)
+static int qp_create_inline(struct amrdma_qp *qp, const struct ib_qp_init_attr *wanted)
 {
 	struct ib_qp_init_attr attr = *wanted;
 	int err = rdma_create_qp(qp->id, qp->pd, &attr);
@@ -139,7 +144,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	struct ib_cq *cq;
 	int i, err;
 
-	attr.cap.max_send_wr += amrdma_rdma_size_qp(id, &attr);
+	attr.cap.max_send_wr += amrdma_mappings_size_qp(id, &attr);
 	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
 	qp->id = id;
 	spin_lock_init(&qp->wc_lock);
@@ -156,9 +161,16 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = alloc_receives(qp) ?: amrdma_rdma_init(qp) ?: create_qp(qp, &attr);
+	err = receives_alloc(qp);
+	if (err)
+		return err;
+	err = amrdma_mappings_init(qp);
+	if (err)
+		return err;
+	err = qp_create_inline(qp, &attr);
+	/* iWARP ends a connection on which a SEND finds no receive, so all are posted first. */
 	for (i = 0; !err && i < AMRDMA_WINDOW; i++)
-		err = post_receive(qp, &qp->recv[i]);
+		err = receive_post(qp, &qp->recv[i]);
 	return err;
 }
 
@@ -173,21 +185,21 @@ void amrdma_qp_destroy(struct amrdma_qp *qp)
 	if (!qp->pd)
 		return;
 	if (qp->id->qp) {
-		amrdma_rdma_stop(qp);
+		amrdma_mappings_stop(qp);
 		rdma_destroy_qp(qp->id);
 	}
-	amrdma_rdma_destroy(qp);
+	amrdma_mappings_destroy(qp);
 	if (qp->cq)
 		ib_destroy_cq(qp->cq);
-	kfree(unmap(qp, &qp->greeting, sizeof(struct amrdma_wire_greeting), DMA_TO_DEVICE));
+	kfree(buffer_unmap(qp, &qp->greeting, sizeof(struct amrdma_wire_greeting), DMA_TO_DEVICE));
 	for (i = 0; i < AMRDMA_WINDOW; i++) {
-		unmap(qp, &qp->send[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
-		kfree(unmap(qp, &qp->recv[i], AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE));
+		buffer_unmap(qp, &qp->send[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
+		kfree(buffer_unmap(qp, &qp->recv[i], AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE));
 	}
 	ib_dealloc_pd(qp->pd);
 }
 
-static int post_send(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer, u32 size,
+static int send_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer, u32 size,
 		     struct ib_cqe *cqe)
 {
 	struct ib_sge sge = { .addr = buffer->dma, .length = size, .lkey = qp->pd->local_dma_lkey };
@@ -212,11 +224,11 @@ int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *gre
 {
 	void *copy = kmemdup(greeting, sizeof(*greeting), GFP_KERNEL);
 
-	if (map(qp, &qp->greeting, copy, sizeof(*greeting), DMA_TO_DEVICE)) {
+	if (buffer_map(qp, &qp->greeting, copy, sizeof(*greeting), DMA_TO_DEVICE)) {
 		kfree(copy);
 		return -ENOMEM;
 	}
-	return post_send(qp, &qp->greeting, sizeof(*greeting), &qp->greeting_cqe);
+	return send_post(qp, &qp->greeting, sizeof(*greeting), &qp->greeting_cqe);
 }
 
 /* Buffers are sent in turn. Returns NULL if the device may still be reading this one. */
@@ -233,10 +245,11 @@ int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size)
 {
 	ib_dma_sync_single_for_device(qp->id->device, qp->send[index].dma, size, DMA_TO_DEVICE);
 	qp->sends_posted++;
-	return post_send(qp, &qp->send[index], size, &qp->send_cqe);
+	return send_post(qp, &qp->send[index], size, &qp->send_cqe);
 }
 
-static bool refill(struct amrdma_qp *qp)
+/* Returns whether qp->wc holds a completion, having polled the CQ if it held none. */
+static bool completions_refill(struct amrdma_qp *qp)
 {
 	int count;
 
@@ -257,17 +270,17 @@ bool amrdma_qp_pending(struct amrdma_qp *qp)
 	bool pending;
 
 	spin_lock(&qp->wc_lock);
-	pending = refill(qp) || READ_ONCE(qp->failed);
+	pending = completions_refill(qp) || READ_ONCE(qp->failed);
 	spin_unlock(&qp->wc_lock);
 	return pending;
 }
 
-static int next_completion(struct amrdma_qp *qp, struct ib_wc *wc)
+static int completion_next(struct amrdma_qp *qp, struct ib_wc *wc)
 {
 	bool found;
 
 	spin_lock(&qp->wc_lock);
-	found = refill(qp);
+	found = completions_refill(qp);
 	if (found)
 		*wc = qp->wc[qp->wc_next++];
 	spin_unlock(&qp->wc_lock);
@@ -287,7 +300,7 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 	int err;
 
 	for (;;) {
-		err = next_completion(qp, &wc);
+		err = completion_next(qp, &wc);
 		if (err)
 			return err;
 		if (wc.wr_cqe == &qp->recv_cqe)
@@ -295,7 +308,7 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 		if (wc.wr_cqe == &qp->send_cqe)
 			qp->sends_done++;
 		else if (wc.wr_cqe && wc.wr_cqe != &qp->greeting_cqe)
-			container_of(wc.wr_cqe, struct amrdma_mapping, cqe)->busy = false;
+			amrdma_mapping_complete(wc.wr_cqe);
 	}
 	buffer = &qp->recv[qp->next_receive];
 	ib_dma_sync_single_for_cpu(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
@@ -304,6 +317,7 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 	return wc.byte_len;
 }
 
+/* Gives the buffer of the frame last polled back to the device. */
 int amrdma_qp_repost(struct amrdma_qp *qp)
 {
 	const struct amrdma_dma_buffer *buffer = &qp->recv[qp->next_receive];
@@ -311,7 +325,7 @@ int amrdma_qp_repost(struct amrdma_qp *qp)
 	qp->next_receive = (qp->next_receive + 1) % AMRDMA_WINDOW;
 	ib_dma_sync_single_for_device(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
 				      DMA_FROM_DEVICE);
-	return post_receive(qp, buffer) ? -EIO : 0;
+	return receive_post(qp, buffer) ? -EIO : 0;
 }
 
 /* Asks for a notification. Returns false if the caller must poll again first. */

@@ -6,7 +6,7 @@
 
 #include "rdma/mapping.h"
 
-/* Frames in flight each way. Two windows of buffers keep a link within 2 MiB. */
+/* Frames in flight each way. Two windows of buffers keep a lane within 2 MiB. */
 #define AMRDMA_WINDOW	24
 
 struct amrdma_dma_buffer {
@@ -15,7 +15,7 @@ struct amrdma_dma_buffer {
 };
 
 /*
- * A queue pair with its receive buffers. The send buffers are the link's, and outlive
+ * A queue pair with its receive buffers. The send buffers are the lane's, and outlive
  * it. The owner serialises all calls but amrdma_qp_pending().
  * Both queues complete in order.
  */
@@ -25,7 +25,7 @@ struct amrdma_qp {
 	struct ib_cq *cq;
 	/* Asks for amrdma_qp_poll(). Called in any context. */
 	void (*notify)(struct amrdma_qp *qp);
-	bool failed;
+	bool failed;		/* never cleared */
 	u32 sends_posted;
 	u32 sends_done;
 	u32 next_receive;
@@ -43,10 +43,18 @@ struct amrdma_qp {
 	struct ib_cqe send_cqe;
 	struct ib_cqe recv_cqe;
 
-	u32 lend_pages;
-	struct amrdma_mapping lent[AMRDMA_PIECES];
-	struct amrdma_mapping moving[AMRDMA_PIECES];
+	/* Owned by mapping.c. A piece has the mapping of its own index in its ring. */
+	u32 mr_pages;
+	struct amrdma_mapping registered[AMRDMA_PIECES];
+	struct amrdma_mapping rw[AMRDMA_PIECES];
 };
+
+/* In any context. The next amrdma_qp_poll() that finds no completion returns -EIO. */
+static inline void amrdma_qp_fail(struct amrdma_qp *qp)
+{
+	WRITE_ONCE(qp->failed, true);
+	qp->notify(qp);
+}
 
 void *amrdma_frame_alloc(void);
 int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Regions: pinning them, finding them by handle, and touching their memory. */
+/*
+ * The life of a region: pinning it, finding it by handle, and unpinning it.
+ *
+ * Whoever touches a region's memory holds a use of it, and the last use unpins the pages.
+ * Revoking takes the handle out of the table, so that no new use can begin. Lookups run under
+ * RCU, so the struct outlives the pages by a grace period.
+ */
 #include <crypto/algapi.h>
 #include <linux/capability.h>
-#include <linux/highmem.h>
 #include <linux/mm.h>
-#include <linux/nospec.h>
 #include <linux/random.h>
 #include <linux/rhashtable.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
-#include "base/params.h"
+#include "base/workqueue.h"
 #include "region/region.h"
 #include "region/watch.h"
 
@@ -44,7 +48,7 @@ static void region_free(struct kref *ref)
 	kfree_rcu(region, rcu);
 }
 
-static void unpin_pages(struct page **pages, unsigned long count, bool dirty)
+static void pages_unpin(struct page **pages, unsigned long count, bool dirty)
 {
 	unsigned long i;
 
@@ -54,11 +58,12 @@ static void unpin_pages(struct page **pages, unsigned long count, bool dirty)
 	}
 }
 
-static int charge(struct amrdma_region *region)
+static int region_charge(struct amrdma_region *region)
 {
 	u64 pinned = atomic64_add_return(region->page_count, &region->mm->pinned_vm);
 	int err = -EDQUOT;
 
+	/* The same limit and counter as for memory that is registered through verbs. */
 	if (pinned > rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT && !capable(CAP_IPC_LOCK))
 		goto err_mm;
 	err = amrdma_user_charge(region->user, AMRDMA_QUOTA_REGIONS, 1);
@@ -74,19 +79,19 @@ err_mm:
 	return err;
 }
 
-static void uncharge(struct amrdma_region *region)
+static void region_uncharge(struct amrdma_region *region)
 {
 	amrdma_user_uncharge(region->user, AMRDMA_QUOTA_PINNED, PFN_PHYS(region->page_count));
 	amrdma_user_uncharge(region->user, AMRDMA_QUOTA_REGIONS, 1);
 	atomic64_sub(region->page_count, &region->mm->pinned_vm);
 }
 
-static void unpin(struct amrdma_region *region)
+static void region_unpin(struct amrdma_region *region)
 {
 	amrdma_watches_destroy(&region->watches);
-	unpin_pages(region->pages, region->page_count, region->rights & AMRDMA_REGION_WRITABLE);
+	pages_unpin(region->pages, region->page_count, region->rights & AMRDMA_REGION_WRITABLE);
 	kvfree(region->pages);
-	uncharge(region);
+	region_uncharge(region);
 	amrdma_user_put(region->user);
 	mmdrop(region->mm);
 	complete_all(&region->unpinned);
@@ -95,10 +100,10 @@ static void unpin(struct amrdma_region *region)
 
 static void unpin_work(struct work_struct *work)
 {
-	unpin(container_of(work, struct amrdma_region, unpin_work));
+	region_unpin(container_of(work, struct amrdma_region, unpin_work));
 }
 
-static int pin_pages(struct amrdma_region *region)
+static int region_pin_pages(struct amrdma_region *region)
 {
 	unsigned int flags = FOLL_LONGTERM;
 	unsigned long done = 0;
@@ -117,7 +122,7 @@ static int pin_pages(struct amrdma_region *region)
 						  min(region->page_count - done, PIN_BATCH), flags,
 						  region->pages + done);
 		if (ret <= 0) {
-			unpin_pages(region->pages, done, false);
+			pages_unpin(region->pages, done, false);
 			kvfree(region->pages);
 			return ret == -ENOMEM || ret == -EINTR ? ret : -EFAULT;
 		}
@@ -127,7 +132,7 @@ static int pin_pages(struct amrdma_region *region)
 	return 0;
 }
 
-static int check_request(const struct amrdma_cmd_register *cmd)
+static int request_check(const struct amrdma_cmd_register *cmd)
 {
 	if (cmd->flags & ~(REMOTE_RIGHTS | AMRDMA_REGION_CONSTANT))
 		return -EOPNOTSUPP;
@@ -146,7 +151,7 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 					struct amrdma_user *user)
 {
 	struct amrdma_region *region;
-	int err = check_request(cmd);
+	int err = request_check(cmd);
 
 	if (err)
 		return ERR_PTR(err);
@@ -162,11 +167,11 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 	if (!(cmd->flags & AMRDMA_REGION_CONSTANT))
 		region->rights |= AMRDMA_REGION_WRITABLE;
 
-	err = charge(region);
+	err = region_charge(region);
 	if (!err) {
-		err = pin_pages(region);
+		err = region_pin_pages(region);
 		if (err)
-			uncharge(region);
+			region_uncharge(region);
 	}
 	if (err) {
 		kfree(region);
@@ -191,6 +196,7 @@ int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner)
 
 	region->owner = owner;
 	do {
+		/* A handle that cannot be guessed makes a stale one harmless. 0 means none. */
 		region->handle = get_random_u64() ?: 1;
 		err = rhashtable_lookup_insert_fast(&regions, &region->node, params);
 	} while (err == -EEXIST);
@@ -200,7 +206,7 @@ int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner)
 	return 0;
 }
 
-static void revoke(struct amrdma_region *region)
+static void region_unlist(struct amrdma_region *region)
 {
 	list_del(&region->owned);
 	rhashtable_remove_fast(&regions, &region->node, params);
@@ -214,7 +220,7 @@ struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner)
 	rcu_read_lock();
 	region = rhashtable_lookup(&regions, &handle, params);
 	if (region && region->owner == owner)
-		revoke(region);
+		region_unlist(region);
 	else
 		region = NULL;
 	rcu_read_unlock();
@@ -226,20 +232,21 @@ void amrdma_regions_revoke_all(struct list_head *owner)
 	struct amrdma_region *region, *next;
 
 	list_for_each_entry_safe(region, next, owner, owned) {
-		revoke(region);
+		region_unlist(region);
 		amrdma_region_put(region);
 		cond_resched();
 	}
 }
 
-/* No peer can prolong the wait, because a link whose pieces stall is killed. */
+/* No peer can prolong the wait, because a lane whose pieces stall is killed. */
 int amrdma_region_put_and_wait(struct amrdma_region *region)
 {
 	int err;
 
+	/* Another holder may unpin it, and this reference keeps the completion until then. */
 	kref_get(&region->ref);
 	if (refcount_dec_and_test(&region->uses))
-		unpin(region);
+		region_unpin(region);
 	err = wait_for_completion_killable(&region->unpinned) ? -EINTR : 0;
 	kref_put(&region->ref, region_free);
 	return err;
@@ -264,93 +271,9 @@ struct amrdma_region *amrdma_region_get(u64 handle, const struct mm_struct *mm, 
 	return NULL;
 }
 
-/* Takes NULL too, and never sleeps. */
+/* Takes NULL too. Unpinning sleeps, and callers hold spinlocks, so a worker does that. */
 void amrdma_region_put(struct amrdma_region *region)
 {
 	if (region && refcount_dec_and_test(&region->uses))
 		queue_work(amrdma_unpin_wq, &region->unpin_work);
-}
-
-/* @region is NULL if it was not found. The functions below need this to have passed. */
-enum amrdma_status amrdma_region_check(const struct amrdma_region *region, u32 right, u64 offset,
-				       u64 length)
-{
-	if (!region)
-		return AMRDMA_STATUS_STALE;
-	if ((region->rights & right) != right)
-		return AMRDMA_STATUS_DENIED;
-	if (offset > region->length || length > region->length - offset)
-		return AMRDMA_STATUS_RANGE;
-	return AMRDMA_STATUS_OK;
-}
-
-enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, u64 offset)
-{
-	enum amrdma_status status;
-
-	status = amrdma_region_check(region, AMRDMA_REGION_ATOMIC, offset, sizeof(u64));
-	if (!status && !IS_ALIGNED(region->addr + offset, sizeof(u64)))
-		return AMRDMA_STATUS_INVALID;
-	return status;
-}
-
-static struct page **page_at(struct amrdma_region *region, u64 offset)
-{
-	unsigned long index = (offset_in_page(region->addr) + offset) >> PAGE_SHIFT;
-
-	return &region->pages[array_index_nospec(index, region->page_count)];
-}
-
-void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length)
-{
-	while (length) {
-		u32 start = offset_in_page(region->addr + offset);
-		u32 part = min_t(u32, length, PAGE_SIZE - start);
-
-		memcpy_from_page(to, *page_at(region, offset), start, part);
-		offset += part;
-		to += part;
-		length -= part;
-	}
-}
-
-void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *from, u32 length)
-{
-	while (length) {
-		u32 start = offset_in_page(region->addr + offset);
-		u32 part = min_t(u32, length, PAGE_SIZE - start);
-
-		memcpy_to_page(*page_at(region, offset), start, from, part);
-		offset += part;
-		from += part;
-		length -= part;
-	}
-}
-
-/* Returns the old value. Fully ordered, so whoever sees a signal sees the puts before it. */
-u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
-			 u64 value, u64 expected)
-{
-	void *page = kmap_local_page(*page_at(region, offset));
-	atomic64_t *word = page + offset_in_page(region->addr + offset);
-	u64 old;
-
-	if (opcode == AMRDMA_OP_SWAP)
-		old = atomic64_xchg(word, value);
-	else if (opcode == AMRDMA_OP_COMPARE_SWAP)
-		old = atomic64_cmpxchg(word, expected, value);
-	else
-		old = atomic64_fetch_add(value, word);
-	kunmap_local(page);
-	if (opcode == AMRDMA_OP_SIGNAL)
-		amrdma_watches_signal(&region->watches, offset);
-	return old;
-}
-
-/* Points @piece at @offset, and hands it the caller's use. */
-void amrdma_region_piece(struct amrdma_region *region, u64 offset, struct amrdma_piece *piece)
-{
-	piece->region = region;
-	piece->pages = page_at(region, offset);
-	piece->offset = offset_in_page(region->addr + offset);
 }

@@ -2,13 +2,13 @@
 #ifndef AMRDMA_REGION_H
 #define AMRDMA_REGION_H
 
+#include <linux/amrdma.h>
 #include <linux/completion.h>
 #include <linux/kref.h>
 #include <linux/rhashtable-types.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
-#include "lane/client.h"
 #include "base/user.h"
 
 /* Beside the uapi's rights: that of the process's own transfers to write. */
@@ -54,14 +54,5 @@ int amrdma_region_put_and_wait(struct amrdma_region *region);
 
 struct amrdma_region *amrdma_region_get(u64 handle, const struct mm_struct *mm, const u8 *key);
 void amrdma_region_put(struct amrdma_region *region);
-enum amrdma_status amrdma_region_check(const struct amrdma_region *region, u32 right, u64 offset,
-				       u64 length);
-enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, u64 offset);
-
-void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length);
-void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *from, u32 length);
-u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
-			 u64 value, u64 expected);
-void amrdma_region_piece(struct amrdma_region *region, u64 offset, struct amrdma_piece *piece);
 
 #endif

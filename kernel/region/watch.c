@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The eventfds that hear when a word of a region is signalled. */
+/*
+ * The eventfds to signal when a peer signals a word of a region. Each word has a list of
+ * them, of bounded length, because a lane walks that list under its lock.
+ */
 #include <linux/amrdma.h>
 #include <linux/slab.h>
 
@@ -10,10 +13,10 @@ struct watch {
 	struct watch *next;
 	struct eventfd_ctx *eventfd;
 	struct amrdma_user *user;
-	u32 place;
+	u32 place;	/* how many follow it in the list */
 };
 
-static void free_watches(struct watch *watch)
+static void watch_list_free(struct watch *watch)
 {
 	while (watch) {
 		struct watch *next = watch->next;
@@ -25,7 +28,7 @@ static void free_watches(struct watch *watch)
 	}
 }
 
-static int push(struct xarray *watches, unsigned long index, struct watch *watch)
+static int watch_push(struct xarray *watches, unsigned long index, struct watch *watch)
 {
 	void *found;
 
@@ -61,7 +64,7 @@ int amrdma_watches_add(struct xarray *watches, u64 offset, int fd, struct amrdma
 	watch->eventfd = eventfd;
 	watch->user = user;
 	xa_lock(watches);
-	err = push(watches, offset / sizeof(u64), watch);
+	err = watch_push(watches, offset / sizeof(u64), watch);
 	xa_unlock(watches);
 	if (!err)
 		return 0;
@@ -76,7 +79,7 @@ err_eventfd:
 
 void amrdma_watches_remove(struct xarray *watches, u64 offset)
 {
-	free_watches(xa_erase(watches, offset / sizeof(u64)));
+	watch_list_free(xa_erase(watches, offset / sizeof(u64)));
 }
 
 /* The process adds a watch and then reads the word; the caller's atomic is the other barrier. */
@@ -98,7 +101,7 @@ void amrdma_watches_destroy(struct xarray *watches)
 	unsigned long index;
 
 	xa_for_each(watches, index, watch) {
-		free_watches(watch);
+		watch_list_free(watch);
 		cond_resched();
 	}
 	xa_destroy(watches);

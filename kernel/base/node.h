@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef AMRDMA_NODE_H
+#define AMRDMA_NODE_H
+
+#include <linux/sched.h>
+#include <linux/wait.h>
+
+extern u64 amrdma_node_id;
+/* Woken when a handshake advances, a lane becomes usable or goes, or the node stops. */
+extern struct wait_queue_head amrdma_node_wait;
+
+void amrdma_node_init(void);
+void amrdma_node_stop(void);
+bool amrdma_node_stopping(void);
+
+#endif

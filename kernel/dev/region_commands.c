@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The commands on regions. Pinning and unpinning can take for ever, and the deadline's worker
+ * needs the endpoint's lock. So that lock covers only the endpoint's list of regions.
+ */
+#include "dev/command.h"
+#include "dev/endpoint.h"
+#include "region/access.h"
+#include "region/watch.h"
+
+int amrdma_run_register(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	struct amrdma_region *region = amrdma_region_pin(&arg->reg, ep->user);
+	int err;
+
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	err = amrdma_endpoint_lock(ep, true);
+	if (!err) {
+		err = amrdma_region_publish(region, &ep->regions);
+		arg->reg.out_region = region->handle;
+		mutex_unlock(&ep->lock);
+	}
+	if (err)
+		amrdma_region_put_and_wait(region);
+	return err;
+}
+
+int amrdma_run_deregister(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	struct amrdma_region *region;
+	int err;
+
+	if (arg->dereg.flags)
+		return -EOPNOTSUPP;
+	err = amrdma_endpoint_lock(ep, true);
+	if (err)
+		return err;
+	region = amrdma_region_revoke(arg->dereg.region, &ep->regions);
+	mutex_unlock(&ep->lock);
+	return region ? amrdma_region_put_and_wait(region) : -ESTALE;
+}
+
+int amrdma_run_watch(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	struct amrdma_region *region = amrdma_region_get(arg->watch.region, ep->mm, NULL);
+	int err = 0;
+
+	if (!region)
+		return -ESTALE;
+	if (amrdma_region_check_word(region, arg->watch.offset))
+		err = -EINVAL;
+	else if (arg->watch.fd == -1)
+		amrdma_watches_remove(&region->watches, arg->watch.offset);
+	else
+		err = amrdma_watches_add(&region->watches, arg->watch.offset, arg->watch.fd,
+					 region->user);
+	amrdma_region_put(region);
+	return err;
+}
+
+int amrdma_run_resolve(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	struct amrdma_cmd_resolve *cmd = &arg->resolve;
+	struct amrdma_region *region;
+	enum amrdma_status status;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	region = amrdma_region_get(cmd->region, ep->mm, ep->port->key);
+	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, cmd->offset, cmd->length);
+	cmd->out_addr = status ? 0 : region->addr + cmd->offset;
+	amrdma_region_put(region);
+	return status;
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * How a flow ends.
+ *
+ * The side that disconnects stops receiving at once, and says so with STOP. It goes on sending
+ * what it had accepted, for linger_ms at most, and then sends CLOSE. The reason in CLOSE tells
+ * the peer whether it got everything. The lane detaches each end as it sends or receives CLOSE,
+ * and only that detaching ends a flow, whatever the cause.
+ */
+#include "base/params.h"
+#include "base/trace.h"
+#include "base/workqueue.h"
+#include "flow/flow.h"
+
+static bool flow_drained(const struct amrdma_flow *flow)
+{
+	return !flow->sendq.slot_count && amrdma_transfers_idle(&flow->transfers);
+}
+
+/* The peer has not taken the rest in time. Dropping it lets the CLOSE go. */
+static void linger_work(struct work_struct *work)
+{
+	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, ending.linger_work.work);
+
+	spin_lock(&flow->lock);
+	if (!flow_drained(flow))
+		amrdma_ending_mark_cut(&flow->ending);
+	amrdma_flow_abort(flow, -ETIMEDOUT, true);
+	amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	spin_unlock(&flow->lock);
+
+	amrdma_client_kick(&flow->client);
+	amrdma_flow_put(flow);
+}
+
+void amrdma_ending_init(struct amrdma_ending *ending)
+{
+	INIT_DELAYED_WORK(&ending->linger_work, linger_work);
+}
+
+/* Hold the endpoint's lock, and kick the flow afterwards. Only the first call counts. */
+void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note)
+{
+	spin_lock(&flow->lock);
+	if (!flow->ending.closing && flow->state != AMRDMA_FLOW_ENDED) {
+		flow->ending.closing = reason;
+		flow->ending.note = note;
+		amrdma_sendq_seal(&flow->sendq);
+		amrdma_recvring_leave(&flow->port->rings.recv, &flow->inbox.waiter);
+		kref_get(&flow->ref);
+		queue_delayed_work(amrdma_wq, &flow->ending.linger_work,
+				   msecs_to_jiffies(READ_ONCE(amrdma_linger_ms)));
+		amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	}
+	spin_unlock(&flow->lock);
+	amrdma_rings_wake(&flow->port->rings);
+}
+
+/* STOP frees the peer's sender at once, however long this side takes to drain. */
+enum amrdma_verdict amrdma_ending_fill(struct amrdma_flow *flow, struct amrdma_frame *frame)
+{
+	struct amrdma_ending *ending = &flow->ending;
+	struct amrdma_wire_msg *msg;
+	bool drained;
+
+	if (!ending->closing)
+		return AMRDMA_GO_ON;
+	drained = flow_drained(flow);
+	if (!drained && ending->stop_sent)
+		return AMRDMA_GO_ON;
+	msg = amrdma_frame_add(frame, drained ? AMRDMA_MSG_CLOSE : AMRDMA_MSG_STOP,
+			       flow->client.id, 0);
+	if (!msg)
+		return AMRDMA_FRAME_FULL;
+	msg->arg = cpu_to_le32(ending->closing);
+	msg->value = cpu_to_le64(ending->note);
+	ending->stop_sent = true;
+	return drained ? AMRDMA_FINISHED : AMRDMA_GO_ON;
+}
+
+static int reason_to_error(const struct amrdma_wire_msg *msg)
+{
+	switch (le32_to_cpu(msg->arg)) {
+	case AMRDMA_REASON_CLOSED:
+		return -EPIPE;
+	case AMRDMA_REASON_DIED:
+		return -ECONNRESET;
+	case AMRDMA_REASON_NO_PORT:
+		return -ECONNREFUSED;
+	case AMRDMA_REASON_BAD_KEY:
+		return -EKEYREJECTED;
+	case AMRDMA_REASON_FULL:
+		return -EUSERS;
+	default:
+		return -ECONNABORTED;
+	}
+}
+
+/* Takes a STOP or a CLOSE. */
+enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
+					  const struct amrdma_wire_msg *msg)
+{
+	if (msg->type == AMRDMA_MSG_CLOSE) {
+		flow->ending.peer_error = reason_to_error(msg);
+		flow->ending.peer_note = le64_to_cpu(msg->value);
+		return AMRDMA_FINISHED;
+	}
+	/* The peer takes no more data, but it still waits for its offers to be fetched. */
+	amrdma_flow_abort(flow, reason_to_error(msg), false);
+	if (flow->ending.closing)
+		amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	return AMRDMA_GO_ON;
+}
+
+/* The one place where a flow ends. With no @error, one side has sent CLOSE. */
+void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
+{
+	struct amrdma_flow *flow = amrdma_client_flow(client);
+	struct amrdma_event event = { .type = AMRDMA_EVENT_ENDED, .index = flow->index };
+	struct amrdma_rings *rings = &flow->port->rings;
+
+	spin_lock(&flow->lock);
+	/* No data has left yet, so the outcome is not in doubt. */
+	if (error == -ENOLINK && flow->state != AMRDMA_FLOW_OPEN)
+		error = -EHOSTUNREACH;
+	if (!error)
+		error = flow->ending.peer_error;
+	amrdma_flow_set_state(flow, AMRDMA_FLOW_ENDED);
+	flow->ending.error = error;
+	trace_amrdma_flow_end(flow->sendq.name, &flow->addr, error);
+	if (error && error != -EPIPE)
+		atomic64_inc(&rings->counts.errors);
+
+	/* The uapi promises that the slots come back before the event. */
+	amrdma_flow_abort(flow, error ?: -EPIPE, true);
+	amrdma_inbox_end(flow);
+	event.error = -error;
+	event.value = flow->ending.peer_note;
+	amrdma_rings_post(rings, &event);
+	spin_unlock(&flow->lock);
+	amrdma_rings_wake(rings);
+
+	/* Work that has already started finds nothing to do, and drops its own reference. */
+	if (cancel_delayed_work(&flow->ending.linger_work))
+		amrdma_flow_put(flow);
+	if (cancel_delayed_work(&flow->inbox.retry_work))
+		amrdma_flow_put(flow);
+	amrdma_flow_put(flow);
+}
+
+bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
+{
+	bool ended;
+
+	spin_lock(&flow->lock);
+	ended = flow->state == AMRDMA_FLOW_ENDED;
+	*error = -flow->ending.error;
+	spin_unlock(&flow->lock);
+	return ended;
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The messages in a frame: taking them from the clients in turn, and handing those that arrive
+ * to theirs. Only a node that breaks the protocol causes an error here. A user's mistake gets
+ * a reply, because the lane is everyone's.
+ */
+#include <linux/slab.h>
+
+#include "base/parse.h"
+#include "lane/lane.h"
+
+/* More than a frame has room for. Processes can make clients ready that add nothing to it. */
+#define TURNS_MAX	2048
+
+/* The reply to an OPEN that made no flow. */
+struct refusal {
+	struct list_head node;
+	u64 id;
+	enum amrdma_reason reason;
+};
+
+void amrdma_mux_init(struct amrdma_lane *lane)
+{
+	INIT_LIST_HEAD(&lane->refusals.list);
+}
+
+static void refusal_free(struct amrdma_lane *lane, struct refusal *refusal)
+{
+	list_del(&refusal->node);
+	lane->refusals.count--;
+	kfree(refusal);
+}
+
+void amrdma_mux_drop_refusals(struct amrdma_lane *lane)
+{
+	struct refusal *refusal, *next;
+
+	lockdep_assert_held(&lane->lock);
+	list_for_each_entry_safe(refusal, next, &lane->refusals.list, node)
+		refusal_free(lane, refusal);
+}
+
+static void refusals_fill(struct amrdma_lane *lane, struct amrdma_frame *frame)
+{
+	struct refusal *refusal, *next;
+	struct amrdma_wire_msg *msg;
+
+	list_for_each_entry_safe(refusal, next, &lane->refusals.list, node) {
+		msg = amrdma_frame_add(frame, AMRDMA_MSG_CLOSE, refusal->id, 0);
+		if (!msg)
+			break;
+		msg->arg = cpu_to_le32(refusal->reason);
+		refusal_free(lane, refusal);
+	}
+}
+
+static int open_receive(struct amrdma_lane *lane, u64 id, const struct amrdma_wire_msg *msg)
+{
+	enum amrdma_reason reason;
+	struct refusal *refusal;
+
+	reason = amrdma_client_ops->accept(lane, id, msg);
+	if (!reason)
+		return 0;
+	if (lane->refusals.count == AMRDMA_OPENING_MAX)
+		return -EPROTO;
+	/* Small and bounded. Failing would turn one user's mistake into a dead lane. */
+	refusal = kmalloc(sizeof(*refusal), GFP_KERNEL | __GFP_NOFAIL);
+	refusal->id = id;
+	refusal->reason = reason;
+	list_add_tail(&refusal->node, &lane->refusals.list);
+	lane->refusals.count++;
+	return 0;
+}
+
+static int message_receive(struct amrdma_lane *lane, const struct amrdma_wire_msg *msg)
+{
+	/* The two ends of a flow have IDs that differ in the lowest bit. */
+	u64 id = le64_to_cpu(msg->flow) ^ 1;
+	struct amrdma_lane_client *client = amrdma_client_find(lane, id);
+
+	if (msg->type == AMRDMA_MSG_OPEN)
+		return client ? -EPROTO : open_receive(lane, id, msg);
+	if (msg->type == AMRDMA_MSG_PIECE)
+		return amrdma_pieces_receive(lane, client, msg);
+	if (msg->type == AMRDMA_MSG_DONE)
+		return amrdma_pieces_receive_done(lane, msg);
+	/* It crossed this side's CLOSE. */
+	if (!client)
+		return 0;
+	if (client->opening)
+		amrdma_client_open_acked(client);
+	switch (amrdma_client_ops->receive(client, msg)) {
+	case AMRDMA_VIOLATION:
+		return -EPROTO;
+	case AMRDMA_FINISHED:
+		amrdma_client_detach(client, 0);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+/* Takes the messages of one frame. */
+int amrdma_mux_receive(struct amrdma_lane *lane, const void *pos, size_t left, bool resent)
+{
+	int err = 0;
+
+	while (left && !err) {
+		const struct amrdma_wire_msg *msg = pos;
+		size_t size = amrdma_parse_message(msg, left);
+
+		if (!size)
+			return -EPROTO;
+		/* These two speak of memory that was registered on an earlier connection. */
+		if (!resent || (msg->type != AMRDMA_MSG_PIECE && msg->type != AMRDMA_MSG_DONE))
+			err = message_receive(lane, msg);
+		pos += size;
+		left -= size;
+	}
+	return err;
+}
+
+/* Whether some message is worth a frame. Lazy clients are not, and only ride along. */
+bool amrdma_mux_due(const struct amrdma_lane *lane)
+{
+	/* No queue_lock is needed: whoever makes a client ready after this kicks the lane. */
+	return !list_empty(&lane->clients.ready) || !list_empty(&lane->refusals.list) ||
+	       amrdma_pieces_due(&lane->pieces);
+}
+
+static struct amrdma_lane_client *client_next(struct amrdma_lane *lane)
+{
+	struct amrdma_lane_client *client;
+
+	do {
+		client = amrdma_clients_next_ready(lane);
+	} while (!client && amrdma_pieces_pass_turn(lane));
+	return client;
+}
+
+/* Returns the bytes of messages put at @start, or an error with none. */
+int amrdma_mux_fill(struct amrdma_lane *lane, void *start)
+{
+	struct amrdma_frame frame = {
+		.pos = start,
+		.end = start + AMRDMA_FRAME_SIZE - sizeof(struct amrdma_wire_frame),
+	};
+	struct amrdma_lane_client *client;
+	unsigned int turns = 0;
+
+	/* What frees the other side's resources goes first, so that data cannot crowd it out. */
+	if (amrdma_pieces_fill(lane, &frame))
+		return -EIO;
+	refusals_fill(lane, &frame);
+	amrdma_clients_hurry(lane);
+
+	while ((client = client_next(lane))) {
+		void *before = frame.pos;
+		enum amrdma_verdict verdict;
+
+		if (++turns > TURNS_MAX) {
+			amrdma_client_requeue(client, false);
+			amrdma_lane_poll_soon(lane);
+			break;
+		}
+		verdict = amrdma_client_ops->fill(client, &frame);
+		if (verdict == AMRDMA_FINISHED) {
+			amrdma_client_detach(client, 0);
+		} else if (verdict == AMRDMA_FRAME_FULL) {
+			amrdma_client_requeue(client, frame.pos != before);
+			break;
+		}
+	}
+	return frame.pos - start;
+}

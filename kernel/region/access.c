@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Touching a region's memory. Only this folder knows that a region consists of pages.
+ * The caller holds a use of the region, and has had its offsets checked here first.
+ */
+#include <linux/highmem.h>
+#include <linux/nospec.h>
+#include <linux/scatterlist.h>
+
+#include "region/access.h"
+#include "region/watch.h"
+
+/* @region is NULL if it was not found. The functions below need this to have passed. */
+enum amrdma_status amrdma_region_check(const struct amrdma_region *region, u32 right, u64 offset,
+				       u64 length)
+{
+	if (!region)
+		return AMRDMA_STATUS_STALE;
+	if ((region->rights & right) != right)
+		return AMRDMA_STATUS_DENIED;
+	if (offset > region->length || length > region->length - offset)
+		return AMRDMA_STATUS_RANGE;
+	return AMRDMA_STATUS_OK;
+}
+
+enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, u64 offset)
+{
+	enum amrdma_status status;
+
+	status = amrdma_region_check(region, AMRDMA_REGION_ATOMIC, offset, sizeof(u64));
+	if (!status && !IS_ALIGNED(region->addr + offset, sizeof(u64)))
+		return AMRDMA_STATUS_INVALID;
+	return status;
+}
+
+static struct page **region_page_at(struct amrdma_region *region, u64 offset)
+{
+	unsigned long index = (offset_in_page(region->addr) + offset) >> PAGE_SHIFT;
+
+	/* The offset is a peer's, so the check on it must hold under speculation too. */
+	return &region->pages[array_index_nospec(index, region->page_count)];
+}
+
+void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length)
+{
+	while (length) {
+		u32 start = offset_in_page(region->addr + offset);
+		u32 part = min_t(u32, length, PAGE_SIZE - start);
+
+		memcpy_from_page(to, *region_page_at(region, offset), start, part);
+		offset += part;
+		to += part;
+		length -= part;
+	}
+}
+
+void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *from, u32 length)
+{
+	while (length) {
+		u32 start = offset_in_page(region->addr + offset);
+		u32 part = min_t(u32, length, PAGE_SIZE - start);
+
+		memcpy_to_page(*region_page_at(region, offset), start, from, part);
+		offset += part;
+		from += part;
+		length -= part;
+	}
+}
+
+/* Returns the old value. Fully ordered, so whoever sees a signal sees the puts before it. */
+u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
+			 u64 value, u64 expected)
+{
+	void *page = kmap_local_page(*region_page_at(region, offset));
+	atomic64_t *word = page + offset_in_page(region->addr + offset);
+	u64 old;
+
+	if (opcode == AMRDMA_OP_SWAP)
+		old = atomic64_xchg(word, value);
+	else if (opcode == AMRDMA_OP_COMPARE_SWAP)
+		old = atomic64_cmpxchg(word, expected, value);
+	else
+		old = atomic64_fetch_add(value, word);
+	kunmap_local(page);
+	if (opcode == AMRDMA_OP_SIGNAL)
+		amrdma_watches_signal(&region->watches, offset);
+	return old;
+}
+
+/* Where in its first page the range starts. */
+u32 amrdma_range_page_offset(const struct amrdma_range *range)
+{
+	return range->region ? offset_in_page(range->region->addr + range->offset) : 0;
+}
+
+/* For two ranges of the same length, which is not 0. May sleep. */
+void amrdma_range_copy(const struct amrdma_range *to, const struct amrdma_range *from)
+{
+	u32 done, part;
+
+	for (done = 0; done < to->length; done += part) {
+		u32 to_start = offset_in_page(to->region->addr + to->offset + done);
+		u32 from_start = offset_in_page(from->region->addr + from->offset + done);
+		struct page *page = *region_page_at(to->region, to->offset + done);
+		void *dst = kmap_local_page(page);
+		void *src = kmap_local_page(*region_page_at(from->region, from->offset + done));
+
+		part = min_t(u32, PAGE_SIZE - max(to_start, from_start), to->length - done);
+		/* The two regions may share pages. */
+		memmove(dst + to_start, src + from_start, part);
+		flush_dcache_page(page);
+		kunmap_local(src);
+		kunmap_local(dst);
+	}
+	cond_resched();
+}
+
+/*
+ * Describes a range that is not empty in @sg, which needs an entry for each page, and returns
+ * the count of entries used. Neighbouring pages share one, which saves work requests.
+ */
+u32 amrdma_range_to_sg(const struct amrdma_range *range, struct scatterlist *sg,
+		       size_t segment_max)
+{
+	u32 offset = amrdma_range_page_offset(range), left = range->length;
+	struct page **pages = region_page_at(range->region, range->offset);
+	u32 page_count = PFN_UP(offset + left);
+	u32 i, count = 0;
+
+	sg_init_table(sg, page_count);
+	for (i = 0; i < page_count; i++) {
+		u32 part = min_t(u32, left, PAGE_SIZE - offset);
+
+		if (i && pages[i] == pages[i - 1] + 1 &&
+		    page_folio(pages[i]) == page_folio(pages[i - 1]) &&
+		    sg[count - 1].length + part <= segment_max)
+			sg[count - 1].length += part;
+		else
+			sg_set_page(&sg[count++], pages[i], part, offset);
+		left -= part;
+		offset = 0;
+	}
+	sg_mark_end(&sg[count - 1]);
+	return count;
+}
