@@ -17,7 +17,8 @@
 extern "C" {
 #endif
 
-#define AMRDMA_VERSION		"0.1.0"
+/* Of these headers. amrdma_version() gives that of the library. */
+#define AMRDMA_VERSION		"0.2.0"
 
 /* The IDs above are the library's own. */
 #define AMRDMA_ID_MAX		65279U
@@ -555,6 +556,16 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);
  * -EOWNERDEAD names the rank, and lasts until this thread calls again.
  */
 const char *amrdma_strerror(int error);
+
+/**
+ * amrdma_version() - the version of the library that is running
+ *
+ * It may differ from the %AMRDMA_VERSION that the program was compiled with.
+ * Any thread may call this, at any time. Version 0.1.0 lacks it.
+ *
+ * Return: constant text of the form "MAJOR.MINOR.PATCH".
+ */
+const char *amrdma_version(void);
 
 #include <amrdma/results.h>
 #include <amrdma/memory.h>
