@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The examples, across two nodes. Each checks its own answer. */
+#include <sys/personality.h>
+
 #include "../lib/test.h"
 
 /* Runs a program of the build as a job, whose processes are on this node and the next in turn. */
@@ -59,9 +61,11 @@ ONCE_TEST(the_jobs_run_alone_and_explain_themselves)
 	}
 }
 
+/* The ranks must hold the code at different addresses, even in guests that fix addresses. */
 ONCE_TEST(lambdas)
 {
 	NEED_NODES(2);
+	ASSERT_LE(0, personality(PER_LINUX));
 	ASSERT_EXITS(0, run_job(2, "examples/lambdas"));
 	ASSERT_EQ(2, count_of(" has added up 500500\n"));
 	ASSERT_EXITS(0, run_job(2, "selftests/programs/lambdas"));
