@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "cli.h"
 #include "protocol.h"
@@ -23,6 +24,7 @@ static const char usage[] =
 #define REGION_MAX	(64 << 20)
 
 struct tally {
+	LIST_ENTRY(tally) node;
 	struct amrdma_endpoint *ep;
 	unsigned int sink;
 	uint64_t size;
@@ -31,11 +33,28 @@ struct tally {
 	struct amrdma_region *region;
 };
 
+/* Closing the endpoint does not report the clients that are still connected. */
+static LIST_HEAD(, tally) tallies;
 static volatile sig_atomic_t stopping;
 
 static void stop(int signal)
 {
 	stopping = 1;
+}
+
+static void tally_create(struct amrdma_peer *peer)
+{
+	struct tally *tally = must_alloc(sizeof(*tally));
+
+	LIST_INSERT_HEAD(&tallies, tally, node);
+	amrdma_peer_set_data(peer, tally);
+}
+
+static void tally_free(struct tally *tally)
+{
+	LIST_REMOVE(tally, node);
+	amrdma_region_free(tally->region);
+	free(tally);
 }
 
 static void forget(struct amrdma_peer *peer)
@@ -44,8 +63,7 @@ static void forget(struct amrdma_peer *peer)
 
 	if (tally->sink)
 		amrdma_register(tally->ep, tally->sink, NULL, NULL);
-	amrdma_region_free(tally->region);
-	free(tally);
+	tally_free(tally);
 }
 
 /* A client that does not read its answers is dropped, and so told. */
@@ -111,7 +129,11 @@ static void start_sink(struct amrdma_call *call, struct amrdma_endpoint *ep, uin
 		err = array ? amrdma_register_array(ep, ++id, sink_array, tally) :
 			      amrdma_register(ep, ++id, sink, tally);
 	} while (err == -EEXIST);
-	*tally = (struct tally) { ep, err ? 0 : id, size, 0, 0, tally->region };
+	tally->ep = ep;
+	tally->sink = err ? 0 : id;
+	tally->size = size;
+	tally->calls = 0;
+	tally->wrong = 0;
 	answer = htole64(id);
 	if (err)
 		amrdma_reply_error(call, err);
@@ -193,7 +215,7 @@ static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, vo
 	char name[AMRDMA_NAME_SIZE];
 
 	if (event == AMRDMA_PEER_ARRIVED) {
-		amrdma_peer_set_data(peer, must_alloc(sizeof(struct tally)));
+		tally_create(peer);
 		return;
 	}
 	if (event == AMRDMA_PEER_CLOSED || event == AMRDMA_PEER_FAILED)
@@ -268,5 +290,9 @@ int serve_main(int argc, char **argv)
 	}
 	/* Answers that clients did not stay for are no failure of the server. */
 	amrdma_close(ep);
+	for (struct tally *tally = LIST_FIRST(&tallies), *next; tally; tally = next) {
+		next = LIST_NEXT(tally, node);
+		tally_free(tally);
+	}
 	return EXIT_SUCCESS;
 }

@@ -214,6 +214,7 @@ struct search *search_create(struct example *me, const struct game *game)
 
 void search_destroy(struct search *search)
 {
+	tree_clear(&search->tree);
 	free(search->tree.nodes);
 	free(search);
 }
