@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-TESTS ?= calls jobs memory channel examples faults
+ALL_GROUPS := calls jobs memory channel examples faults compat
 KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
@@ -29,8 +29,8 @@ NOT_PROGRAMS := $(addprefix selftests/,lib/% fuzz/% unit/% kunit/%)
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out $(NOT_PROGRAMS),$(wildcard selftests/*/*.c)))
 
-.PHONY: default all module selftests cuda-selftest demo test test-debug test-sanitized
-.PHONY: soak breaker bench lint abi docs clean FORCE
+.PHONY: default all module selftests cuda-selftest demo test test-all test-debug test-sanitized
+.PHONY: kunit soak breaker bench lint abi docs clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
@@ -164,20 +164,44 @@ selftests: all cuda-selftest $(SELFTESTS) $(CXX_PROGRAMS) build/selftests/withou
 demo:
 	@tools/guest/run tools/bench/demo
 
+# With TESTS, these run only the groups or programs that it names.
+ifeq ($(TESTS),)
+test:
+	@selftests/total '$(MAKE) -s unit' 'selftests/run-in-guests --quick "$(KERNELS)" $(ALL_GROUPS)'
+
+test-debug:
+	@selftests/total selftests/kunit/run 'selftests/run-in-guests debug $(ALL_GROUPS)'
+else
 test:
 	@selftests/run-in-guests "$(KERNELS)" $(TESTS)
 
 test-debug:
 	@selftests/run-in-guests debug $(TESTS)
+endif
 
-# In a copy of the tree, which then has a build/ of its own. Tests end without freeing.
+test-all:
+	@selftests/total '$(MAKE) -s unit' 'selftests/run-in-guests "$(KERNELS)" $(ALL_GROUPS)' \
+		selftests/kunit/run '$(MAKE) -s test-sanitized'
+
+kunit:
+	@selftests/total selftests/kunit/run
+
+# In a copy of the tree, which then has a build/ of its own. The copy keeps the files' times, so
+# only what has changed is built again.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZED_FILES := Kbuild Makefile README include kernel lib selftests tools
 test-sanitized:
 	@mkdir -p build/sanitized
-	@cp -a Kbuild Makefile README include kernel lib selftests tools build/sanitized
+	@rm -rf $(addprefix build/sanitized/,$(SANITIZED_FILES))
+	@cp -a $(SANITIZED_FILES) build/sanitized
 	@rm build/sanitized/selftests/*/native
-	@ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
-		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 TESTS='$(filter-out faults%,$(TESTS))'
+	@ASAN_OPTIONS=detect_leaks=1:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
+		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 SANITIZED=1 \
+		TESTS='$(or $(TESTS),$(filter-out faults compat,$(ALL_GROUPS)))'
+
+ifdef SANITIZED
+build/bin/amrdma $(EXAMPLES) $(CXX_PROGRAMS): build/obj/selftests/lib/leaks.o
+endif
 
 soak:
 	@AMRDMA_SOAK_MINUTES=$(or $(MINUTES),30) selftests/run-in-guests debug faults/soak
@@ -194,10 +218,13 @@ abi:
 docs:
 	@tools/make-docs
 
--include selftests/unit/unit.mk
+include selftests/unit/unit.mk
 include tools/packaging/install.mk
 
 clean:
 	rm -rf build
 
--include $(shell find build/obj build/tsan -name '*.d' 2>/dev/null)
+# A native check builds in build/tsan while other runs of make go on, which must not read a
+# dependency file that is half written.
+DEPENDENCY_DIRS := build/obj $(if $(filter build/tsan/%,$(MAKECMDGOALS)),build/tsan)
+-include $(shell find $(DEPENDENCY_DIRS) -name '*.d' 2>/dev/null)
