@@ -1,12 +1,25 @@
 // SPDX-License-Identifier: MIT
-/* Opening and closing an endpoint. */
+/*
+ * Opening and closing an endpoint, and so every layer below. A close first drains what it can,
+ * and then ends whatever is left, so that every completion and callback hears exactly once.
+ */
 #include <sys/mman.h>
 
-#include "internal.h"
+#include "endpoint.h"
 
 #define WORKERS_MAX	1024
 
-static int read_options(struct amrdma_options *options, const struct amrdma_options *user)
+static const struct amr_rma_hooks rma_hooks = {
+	.transfer_available = amr_transfer_available,
+	.transfer_ended = amr_transfer_ended,
+	.bulk_arrive = amr_bulk_arrive,
+	.bulk_end = amr_bulk_end,
+	.pulls_ready = amr_pulls_ready,
+	.pulls_run = amr_pulls_run,
+	.semaphores_end = amr_semaphores_end,
+};
+
+static int options_read(struct amrdma_options *options, const struct amrdma_options *user)
 {
 	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, options->arg));
 
@@ -32,50 +45,57 @@ static int read_options(struct amrdma_options *options, const struct amrdma_opti
 	return 0;
 }
 
-/* Zeroed memory for a handle, which a child of fork() finds zeroed again. munmap() frees it. */
-void *amr_handle_alloc(size_t size)
-{
-	void *handle = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (handle == MAP_FAILED)
-		return NULL;
-	if (!madvise(handle, size, MADV_WIPEONFORK))
-		return handle;
-	munmap(handle, size);
-	return NULL;
-}
-
-static size_t state_size(const struct amrdma_options *options)
+static size_t endpoint_size(const struct amrdma_options *options)
 {
 	return sizeof(struct amrdma_endpoint) + options->max_peers * sizeof(struct amrdma_peer);
 }
 
-static void destroy(struct amrdma_endpoint *ep)
+static void endpoint_destroy(struct amrdma_endpoint *ep)
 {
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
+	for (unsigned int i = 0; i < ep->table.end; i++) {
 		struct amrdma_peer *peer = &ep->peers[i];
 
-		free(peer->assembly.data);
-		free(peer->aside_assembly.data);
+		free(peer->inbound.assembly.data);
+		free(peer->inbound.unordered_assembly.data);
 		free(peer->requests.buckets);
 	}
 	amr_requests_destroy(ep);
-	free(ep->transfers.by_id);
-	if (ep->shared) {
-		amr_memory_close(ep->shared->memory);
-		amr_shared_put(ep->shared);
+	free(ep->rma.transfers.by_id);
+	if (ep->mailbox) {
+		amr_memory_close(ep->mailbox->memory);
+		amr_mailbox_put(ep->mailbox);
 	}
 	free(ep->spare.data);
-	free(ep->handlers.table);
+	free(ep->calls.handlers.table);
 	amr_pool_destroy(&ep->pool);
 	if (ep->control)
 		munmap(ep->control, ep->map_size);
-	amr_door_close(&ep->door);
-	munmap(ep, state_size(&ep->options));
+	amr_device_close(&ep->device);
+	munmap(ep, endpoint_size(&ep->options));
 }
 
-static int set_up(struct amrdma_endpoint *ep)
+static enum amr_command_path command_path(const struct amrdma_options *options)
+{
+	if (options->flags & AMRDMA_IOCTL)
+		return PATH_IOCTL;
+	return options->flags & AMRDMA_SQPOLL ? PATH_SQPOLL : PATH_URING;
+}
+
+static int mailbox_open(struct amrdma_endpoint *ep, const uint8_t *key)
+{
+	struct memory *memory = amr_memory_create(key);
+
+	if (!memory)
+		return -ENOMEM;
+	ep->mailbox = amr_mailbox_create(ep, memory, amr_memory_put);
+	if (ep->mailbox)
+		return 0;
+	amr_memory_put(memory);
+	return -ENOMEM;
+}
+
+/* After a failure, endpoint_destroy() undoes however much was done. */
+static int endpoint_set_up(struct amrdma_endpoint *ep)
 {
 	struct amrdma_options *options = &ep->options;
 	struct amrdma_cmd_setup setup = {
@@ -86,17 +106,19 @@ static int set_up(struct amrdma_endpoint *ep)
 		.max_flows = options->max_peers,
 		.deadline_us = options->deadline_us,
 	};
-	enum door_kind kind = options->flags & AMRDMA_IOCTL ? DOOR_IOCTL :
-			      options->flags & AMRDMA_SQPOLL ? DOOR_SQPOLL : DOOR_URING;
 	char *map;
 	int err;
 
-	err = amr_door_open(&ep->door, kind, options->spin_us) ?:
-	      amr_copy_key(setup.key, options->key) ?:
-	      amr_command(&ep->door, AMRDMA_CMD_SETUP, (uintptr_t)&setup);
+	err = amr_device_open(&ep->device, command_path(options), options->spin_us);
 	if (err)
 		return err;
-	map = mmap(NULL, setup.out_map_size, PROT_READ | PROT_WRITE, MAP_SHARED, ep->door.fd, 0);
+	err = amr_copy_key(setup.key, options->key);
+	if (err)
+		return err;
+	err = amr_command(&ep->device, AMRDMA_CMD_SETUP, (uintptr_t)&setup);
+	if (err)
+		return err;
+	map = mmap(NULL, setup.out_map_size, PROT_READ | PROT_WRITE, MAP_SHARED, ep->device.fd, 0);
 	if (map == MAP_FAILED)
 		return -errno;
 
@@ -105,16 +127,17 @@ static int set_up(struct amrdma_endpoint *ep)
 	ep->spin_us = options->spin_us ?: SPIN_US;
 	ep->control = (struct amrdma_control *)map;
 	ep->map_size = setup.out_map_size;
-	ep->events = (const struct amrdma_event *)(map + setup.out_event_offset);
-	ep->event_mask = setup.out_event_count - 1;
+	/* A module that does not know this member leaves it 0. */
+	ep->module_features = setup.out_features;
+	ep->rma_hooks = &rma_hooks;
+	ep->events.ring = (const struct amrdma_event *)(map + setup.out_event_offset);
+	ep->events.mask = setup.out_event_count - 1;
 	ep->cursor.ring = map + setup.out_recv_offset;
 	ep->cursor.mask = setup.recv_size - 1;
-	list_init(&ep->blocked);
-	list_init(&ep->news);
-	list_init(&ep->pulls.waiting);
-	list_init(&ep->pulls.fetched);
-	ep->shared = amr_shared_create(ep, setup.key);
-	return ep->shared ? amr_pool_init(&ep->pool, map, &setup) : -ENOMEM;
+	amr_peers_init(ep);
+	list_init(&ep->rma.pulls.waiting);
+	list_init(&ep->rma.pulls.fetched);
+	return mailbox_open(ep, setup.key) ?: amr_pool_init(&ep->pool, map, &setup);
 }
 
 int amrdma_open(const struct amrdma_options *user_options, struct amrdma_endpoint **result)
@@ -126,48 +149,57 @@ int amrdma_open(const struct amrdma_options *user_options, struct amrdma_endpoin
 	if (!result)
 		return -EINVAL;
 	*result = NULL;
-	err = read_options(&options, user_options);
+	err = options_read(&options, user_options);
 	if (err)
 		return err;
 
 	/* Only the pages of peers in use are ever touched. */
-	ep = amr_handle_alloc(state_size(&options));
+	ep = amr_handle_alloc(endpoint_size(&options));
 	if (!ep)
 		return -ENOMEM;
 	ep->options = options;
-	ep->door.fd = -1;
-	err = set_up(ep);
+	ep->device.fd = -1;
+	err = endpoint_set_up(ep);
 	if (err)
-		destroy(ep);
+		endpoint_destroy(ep);
 	else
 		*result = ep;
 	return err;
 }
 
-static bool drained(const void *arg)
+static bool endpoint_drained(const void *arg)
 {
 	const struct amrdma_endpoint *ep = arg;
 
 	return ep->pool.free == ep->pool.count && list_empty(&ep->blocked) && !ep->failing &&
-	       !ep->tasks && !ep->mail_due && !ep->transfers.others && !ep->ended.first;
+	       !ep->work.tasks && !ep->due.mail && !ep->rma.transfers.others &&
+	       !ep->pending.reports.first;
+}
+
+/* The failure of calls to @peer that the user has not heard of, or 0. */
+static int peer_unheard_error(const struct amrdma_peer *peer)
+{
+	if (peer->outcome.unreported)
+		return peer->outcome.unreported;
+	if (amr_peer_announced(peer))
+		return 0;
+	if (amr_calls_made(peer) > peer->outcome.accepted || amr_operations_unmoved(peer))
+		return peer->flow.error ?: -ETIMEDOUT;
+	return 0;
 }
 
 /* Returns the first failure of calls that the user has not heard of. */
-static int disconnect_all(struct amrdma_endpoint *ep)
+static int peers_disconnect(struct amrdma_endpoint *ep)
 {
-	int err = ep->unreported;
+	int err = ep->table.unreported;
 
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
+	for (unsigned int i = 0; i < ep->table.end; i++) {
 		struct amrdma_peer *peer = &ep->peers[i];
 
 		if (!peer->ep)
 			continue;
-		err = err ?: peer->unreported;
-		if (!peer->announced &&
-		    (peer->calls + peer->queued_calls + peer->dropped > peer->accepted ||
-		     amr_operations_unmoved(peer)))
-			err = err ?: peer->error ?: -ETIMEDOUT;
-		peer->leaving = true;
+		err = err ?: peer_unheard_error(peer);
+		amr_peer_set_leaving(peer);
 		amr_reservation_end(peer);
 		amr_peer_disconnect_now(peer);
 		amr_semaphores_end(peer, -ECANCELED);
@@ -176,24 +208,45 @@ static int disconnect_all(struct amrdma_endpoint *ep)
 }
 
 /* Nothing can be sent any more, but the callbacks still hear what became of their calls. */
-static void cancel_requests(struct amrdma_endpoint *ep)
+static void requests_cancel_all(struct amrdma_endpoint *ep)
 {
+	const struct amr_bounds all_ran = { UINT64_MAX, UINT64_MAX };
+
 	ep->in_handler = true;
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
+	for (unsigned int i = 0; i < ep->table.end; i++) {
 		if (ep->peers[i].ep) {
-			ep->peers[i].leaving = true;
-			ep->peers[i].pins++;
-			amr_update_limit(&ep->peers[i]);
+			amr_peer_set_leaving(&ep->peers[i]);
+			/* Never unpinned: a callback may disconnect it, but it must stay. */
+			amr_peer_pin(&ep->peers[i]);
 		}
 	}
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
+	for (unsigned int i = 0; i < ep->table.end; i++) {
 		struct amrdma_error error = { .error = -ECANCELED };
 
 		if (ep->peers[i].ep)
-			amr_requests_fail(&ep->peers[i], &error, UINT64_MAX, UINT64_MAX);
+			amr_requests_fail(&ep->peers[i], &error, all_ran);
 	}
 }
 
+/*
+ * Runs the last callbacks, once the kernel has let go of everything. Any of them may fork(), so
+ * each step first checks that there is still an endpoint.
+ */
+static void endpoint_run_last_callbacks(struct amrdma_endpoint *ep)
+{
+	requests_cancel_all(ep);
+	if (!amr_forked(ep))
+		amr_pulls_destroy(ep);
+	if (!amr_forked(ep))
+		amr_mailbox_close(ep);
+	if (!amr_forked(ep))
+		amr_operations_destroy(ep);
+	/* Again, for the pulls whose fetches have only just been reported. */
+	if (!amr_forked(ep))
+		amr_pulls_destroy(ep);
+}
+
+/* amrdma_close(), also for an endpoint of a job. */
 int amr_close(struct amrdma_endpoint *ep)
 {
 	int err = amrdma_service_stop(ep) ?: amr_check_may_dispatch(ep);
@@ -203,28 +256,21 @@ int amr_close(struct amrdma_endpoint *ep)
 	/* Or a sender that goes on whenever it has room would keep this waiting. */
 	ep->options.on_room = NULL;
 	amr_reservations_end(ep);
-	amr_await(ep, drained, ep, amr_deadline(ep->options.close_timeout_ms));
-	if (!ep->control)
+	amr_await(ep, endpoint_drained, ep, amr_deadline(ep->options.close_timeout_ms));
+	if (amr_forked(ep))
 		return -EBADF;
 	/* A worker may be waiting for one of them. */
-	if (ep->tasks)
-		cancel_requests(ep);
+	if (ep->work.tasks)
+		requests_cancel_all(ep);
 	amr_workers_stop(ep);
 
-	err = disconnect_all(ep);
+	err = peers_disconnect(ep);
 	amr_transfers_stop(ep);
-	amr_command(&ep->door, AMRDMA_CMD_CLOSE, 0);
-	cancel_requests(ep);
-	if (ep->control)
-		amr_pulls_destroy(ep);
-	if (ep->control)
-		amr_shared_close(ep);
-	if (ep->control)
-		amr_operations_destroy(ep);
-	if (!ep->control)
+	amr_command(&ep->device, AMRDMA_CMD_CLOSE, 0);
+	endpoint_run_last_callbacks(ep);
+	if (amr_forked(ep))
 		return -EBADF;
-	amr_pulls_destroy(ep);
-	destroy(ep);
+	endpoint_destroy(ep);
 	return err;
 }
 
@@ -232,7 +278,11 @@ int amrdma_close(struct amrdma_endpoint *ep)
 {
 	if (!ep)
 		return 0;
-	return ep->member ? -EINVAL : ep->in_channel ? -EBUSY : amr_close(ep);
+	if (ep->team.member)
+		return -EINVAL;
+	if (ep->driver.in_channel)
+		return -EBUSY;
+	return amr_close(ep);
 }
 
 int amrdma_port(const struct amrdma_endpoint *ep)
@@ -242,5 +292,5 @@ int amrdma_port(const struct amrdma_endpoint *ep)
 
 int amrdma_fd(const struct amrdma_endpoint *ep)
 {
-	return amr_check_endpoint(ep) ?: ep->door.fd;
+	return amr_check_endpoint(ep) ?: ep->device.fd;
 }

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: MIT
-/* Addresses as text. */
+/*
+ * Addresses as text: HOST:PORT or [IPV6]:PORT. In the module's form, an IPv4 address is mapped
+ * into IPv6.
+ */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <netdb.h>
 #include <stdio.h>
 
-#include "internal.h"
+#include "base/base.h"
 
-static int parse_port(const char *text)
+static int port_parse(const char *text)
 {
 	unsigned long port;
 	char *end;
@@ -23,7 +26,7 @@ static int parse_port(const char *text)
 }
 
 /* Returns the port, and copies out the host without its brackets. */
-static int split(const char *text, char *host, size_t room)
+static int address_split(const char *text, char *host, size_t room)
 {
 	const char *colon = strrchr(text, ':');
 	size_t length;
@@ -45,10 +48,10 @@ static int split(const char *text, char *host, size_t room)
 		return -EDESTADDRREQ;
 	memcpy(host, text, length);
 	host[length] = '\0';
-	return parse_port(colon + 1);
+	return port_parse(colon + 1);
 }
 
-static void from_socket(struct amrdma_addr *addr, const struct sockaddr *socket, int port)
+static void address_from_socket(struct amrdma_addr *addr, const struct sockaddr *socket, int port)
 {
 	*addr = (struct amrdma_addr) { .port = port, .ip = { [10] = 0xff, 0xff } };
 	if (socket->sa_family == AF_INET) {
@@ -69,14 +72,14 @@ int amr_resolve(const char *text, struct amrdma_addr *addrs, int max)
 	struct addrinfo *list;
 	int port, count = 0;
 
-	port = split(text, host, sizeof(host));
+	port = address_split(text, host, sizeof(host));
 	if (port < 0)
 		return port;
 	if (getaddrinfo(host, NULL, &hints, &list))
 		return -EADDRNOTAVAIL;
 	for (const struct addrinfo *info = list; info && count < max; info = info->ai_next) {
 		if (info->ai_family == AF_INET || info->ai_family == AF_INET6)
-			from_socket(&addrs[count++], info->ai_addr, port);
+			address_from_socket(&addrs[count++], info->ai_addr, port);
 	}
 	freeaddrinfo(list);
 	return count ?: -EADDRNOTAVAIL;

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* What each error means here, and what to do about it. */
-#include "internal.h"
+/*
+ * What each error means here, and what to do about it. Each errno has one meaning in the whole
+ * library.
+ */
+#include <stdio.h>
+
+#include "base/base.h"
 
 static const char *const messages[] = {
 	[0] = "success",
@@ -118,12 +123,34 @@ static const char *const messages[] = {
 		"an option is newer than this library or module; upgrade them",
 };
 
+/* The text of -EOWNERDEAD names the rank that was lost, so it changes. */
+static pthread_mutex_t failure_lock = PTHREAD_MUTEX_INITIALIZER;
+static char failure_text[FAILURE_TEXT_SIZE] = "a rank of the job was lost";
+
+void amr_failure_text_set(const char *text)
+{
+	pthread_mutex_lock(&failure_lock);
+	snprintf(failure_text, sizeof(failure_text), "%s", text);
+	pthread_mutex_unlock(&failure_lock);
+}
+
+/* Returns this thread's own copy, which another thread's loss cannot change under it. */
+static const char *failure_text_get(void)
+{
+	static __thread char copy[FAILURE_TEXT_SIZE];
+
+	pthread_mutex_lock(&failure_lock);
+	memcpy(copy, failure_text, sizeof(copy));
+	pthread_mutex_unlock(&failure_lock);
+	return copy;
+}
+
 const char *amrdma_strerror(int error)
 {
 	unsigned int number = error < 0 ? -(unsigned int)error : (unsigned int)error;
 
 	if (number == EOWNERDEAD)
-		return amr_failure_text();
+		return failure_text_get();
 	if (number < sizeof(messages) / sizeof(messages[0]) && messages[number])
 		return messages[number];
 	return strerrordesc_np((int)number) ?: "unknown error";

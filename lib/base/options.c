@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Reading what callers pass in. */
-#include "internal.h"
+/*
+ * Reading what callers pass in. A struct starts with its size and only ever grows, and a
+ * member that a caller does not know reads as 0.
+ */
+#include "base/base.h"
 
 /* Copies a size-prefixed struct from a program that may be older or newer than this library. */
 int amr_copy_options(void *to, size_t size, const void *from, size_t first_size)

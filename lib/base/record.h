@@ -13,7 +13,7 @@
 enum record_kind {
 	KIND_OPERATION,		/* the target's kernel carries it out */
 	KIND_CALL,
-	KIND_REQUEST,		/* a call that wants an answer */
+	KIND_REQUEST,		/* a call that wants a reply */
 	KIND_CONTROL,
 };
 
@@ -31,7 +31,7 @@ enum control_id {
 #define RECORD_MAX	(AMRDMA_SPAN_MAX - AMRDMA_RUN_HEADER)
 /* A broadcast puts a header before the largest payload. */
 #define ASSEMBLED_MAX	((16U << 20) + 8)
-/* Requests that may be unanswered on a flow. */
+/* Requests that may wait for a reply on a flow. */
 #define REQUESTS_MAX	65536
 #define BULK_CALLS_MAX	1024
 /* Set in the numbers of bulk calls, which are not counted with other requests. */
@@ -69,10 +69,10 @@ static inline uint32_t record_stride(uint32_t size)
 	return size ? (size + 7) & ~7U : 8;
 }
 
-/* Starts each piece of a record that is sent in pieces. */
+/* Starts each fragment of a record that is too long for the room there is. */
 struct fragment {
 	__le32 type;
-	__le32 total;		/* in the first piece; 0 in the rest */
+	__le32 total;		/* in the first fragment; 0 in the rest */
 };
 
 enum refusal {
@@ -80,7 +80,7 @@ enum refusal {
 	REFUSED_NO_MEMORY,
 };
 
-/* Answers CONTROL_SYNC, and reports refused calls unasked. Counts are totals. */
+/* Replies to CONTROL_SYNC, and reports refused calls unasked. Counts are totals. */
 struct status {
 	__le64 consumed;	/* run or refused */
 	__le64 refused;
@@ -88,9 +88,20 @@ struct status {
 	__le32 refusal;
 };
 
+/* The sender takes part in the exchange of features. */
+#define RECORD_FEATURE_EXCHANGE	(UINT64_C(1) << 0)
+
 /*
- * Both sides number a flow's requests, and an answer is for the one after the
- * last answer's unless this comes first. With an error, no answer follows.
+ * The payload of CONTROL_SYNC, which may also be empty. It follows struct status too, but only
+ * to a peer that has sent such a payload. Unknown bits, and any bytes after them, are ignored.
+ */
+struct features {
+	__le64 bits;
+};
+
+/*
+ * Both sides number a flow's requests, and a reply is for the one after the
+ * last reply's unless this comes first. With an error, no reply follows.
  * As CONTROL_REPLY_UNORDERED, it leaves that count, and a record that is half sent, alone.
  */
 struct reply_to {
@@ -105,7 +116,7 @@ struct bulk_header {
 	__le64 size;
 	__le64 region;		/* where a push has put the data; 0 for a pull */
 	__le64 offset;
-	__le64 result_region;	/* unless 0, the answer is the length of what was put there */
+	__le64 result_region;	/* unless 0, the reply is the length of what was put there */
 	__le64 result_offset;
 	__le64 result_length;
 	__le32 id;

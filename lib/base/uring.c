@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "base/base.h"
 
 /* Apart from its endpoint, which a child finds wiped. */
 struct ring {
@@ -18,17 +18,17 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list rings = { &rings, &rings };
 static int watch_error;
 
-static void before_fork(void)
+static void fork_prepare(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-static void in_parent(void)
+static void fork_in_parent(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
-static void in_child(void)
+static void fork_in_child(void)
 {
 	for (struct list *node = rings.next; node != &rings; node = node->next)
 		close(list_owner(node, struct ring, node)->fd);
@@ -37,9 +37,9 @@ static void in_child(void)
 }
 
 /* First, so that the program's own fork handlers run while the lock is free. */
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void forks_watch(void)
 {
-	watch_error = -pthread_atfork(before_fork, in_parent, in_child);
+	watch_error = -pthread_atfork(fork_prepare, fork_in_parent, fork_in_child);
 }
 
 int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring_params *params)
@@ -47,6 +47,7 @@ int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring
 	struct ring *ring = malloc(sizeof(*ring));
 	int err = ring ? watch_error : -ENOMEM;
 
+	/* Or a fork() on another thread could inherit a ring that is not listed yet. */
 	pthread_mutex_lock(&lock);
 	err = err ?: io_uring_queue_init_params(entries, uring, params);
 	if (!err) {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Making a call: the fast path, and what to do when there is no room. */
+/*
+ * Making a call: the fast paths, and waiting for room. A call that returns an error has not
+ * been accepted, and one that has been accepted keeps its place in the flow's order.
+ */
 #include "send/pack.h"
 
 int amr_check_call(struct amrdma_peer *peer, unsigned int id, size_t size)
@@ -10,21 +13,9 @@ int amr_check_call(struct amrdma_peer *peer, unsigned int id, size_t size)
 		return err;
 	if (id > AMRDMA_ID_MAX)
 		return -EINVAL;
-	return size > AMRDMA_PAYLOAD_MAX ? -EMSGSIZE : amr_ready_to_send(peer);
-}
-
-/* Takes in news of slots and failures, and lets queued items go first. Runs no handler. */
-int amr_ready_to_send(struct amrdma_peer *peer)
-{
-	int err;
-
-	if (peer->reservation.data)
-		return -EBUSY;
-	amr_reap(peer->ep);
-	err = amrdma_peer_error(peer);
-	if (!err)
-		amr_queue_pump(peer);
-	return err;
+	if (size > AMRDMA_PAYLOAD_MAX)
+		return -EMSGSIZE;
+	return amr_ready_to_send(peer);
 }
 
 int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_options *from,
@@ -48,7 +39,7 @@ int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_op
 	return 0;
 }
 
-static bool left_queue(const void *arg)
+static bool item_left_queue(const void *arg)
 {
 	const struct item *item = arg;
 
@@ -62,10 +53,11 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 
 	item->owner = ITEM_BORROWED;
 	amr_queue_add(peer, item);
-	peer->pins++;
-	err = amr_await(peer->ep, left_queue, item, deadline);
+	amr_peer_pin(peer);
+	err = amr_await(peer->ep, item_left_queue, item, deadline);
 	if (!peer->ep)
 		return -EBADF;
+	/* The item is on the caller's stack, so it cannot stay. */
 	if (err) {
 		amr_queue_remove(peer, item);
 		amr_queue_pump(peer);
@@ -77,21 +69,50 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 /* Packs @item, or else waits, queues it or refuses it. */
 int amr_send(struct amrdma_peer *peer, struct item *item, const struct amrdma_call_options *options)
 {
-	bool queues = peer->ep->in_handler || options->flags & CALL_QUEUES;
-
+	if (options->flags & CALL_FORCED || !amr_send_may_wait(peer->ep, options->flags))
+		return amr_send_nowait(peer, item, options->flags);
 	item->flush = options->flags & AMRDMA_UNBATCHED;
-	if (list_empty(&peer->queue) && !peer->reservation.in_place && amr_pack(peer, item))
+	if (amr_send_now(peer, item))
 		return 0;
-	if (options->flags & CALL_FORCED)
-		return amr_queue_copy(peer, item);
-	if (!queues && !(options->flags & AMRDMA_NONBLOCK))
-		return amr_send_waiting(peer, item,
-					item->deadline ?: amr_deadline(options->timeout_ms));
-	/* A payload larger than the peer's share would never fit, so one begun is accepted. */
-	if (item->packed || (queues && amr_queue_admits(peer, item->size)))
-		return amr_queue_copy(peer, item);
-	amr_queue_want_room(peer);
-	return queues ? -ENOBUFS : -EAGAIN;
+	return amr_send_waiting(peer, item, item->deadline ?: amr_deadline(options->timeout_ms));
+}
+
+static bool request_may_go(const void *peer)
+{
+	return !amr_requests_full(peer) || amrdma_peer_error(peer);
+}
+
+static bool bulk_call_may_go(const void *peer)
+{
+	return !amr_bulk_calls_full(peer) || amrdma_peer_error(peer);
+}
+
+/* Makes room for one more request. It may wait, so the peer must be pinned. */
+int amr_request_admit(struct amrdma_peer *peer, struct item *item,
+		      const struct amrdma_call_options *options)
+{
+	bool bulk = options->flags & CALL_BULK;
+	bool full = bulk ? amr_bulk_calls_full(peer) : amr_requests_full(peer);
+	int err;
+
+	if (!full || options->flags & CALL_FORCED)
+		return amr_requests_grow(peer);
+	/* A handler's request is refused, not queued: replies must never wait behind it. */
+	if (!amr_send_may_wait(peer->ep, options->flags))
+		return amr_room_refuse(peer, ROOM_REQUEST, options->flags);
+	/* One timeout covers this wait and the one for a slot. */
+	item->deadline = amr_deadline(options->timeout_ms);
+	err = amr_await(peer->ep, bulk ? bulk_call_may_go : request_may_go, peer, item->deadline);
+	if (err)
+		return err;
+	return amr_ready_to_send(peer) ?: amr_requests_grow(peer);
+}
+
+/* Gives @item a request. If it then cannot be sent, withdraw that. */
+int amr_request_make(struct amrdma_peer *peer, struct item *item,
+		     const struct amrdma_call_options *options)
+{
+	return amr_request_admit(peer, item, options) ?: amr_request_create(peer, item, options);
 }
 
 /* amr_send(), with a request if the options ask for one. */
@@ -102,44 +123,13 @@ int amr_send_call(struct amrdma_peer *peer, struct item *item,
 
 	if (!amr_wants_request(options))
 		return amr_send(peer, item, options);
-	peer->pins++;
+	amr_peer_pin(peer);
 	err = amr_request_make(peer, item, options) ?: amr_send(peer, item, options);
 	if (!peer->ep)
 		return -EBADF;
-	if (err && item->request)
-		amr_request_withdraw(peer, item->request);
+	if (err && item->pending)
+		amr_request_withdraw(peer, item->pending);
 	amr_peer_unpin(peer);
-	return err;
-}
-
-static __attribute__((noinline)) int wake_timer(struct amrdma_peer *peer)
-{
-	amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
-	return 0;
-}
-
-/* Sends a control record that must not be lost. If it cannot, the flow ends. */
-int amr_send_forced(struct amrdma_peer *peer, uint32_t type, const void *data, size_t size)
-{
-	static const struct amrdma_call_options forced = { .flags = CALL_FORCED };
-	int err;
-
-	if (likely(size <= RECORD_MAX && record_fits(peer, size))) {
-		record_write(peer, type, data, size);
-		return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
-	}
-	amr_reap(peer->ep);
-	if (peer->error || peer->disconnected)
-		return amrdma_peer_error(peer);
-	amr_queue_pump(peer);
-	/* Two records an answer, and a status: the peer has passed its limit of requests. */
-	if (peer->queued_controls > 2 * REQUESTS_MAX + 2)
-		err = -EPROTO;
-	else
-		err = amr_send(peer, &(struct item) { .data = data, .type = type, .size = size },
-			       &forced);
-	if (err)
-		amr_peer_reject(peer, err);
 	return err;
 }
 
@@ -148,57 +138,49 @@ int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data
 {
 	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
 	struct amrdma_call_options options;
+	int err;
 
 	if (!data && size)
 		return -EINVAL;
-	return amr_check_call(peer, id, size) ?:
-	       amr_call_options(&options, user_options, peer->ep) ?:
-	       amr_send_call(peer, &item, &options);
+	err = amr_check_call(peer, id, size);
+	if (err)
+		return err;
+	err = amr_call_options(&options, user_options, peer->ep);
+	if (err)
+		return err;
+	return amr_send_call(peer, &item, &options);
 }
 
-static __attribute__((noinline)) int call_any(struct amrdma_peer *peer, unsigned int id,
-					      const void *data, size_t size)
+static __attribute__((noinline)) int call_any_size(struct amrdma_peer *peer, unsigned int id,
+						   const void *data, size_t size)
 {
 	if (unlikely(!peer || id > AMRDMA_ID_MAX || size > RECORD_MAX || (!data && size) ||
 		     !record_fits(peer, size)))
 		return amrdma_call_with(peer, id, data, size, NULL);
-	record_write(peer, record_type(KIND_CALL, id), data, size);
-	peer->calls++;
-	if (size == 8) {
-		peer->word_id = id;
-		peer->word_limit = peer->commit - AMRDMA_RUN_END(peer->commit) + peer->limit;
-	}
-	return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
+	batch_add_call(&peer->batch, id, data, size);
+	return batch_keep_timer(peer);
 }
 
 int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
 {
-	uint64_t commit;
-
 	/* The commonest call of all is one more of the same, and of 8 bytes. */
-	if (unlikely(size != 8 || !peer || !data || id != peer->word_id ||
-		     peer->commit >= peer->word_limit))
-		return call_any(peer, id, data, size);
-	commit = peer->commit;
-	memcpy(peer->data + AMRDMA_RUN_END(commit), data, 8);
-	publish(peer, commit + 8);
-	peer->calls++;
-	return unlikely(timer_stopped(peer)) ? wake_timer(peer) : 0;
+	if (unlikely(size != 8 || !peer || !data || !batch_takes_word(&peer->batch, id)))
+		return call_any_size(peer, id, data, size);
+	batch_extend_run(&peer->batch, data, 8, 1);
+	return batch_keep_timer(peer);
 }
 
 /* Adds up to @count records to the open run, if it is one of theirs. Returns how many. */
-static size_t extend_run(struct amrdma_peer *peer, uint32_t tag, const char *data, size_t count)
+static size_t run_extend(struct amrdma_peer *peer, uint32_t tag, const char *data, size_t count)
 {
-	uint32_t end = AMRDMA_RUN_END(peer->commit), size = tag_size(tag);
+	struct amr_batch *batch = &peer->batch;
+	uint32_t end = AMRDMA_RUN_END(batch->commit), size = tag_size(tag);
 
-	if (AMRDMA_RUN_TAG(peer->commit) != tag || end >= peer->limit)
+	if (AMRDMA_RUN_TAG(batch->commit) != tag || end >= batch->limit)
 		return 0;
-	count = MIN(count, (peer->limit - end) / size);
-	memcpy(peer->data + end, data, count * size);
-	peer->calls += count;
-	publish(peer, peer->commit + count * size);
-	if (unlikely(timer_stopped(peer)))
-		wake_timer(peer);
+	count = MIN(count, (batch->limit - end) / size);
+	batch_extend_run(batch, data, size, count);
+	batch_keep_timer(peer);
 	return count;
 }
 
@@ -217,10 +199,35 @@ int amrdma_call_array(struct amrdma_peer *peer, unsigned int id, const void *dat
 			break;
 		done++;
 		if (unpadded)
-			done += extend_run(peer, record_type(KIND_CALL, id) | (uint32_t)size,
+			done += run_extend(peer, record_type(KIND_CALL, id) | (uint32_t)size,
 					   bytes + done * size, count - done);
 	}
 	if (made)
 		*made = done;
 	return err;
+}
+
+static __attribute__((noinline)) int request_slowly(struct amrdma_peer *peer, unsigned int id,
+						    const void *data, size_t size, void *result,
+						    size_t result_size,
+						    struct amrdma_completion *completion)
+{
+	const struct amrdma_call_options options = {
+		.size = sizeof(options),
+		.completion = completion,
+		.result = result,
+		.result_size = result_size,
+	};
+
+	return completion ? amrdma_call_with(peer, id, data, size, &options) : -EINVAL;
+}
+
+int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		   void *result, size_t result_size, struct amrdma_completion *completion)
+{
+	if (unlikely(!peer || !data || !result || !completion || id > AMRDMA_ID_MAX ||
+		     size > RECORD_MAX || !record_fits(peer, size) || !amr_request_fits(peer)))
+		return request_slowly(peer, id, data, size, result, result_size, completion);
+	amr_request_pack(peer, id, data, size, result, result_size, completion);
+	return batch_keep_timer(peer);
 }

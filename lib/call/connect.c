@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Opening a flow to an address. */
-#include "internal.h"
+/*
+ * Opening a flow to an address. An attempt that fails leaves no peer behind, and reaches no
+ * callback: amrdma_connect() itself returns its error.
+ */
+#include "endpoint.h"
 
 #define ADDRESSES_MAX	4
 #define RETRY_MS	20
@@ -8,54 +11,55 @@
 int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
 		      struct amrdma_peer **peer)
 {
-	int flow = amr_command(&ep->door, AMRDMA_CMD_CONNECT, (uintptr_t)cmd);
+	int flow = amr_command(&ep->device, AMRDMA_CMD_CONNECT, (uintptr_t)cmd);
 
 	if (flow < 0)
 		return flow;
 	*peer = amr_peer_create(ep, flow);
-	(*peer)->kept = true;
+	amr_peer_set_kept(*peer, true);
 	return 0;
 }
 
-static bool answered(const void *arg)
+static bool connect_settled(const void *arg)
 {
 	const struct amrdma_peer *peer = arg;
 
-	return peer->connected || peer->announced;
+	return peer->flow.connected || amr_peer_announced(peer);
 }
 
-static int attempt(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
-		   int64_t deadline, struct amrdma_peer **result)
+static int connect_attempt(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
+			   int64_t deadline, struct amrdma_peer **result)
 {
 	struct amrdma_peer *peer;
 	int err = amr_connect_start(ep, cmd, &peer);
 
 	if (err)
 		return err;
-	peer->awaited = true;
-	peer->pins++;
-	err = amr_await(ep, answered, peer, deadline);
-	if (!ep->control)
+	amr_peer_set_awaited(peer);
+	amr_peer_pin(peer);
+	err = amr_await(ep, connect_settled, peer, deadline);
+	if (amr_forked(ep))
 		return -EBADF;
-	if (!err && peer->connected) {
+	if (!err && peer->flow.connected) {
 		*result = peer;
 	} else {
-		err = err ?: peer->error;
+		err = err ?: peer->flow.error;
 		amrdma_disconnect(peer);
 	}
 	amr_peer_unpin(peer);
 	return err;
 }
 
-static bool never(const void *arg)
+/* The pause between retries runs handlers, and only its deadline ends it. */
+static bool pause_over(const void *arg)
 {
 	return false;
 }
 
 /* A host name's addresses may not all be those of RDMA devices. */
-static int try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
-		    const struct amrdma_addr *addrs, int count, int64_t deadline,
-		    struct amrdma_peer **peer)
+static int connect_try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
+			    const struct amrdma_addr *addrs, int count, int64_t deadline,
+			    struct amrdma_peer **peer)
 {
 	int first = 0;
 
@@ -63,12 +67,27 @@ static int try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
 		int err;
 
 		cmd->addr = addrs[i];
-		err = attempt(ep, cmd, deadline, peer);
+		err = connect_attempt(ep, cmd, deadline, peer);
 		if (err != -EHOSTUNREACH && err != -ENODEV && err != -ENETUNREACH)
 			return err;
 		first = first ?: err;
 	}
 	return first;
+}
+
+static int connect_read_options(struct amrdma_connect_options *options,
+				const struct amrdma_connect_options *user, uint8_t *key)
+{
+	int err = amr_copy_options(options, sizeof(*options), user, END_OF(options, options->key));
+
+	if (err)
+		return err;
+	err = amr_copy_key(key, options->key);
+	if (err)
+		return err;
+	if (options->flags && options->flags != AMRDMA_ASYNC && options->flags != AMRDMA_RETRY)
+		return -EOPNOTSUPP;
+	return 0;
 }
 
 int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
@@ -83,14 +102,9 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 	if (!address || !peer)
 		return -EINVAL;
 	*peer = NULL;
-	err = amr_check_endpoint(ep) ?:
-	      amr_copy_options(&options, sizeof(options), user_options,
-			       END_OF(&options, options.key)) ?:
-	      amr_copy_key(cmd.key, options.key);
+	err = amr_check_endpoint(ep) ?: connect_read_options(&options, user_options, cmd.key);
 	if (err)
 		return err;
-	if (options.flags && options.flags != AMRDMA_ASYNC && options.flags != AMRDMA_RETRY)
-		return -EOPNOTSUPP;
 	if (ep->in_handler && options.flags != AMRDMA_ASYNC)
 		return -EDEADLK;
 	count = amr_resolve(address, addrs, ADDRESSES_MAX);
@@ -105,13 +119,13 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 	for (bool refused = false;; refused = true) {
 		int64_t next = amr_deadline(RETRY_MS);
 
-		err = try_each(ep, &cmd, addrs, count, deadline, peer);
+		err = connect_try_each(ep, &cmd, addrs, count, deadline, peer);
 		/* The deadline may fall within a retry, but the refusal is still the cause. */
 		if (err == -ETIMEDOUT && refused)
 			return -ECONNREFUSED;
 		if (err != -ECONNREFUSED || options.flags != AMRDMA_RETRY || next >= deadline)
 			return err;
-		err = amr_await(ep, never, NULL, next);
+		err = amr_await(ep, pause_over, NULL, next);
 		if (err != -ETIMEDOUT)
 			return err;
 	}

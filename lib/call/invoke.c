@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: MIT
-/* A call that waits for its answer. */
-#include "internal.h"
+/*
+ * A call that waits for its reply. The request points into this stack, so it is cancelled if
+ * the wait ends without one.
+ */
+#include "endpoint.h"
 
 struct invocation {
 	bool done;
 	int result;
 };
 
-static void answered(int error, const void *data, size_t size, void *arg)
+static void invocation_replied(int error, const void *data, size_t size, void *arg)
 {
 	struct invocation *invocation = arg;
 
@@ -15,24 +18,24 @@ static void answered(int error, const void *data, size_t size, void *arg)
 	invocation->result = error ?: (int)size;
 }
 
-static bool done(const void *invocation)
+static bool invocation_done(const void *invocation)
 {
 	return ((const struct invocation *)invocation)->done;
 }
 
-static bool announced(const void *arg)
+static bool peer_announced(const void *arg)
 {
 	const struct amrdma_peer *peer = arg;
 
-	return !peer->ep || peer->announced;
+	return !peer->ep || amr_peer_announced(peer);
 }
 
 /* A rank's end becomes the job's loss, and is passed on, only when it is announced. */
-static int refusal(struct amrdma_peer *peer, int err, int64_t deadline)
+static int invocation_refused(struct amrdma_peer *peer, int err, int64_t deadline)
 {
-	if (!peer->member || !peer->error)
+	if (!peer->team.member || !peer->flow.error)
 		return err;
-	return amr_await(peer->ep, announced, peer, deadline) ?: amrdma_peer_error(peer);
+	return amr_await(peer->ep, peer_announced, peer, deadline) ?: amrdma_peer_error(peer);
 }
 
 int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
@@ -46,7 +49,7 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 		.timeout_ms = timeout_ms,
 		.result = result,
 		.result_size = result_size,
-		.on_result = answered,
+		.on_result = invocation_replied,
 		.arg = &invocation,
 	};
 	struct amrdma_endpoint *ep;
@@ -60,11 +63,11 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 	ep = peer->ep;
 	err = amr_check_call(peer, id, size) ?: amr_send_call(peer, &item, &options);
 	if (err)
-		return refusal(peer, err, deadline);
-	err = amr_await(ep, done, &invocation, deadline);
+		return invocation_refused(peer, err, deadline);
+	err = amr_await(ep, invocation_done, &invocation, deadline);
 	if (invocation.done)
 		return invocation.result;
-	if (ep->control)
-		amr_request_cancel(ep, item.request);
+	if (!amr_forked(ep))
+		amr_pending_cancel(ep, item.pending);
 	return err;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Entries for an io_uring that is the program's own. */
-#include "internal.h"
+/*
+ * Entries for an io_uring that is the program's own. The library only fills them in, and
+ * cannot know whether they are ever submitted.
+ */
+#include "endpoint.h"
 
 int amrdma_prep_wait(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
 {
@@ -9,7 +12,7 @@ int amrdma_prep_wait(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
 	if (err)
 		return err;
 	memset(sqe, 0, sizeof(*sqe));
-	io_uring_prep_poll_add(sqe, ep->door.fd, POLLIN);
+	io_uring_prep_poll_add(sqe, ep->device.fd, POLLIN);
 	return 0;
 }
 
@@ -20,6 +23,6 @@ int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
 
 	if (err)
 		return err;
-	amr_door_prepare(&ep->door, sqe, AMRDMA_CMD_DOORBELL, amr_seal_all(ep));
+	amr_command_prepare(&ep->device, sqe, AMRDMA_CMD_DOORBELL, amr_seal_all(ep));
 	return 0;
 }

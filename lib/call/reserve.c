@@ -1,55 +1,48 @@
 // SPDX-License-Identifier: MIT
-/* Building a payload in place: reserve, fill, commit. */
+/*
+ * Building a payload in place: reserve, fill, commit. While a reservation is in a slot,
+ * nothing else is packed for its peer and the slot stays open. Where no slot has room, the
+ * payload is built on the heap instead.
+ */
 #include "send/pack.h"
+
+/* Whether a payload that finds no slot now will be queued or waited for when it is committed. */
+static bool reservation_may_use_heap(struct amrdma_peer *peer, size_t size)
+{
+	if (peer->ep->in_handler)
+		return amr_queue_admits(peer, size);
+	return !(peer->ep->options.flags & AMRDMA_NONBLOCK);
+}
 
 int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void **data)
 {
 	struct reservation reservation = { .type = record_type(KIND_CALL, id), .size = size };
 	int err = data ? amr_check_call(peer, id, size) : -EINVAL;
-	struct amrdma_endpoint *ep;
+	uint32_t need = record_need(size);
 	bool has_room;
 
 	if (err)
 		return err;
-	ep = peer->ep;
-	has_room = list_empty(&peer->queue) &&
-		   (slot_room(peer) >= record_need(size) || amr_slot_next(peer, record_need(size)));
-	if (!has_room && (ep->in_handler ? !amr_queue_admits(peer, size) :
-					   ep->options.flags & AMRDMA_NONBLOCK)) {
-		amr_queue_want_room(peer);
-		return ep->in_handler ? -ENOBUFS : -EAGAIN;
-	}
+	has_room = amr_queue_empty(peer) &&
+		   (batch_room(&peer->batch) >= need || amr_slot_next(peer, need));
+	if (!has_room && !reservation_may_use_heap(peer, size))
+		return amr_room_refuse(peer, ROOM_SLOT, 0);
 
-	reservation.in_place = has_room && slot_room(peer) >= record_need(size);
+	reservation.in_place = has_room && batch_room(&peer->batch) >= need;
 	if (reservation.in_place)
-		reservation.data = record_place(peer, reservation.type | reservation.size);
+		reservation.data = record_place(&peer->batch, reservation.type | reservation.size);
 	else
 		reservation.data = malloc(record_stride(size));
 	if (!reservation.data)
 		return -ENOMEM;
-	peer->reservation = reservation;
-	ep->reservations += reservation.in_place;
-	amr_update_limit(peer);
+	amr_reservation_begin(peer, &reservation);
 	*data = reservation.data;
 	return 0;
 }
 
-void amr_reservation_end(struct amrdma_peer *peer)
-{
-	struct reservation *reservation = &peer->reservation;
-
-	if (reservation->returned_slot)
-		amr_slot_free(peer, reservation->returned_slot);
-	if (!reservation->in_place)
-		free(reservation->data);
-	peer->ep->reservations -= reservation->in_place;
-	memset(reservation, 0, sizeof(*reservation));
-	amr_update_limit(peer);
-}
-
 void amr_reservations_end(struct amrdma_endpoint *ep)
 {
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
+	for (unsigned int i = 0; i < ep->table.end; i++) {
 		if (ep->peers[i].ep)
 			amr_reservation_end(&ep->peers[i]);
 	}
@@ -57,24 +50,28 @@ void amr_reservations_end(struct amrdma_endpoint *ep)
 }
 
 /* A status may have queued up behind the reservation. */
-static void finish(struct amrdma_peer *peer)
+static void reservation_abandon(struct amrdma_peer *peer)
 {
 	amr_reservation_end(peer);
 	amr_queue_pump(peer);
 	amr_peer_release(peer);
 }
 
-static int check_reserved(const struct amrdma_peer *peer)
+static int reservation_check(const struct amrdma_peer *peer)
 {
-	return amr_check_peer(peer) ?: peer->reservation.data ? 0 : -EINVAL;
+	int err = amr_check_peer(peer);
+
+	if (err)
+		return err;
+	return peer->reservation.data ? 0 : -EINVAL;
 }
 
 int amrdma_unreserve(struct amrdma_peer *peer)
 {
-	int err = check_reserved(peer);
+	int err = reservation_check(peer);
 
 	if (!err)
-		finish(peer);
+		reservation_abandon(peer);
 	return err;
 }
 
@@ -83,17 +80,17 @@ static int commit_in_place(struct amrdma_peer *peer, struct item *item,
 {
 	int err = amr_wants_request(options) ? amr_request_make(peer, item, options) : 0;
 	uint32_t tag = item->type | item->size;
-	char *place = record_place(peer, tag);
+	char *place = record_place(&peer->batch, tag);
 
 	if (err) {
-		finish(peer);
+		reservation_abandon(peer);
 		return err;
 	}
 	/* A new tag can start a run where the old one did not, or the reverse. */
 	if (place != peer->reservation.data)
 		memmove(place, peer->reservation.data, item->size);
 	memset(place + item->size, 0, record_stride(item->size) - item->size);
-	record_commit(peer, tag);
+	record_commit(&peer->batch, tag);
 	amr_reservation_end(peer);
 	item->flush = options->flags & AMRDMA_UNBATCHED;
 	amr_packed(peer, item);
@@ -105,20 +102,20 @@ static int commit_in_place(struct amrdma_peer *peer, struct item *item,
 static int commit_copy(struct amrdma_peer *peer, struct item *item,
 		       struct amrdma_call_options *options)
 {
-	char *buffer = peer->reservation.data;
+	char *buffer;
 	int err;
 
 	if (peer->reservation.in_place) {
 		buffer = malloc(record_stride(item->size));
 		if (buffer)
 			memcpy(buffer, peer->reservation.data, item->size);
+		amr_reservation_end(peer);
 	} else {
-		peer->reservation.data = NULL;
+		buffer = amr_reservation_detach(peer);
 	}
-	amr_reservation_end(peer);
 	amr_queue_pump(peer);
 	/* amrdma_reserve() has already said that there is room. */
-	if ((peer->ep->in_handler || options->flags & AMRDMA_NONBLOCK) &&
+	if (!amr_send_may_wait(peer->ep, options->flags) &&
 	    !(amr_wants_request(options) && amr_requests_full(peer)))
 		options->flags |= CALL_FORCED;
 	item->data = buffer;
@@ -134,16 +131,16 @@ int amrdma_commit(struct amrdma_peer *peer, size_t size,
 	struct item item = { .size = size };
 	int err;
 
-	err = check_reserved(peer) ?: amr_call_options(&options, user_options, peer->ep);
+	err = reservation_check(peer) ?: amr_call_options(&options, user_options, peer->ep);
 	if (err)
 		return err;
 	if (size > peer->reservation.size)
 		return -EINVAL;
 
 	item.type = peer->reservation.type;
-	err = peer->error;
+	err = peer->flow.error;
 	if (err)
-		finish(peer);
+		reservation_abandon(peer);
 	else if (peer->reservation.in_place &&
 		 !(amr_wants_request(&options) && amr_requests_full(peer)))
 		err = commit_in_place(peer, &item, &options);

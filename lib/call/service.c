@@ -1,22 +1,25 @@
 // SPDX-License-Identifier: MIT
-/* A thread that serves one endpoint. */
-#include "internal.h"
+/*
+ * Handing an endpoint to other threads: a service thread, or those of a channel. An endpoint
+ * has no locks, so it has at most one such driver.
+ */
+#include "endpoint.h"
 
 struct service {
 	pthread_t thread;
 	bool stopping;
 };
 
-static bool stopping(const void *service)
+static bool service_stopping(const void *service)
 {
 	return load_acquire(&((const struct service *)service)->stopping);
 }
 
-static void *serve(void *arg)
+static void *service_thread(void *arg)
 {
 	struct amrdma_endpoint *ep = arg;
 
-	amr_await(ep, stopping, ep->service, NO_DEADLINE);
+	amr_await(ep, service_stopping, ep->driver.service, NO_DEADLINE);
 	return NULL;
 }
 
@@ -26,23 +29,23 @@ int amrdma_service_start(struct amrdma_endpoint *ep)
 
 	if (err)
 		return err;
-	if (ep->service)
+	if (ep->driver.service)
 		return -EALREADY;
-	if (ep->in_channel)
+	if (ep->driver.in_channel)
 		return -EBUSY;
 	if (ep->in_handler)
 		return -EDEADLK;
-	ep->service = calloc(1, sizeof(*ep->service));
-	if (!ep->service)
+	ep->driver.service = calloc(1, sizeof(*ep->driver.service));
+	if (!ep->driver.service)
 		return -ENOMEM;
 	/* A first pass tells the job of any calls made from it so far. */
-	if (ep->member)
-		amr_member_pass_begins(ep);
-	amr_wake(ep->shared);
-	err = amr_thread_start(&ep->service->thread, serve, ep);
+	if (ep->team.hooks)
+		ep->team.hooks->pass_begins(ep);
+	amr_wake(ep->mailbox);
+	err = amr_thread_start(&ep->driver.service->thread, service_thread, ep);
 	if (err) {
-		free(ep->service);
-		ep->service = NULL;
+		free(ep->driver.service);
+		ep->driver.service = NULL;
 	}
 	return err;
 }
@@ -51,14 +54,33 @@ int amrdma_service_stop(struct amrdma_endpoint *ep)
 {
 	int err = amr_check_endpoint(ep);
 
-	if (err || !ep->service)
+	if (err || !ep->driver.service)
 		return err;
-	if (amr_current == ep->shared)
+	if (amr_current == ep->mailbox)
 		return -EDEADLK;
-	store_release(&ep->service->stopping, true);
-	amr_wake(ep->shared);
-	pthread_join(ep->service->thread, NULL);
-	free(ep->service);
-	ep->service = NULL;
+	store_release(&ep->driver.service->stopping, true);
+	amr_wake(ep->mailbox);
+	pthread_join(ep->driver.service->thread, NULL);
+	free(ep->driver.service);
+	ep->driver.service = NULL;
 	return 0;
+}
+
+int amr_driver_take_for_channel(struct amrdma_endpoint *ep)
+{
+	int err;
+
+	/* Before all else: any other look at such an endpoint would race with its thread. */
+	if (ep->driver.service || ep->driver.in_channel)
+		return -EBUSY;
+	err = amr_check_may_dispatch(ep);
+	if (!err)
+		ep->driver.in_channel = true;
+	return err;
+}
+
+/* Call once no thread of the channel's can use the endpoint any more. */
+void amr_driver_return(struct amrdma_endpoint *ep)
+{
+	ep->driver.in_channel = false;
 }

@@ -40,7 +40,6 @@ static struct amrdma_channel *channel_create(const struct amrdma_channel_options
 	size_t size = sizeof(struct amrdma_ring) + options->batches * options->batch_size;
 	struct amrdma_channel *channel = amr_handle_alloc(sizeof(*channel));
 	struct amrdma_ring *ring = options->memory ?: aligned_alloc(128, size);
-	pthread_condattr_t attr;
 
 	if (!channel || !ring) {
 		if (channel)
@@ -64,10 +63,7 @@ static struct amrdma_channel *channel_create(const struct amrdma_channel_options
 	};
 	pthread_mutex_init(&channel->drain_lock, NULL);
 	pthread_mutex_init(&channel->lock, NULL);
-	pthread_condattr_init(&attr);
-	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
-	pthread_cond_init(&channel->changed, &attr);
-	pthread_condattr_destroy(&attr);
+	amr_cond_init(&channel->changed);
 	return channel;
 }
 
@@ -109,17 +105,6 @@ int amrdma_channel_open(const struct amrdma_channel_options *user_options,
 	return err;
 }
 
-/* Waits for channel->changed, with the lock held. Returns false once the time is up. */
-bool amr_channel_wait_locked(struct amrdma_channel *channel, int64_t deadline)
-{
-	const struct timespec end = { deadline / 1000000000, deadline % 1000000000 };
-
-	if (amr_expired(deadline))
-		return false;
-	pthread_cond_timedwait(&channel->changed, &channel->lock, &end);
-	return true;
-}
-
 /* Ends the stream for a reader in this process, and waits if that has a thread of its own. */
 static int channel_end_local(struct amrdma_channel *channel, int64_t deadline)
 {
@@ -129,7 +114,7 @@ static int channel_end_local(struct amrdma_channel *channel, int64_t deadline)
 	amr_channel_wake(channel);
 	pthread_mutex_lock(&channel->lock);
 	while (channel->reader_runs && !err)
-		err = amr_channel_wait_locked(channel, deadline) ? 0 : -ETIMEDOUT;
+		err = amr_cond_sleep(&channel->changed, &channel->lock, deadline) ? 0 : -ETIMEDOUT;
 	/* Records that nobody will ever read. */
 	if ((!channel->has_reader || channel->ring->error) && !amr_channel_empty(channel))
 		err = -EPIPE;

@@ -12,7 +12,7 @@
 #include <amrdma/ring.h>
 #include <sys/mman.h>
 
-#include "internal.h"
+#include "endpoint.h"
 
 /* Its consumer is its reader, or whichever thread holds drain_lock. A fork wipes it. */
 struct amrdma_channel {
@@ -106,7 +106,6 @@ void amr_forward(struct amrdma_channel *channel, bool flush);
 
 /* channel.c */
 void amr_channel_put(struct amrdma_channel *channel);
-bool amr_channel_wait_locked(struct amrdma_channel *channel, int64_t deadline);
 
 /* reader.c */
 bool amr_reader_copy(struct amrdma_reader *reader, struct reading *reading, unsigned int id,

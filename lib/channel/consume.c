@@ -144,19 +144,14 @@ void amr_channel_sleep(struct amrdma_channel *channel, uint64_t batch, bool unti
 		       int64_t deadline)
 {
 	struct pollfd fds[] = { { channel->bell, POLLIN, 0 },
-				{ channel->ep ? channel->ep->door.fd : -1, POLLIN, 0 } };
+				{ channel->ep ? channel->ep->device.fd : -1, POLLIN, 0 } };
 	bool polls = channel->polled && !until_woken;
 	eventfd_t rings;
 
 	if (!until_woken)
-		deadline = MIN(deadline, amr_deadline(0) + channel->deadline_ns);
+		deadline = MIN(deadline, amr_now() + channel->deadline_ns);
 	do {
-		int64_t left = MAX(deadline - amr_deadline(0), 0);
-		struct timespec timeout;
-
-		left = polls ? MIN(left, POLL_NS) : left;
-		timeout = (struct timespec) { left / 1000000000, left % 1000000000 };
-		if (ppoll(fds, 2, &timeout, NULL))
+		if (amr_sleep(fds, 2, polls ? MIN(deadline, amr_now() + POLL_NS) : deadline))
 			break;
 	} while (polls && !amr_expired(deadline) && !ring_take_flushes(channel) &&
 		 !batch_is_sealed(channel->ring, batch));

@@ -14,7 +14,7 @@ static struct amrdma_peer *record_peer(struct amrdma_channel *channel, uint64_t 
 
 	if (!target)
 		return channel->peer;
-	if (channel->peer || target > channel->ep->peer_end)
+	if (channel->peer || target > channel->ep->table.end)
 		return NULL;
 	return &channel->ep->peers[target - 1];
 }
@@ -165,13 +165,10 @@ static int forward_connect(struct amrdma_channel *channel,
 
 static int forward_take_endpoint(struct amrdma_channel *channel, struct amrdma_endpoint *ep)
 {
-	/* Before all else: any other look at such an endpoint would race with its thread. */
-	int err = ep->service || ep->in_channel ? -EBUSY : amr_check_may_dispatch(ep);
+	int err = amr_driver_take_for_channel(ep);
 
-	if (!err) {
-		ep->in_channel = true;
+	if (!err)
 		channel->ep = ep;
-	}
 	return err;
 }
 
@@ -186,7 +183,7 @@ int amr_forwarder_start(struct amrdma_channel *channel,
 	if (err && !given)
 		amrdma_close(channel->ep);
 	else if (err && channel->ep)
-		given->in_channel = false;
+		amr_driver_return(given);
 	return err;
 }
 
@@ -200,7 +197,7 @@ int amr_forwarder_stop(struct amrdma_channel *channel, int64_t deadline)
 	amr_channel_wake(channel);
 	pthread_join(channel->forwarder, NULL);
 	err = amr_channel_empty(channel) ? 0 : -ETIMEDOUT;
-	channel->ep->in_channel = false;
+	amr_driver_return(channel->ep);
 	if (!channel->peer)
 		return err;
 

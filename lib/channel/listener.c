@@ -38,7 +38,7 @@ static void listener_on_peer(struct amrdma_peer *peer, enum amrdma_peer_event ev
 	if (event == AMRDMA_PEER_FAILED)
 		listener->failure = listener->failure ?: amrdma_peer_error(peer);
 	/* The writer may have closed before it could hear of that. */
-	if (peer->refused_here)
+	if (peer->status.refused)
 		listener->failure = listener->failure ?: -ENOSYS;
 }
 
@@ -52,7 +52,7 @@ static bool listener_has_work(const void *arg)
 /* Runs up to @budget handlers, or else sleeps until there may be some. */
 static int listener_take(struct listener *listener, unsigned int budget, int64_t deadline)
 {
-	struct pollfd fd = { .fd = listener->ep->door.fd, .events = POLLIN };
+	struct pollfd fd = { .fd = listener->ep->device.fd, .events = POLLIN };
 	int ret = amrdma_poll(listener->ep, budget, AMRDMA_FLUSH);
 
 	if (ret)
@@ -61,7 +61,7 @@ static int listener_take(struct listener *listener, unsigned int budget, int64_t
 		return listener->failure ?: -EPIPE;
 	if (!amr_expired(deadline) &&
 	    !amr_spin(listener_has_work, listener, listener->ep->spin_us, deadline))
-		poll(&fd, 1, amr_ms_until(deadline));
+		amr_sleep(&fd, 1, deadline);
 	return 0;
 }
 
@@ -75,7 +75,7 @@ static void listener_copy_out(struct amrdma_call *call, const void *data, size_t
 {
 	struct listener *listener = arg;
 
-	listener->kept_id = listener->ep->any_id;
+	listener->kept_id = listener->ep->calls.any_id;
 	if (size > listener->reading->room) {
 		listener->kept = malloc(size);
 		if (!listener->kept) {
@@ -104,15 +104,15 @@ static int listener_read(struct amrdma_reader *reader, struct reading *reading, 
 		return 1;
 	}
 	listener->reading = reading;
-	listener->ep->any = (struct handler) { .fn = listener_copy_out, .arg = listener };
+	amr_handlers_divert(listener->ep, listener_copy_out, listener);
 	ret = listener_take(listener, 1, deadline);
-	listener->ep->any.fn = NULL;
+	amr_handlers_divert(listener->ep, NULL, NULL);
 	return ret < 0 ? ret : reading->copied >= 0;
 }
 
 static void listener_wake(struct amrdma_reader *reader)
 {
-	amr_wake(listener_of(reader)->ep->shared);
+	amr_wake(listener_of(reader)->ep->mailbox);
 }
 
 /* No channel in this process waits for the thread. */

@@ -44,7 +44,7 @@ static int channel_await_room(struct amrdma_channel *channel, int64_t *deadline)
 	pthread_mutex_lock(&channel->lock);
 	channel->sleepers++;
 	while (!err && !ring->error && !amrdma_ring_open(ring))
-		err = amr_channel_wait_locked(channel, *deadline) ? 0 : -ETIMEDOUT;
+		err = amr_cond_sleep(&channel->changed, &channel->lock, *deadline) ? 0 : -ETIMEDOUT;
 	channel->sleepers--;
 	pthread_mutex_unlock(&channel->lock);
 	return err;

@@ -37,7 +37,7 @@ static int allreduce_start(struct amrdma_endpoint *ep, const struct contribution
 	err = amr_check_rank(ep);
 	if (err)
 		return err;
-	return amr_collective_start(ep->member, contribution);
+	return amr_collective_start(ep->team.member, contribution);
 }
 
 int amrdma_allreduce_start(struct amrdma_endpoint *ep, void *values, size_t count,
@@ -76,8 +76,8 @@ int amrdma_allreduce(struct amrdma_endpoint *ep, void *values, size_t count, enu
 	if (outcome.done)
 		return outcome.error;
 	/* A handler may have forked, and the child has no member. */
-	if (ep->control)
-		amr_collective_abandon(ep->member, &outcome);
+	if (!amr_forked(ep))
+		amr_collective_abandon(ep->team.member, &outcome);
 	return err;
 }
 

@@ -56,7 +56,7 @@ static void hop_send(struct member *member, int rank, const struct broadcast_hea
 	struct amrdma_peer *peer;
 	int err;
 
-	amr_reap(member->ep);
+	amr_events_reap(member->ep);
 	err = amr_member_peer(member, rank, &peer);
 	if (!err)
 		err = amrdma_peer_error(peer);
@@ -68,7 +68,7 @@ static void hop_send(struct member *member, int rank, const struct broadcast_hea
 		return;
 	}
 	hops->peers[hops->count] = peer;
-	hops->calls[hops->count++] = peer->calls + peer->queued_calls;
+	hops->calls[hops->count++] = peer->batch.calls + peer->queue.calls;
 }
 
 static void broadcast_pass_on(struct member *member, const struct broadcast_header *header,
@@ -107,7 +107,7 @@ void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size
 	struct hops hops = {};
 
 	if (size < sizeof(*header) ||
-	    le32toh(header->root) >= (uint32_t)team_size(ep->member->team) ||
+	    le32toh(header->root) >= (uint32_t)team_size(ep->team.member->team) ||
 	    le16toh(header->id) > AMRDMA_ID_MAX || amrdma_rank(ep) < 0) {
 		amr_peer_reject(call->peer, -EPROTO);
 		return;
@@ -119,7 +119,7 @@ void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size
 		return;
 	}
 	if (!(le16toh(header->flags) & HOP_LAST))
-		broadcast_pass_on(ep->member, header, size, subtree, 0, &hops);
+		broadcast_pass_on(ep->team.member, header, size, subtree, 0, &hops);
 
 	/* The user's handler sees the root as its caller, and its reply counts in the subtree. */
 	local.completion = subtree;
@@ -145,17 +145,14 @@ static void broadcast_finished(struct amrdma_completion *tree, int error, void *
 	free(arg);
 	begun->count--;
 	begun->bytes -= broadcast.size;
-	if (begun->refused) {
-		/* The room callback names a peer, and for broadcasts that is this rank itself. */
-		begun->refused = false;
-		report.peer->room_due = true;
-		amr_peer_has_news(report.peer);
-		amr_wake(member->shared);
+	if (report.peer->room.wanted & ROOM_BROADCAST) {
+		amr_room_announce(report.peer, ROOM_BROADCAST);
+		amr_wake(member->mailbox);
 	}
 	if (broadcast.completion)
 		amr_completion_release(broadcast.completion, error);
 	else if (error)
-		amr_report(&report);
+		amr_outcome_report(&report);
 }
 
 static bool broadcast_has_room(const void *arg)
@@ -164,7 +161,7 @@ static bool broadcast_has_room(const void *arg)
 	const struct broadcasts *begun = &coll_of(member)->broadcasts;
 
 	/* A loss ends the wait too, and the caller then finds the error. */
-	if (member->loss_seen)
+	if (amr_job_error(member->ep))
 		return true;
 	return begun->count < BROADCASTS_MAX && begun->bytes < BROADCAST_BYTES_MAX;
 }
@@ -174,7 +171,7 @@ static bool hops_are_in_slots(const void *arg)
 	const struct hops *hops = arg;
 
 	for (int i = 0; i < hops->count; i++) {
-		if (hops->peers[i]->calls < hops->calls[i] && !hops->peers[i]->error)
+		if (hops->peers[i]->batch.calls < hops->calls[i] && !hops->peers[i]->flow.error)
 			return false;
 	}
 	return true;
@@ -240,17 +237,17 @@ int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *da
 	if (size > AMRDMA_PAYLOAD_MAX)
 		return -EMSGSIZE;
 
-	may_wait = !ep->in_handler && !((options.flags | ep->options.flags) & AMRDMA_NONBLOCK);
-	if (!may_wait && !broadcast_has_room(ep->member)) {
-		coll_of(ep->member)->broadcasts.refused = true;
-		return ep->in_handler ? -ENOBUFS : -EAGAIN;
-	}
+	may_wait = amr_send_may_wait(ep, options.flags | ep->options.flags);
+	/* The room callback names a peer, and for broadcasts that is this rank itself. */
+	if (!may_wait && !broadcast_has_room(ep->team.member))
+		return amr_room_refuse(ep->team.member->peers[ep->team.member->index],
+				       ROOM_BROADCAST, 0);
 	deadline = amr_deadline(options.timeout_ms ?: -1);
-	err = amr_await(ep, broadcast_has_room, ep->member, deadline);
+	err = amr_await(ep, broadcast_has_room, ep->team.member, deadline);
 	if (!err)
-		err = amr_member_error(ep);
+		err = amr_job_error(ep);
 	if (!err)
-		err = broadcast_begin(ep->member, id, data, size, &options, &hops);
+		err = broadcast_begin(ep->team.member, id, data, size, &options, &hops);
 	/* It has been accepted either way, but from slots it leaves without further help. */
 	if (!err && may_wait)
 		amr_await(ep, hops_are_in_slots, &hops, deadline);

@@ -55,7 +55,6 @@ struct quiesces {
 struct broadcasts {
 	unsigned int count;
 	size_t bytes;
-	bool refused;			/* so the room callback is owed */
 };
 
 /* A member that takes part in collectives. Every member that this folder is given is one. */

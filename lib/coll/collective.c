@@ -88,7 +88,7 @@ static void collective_finish(struct member *member, struct collective *collecti
 		free(collective->parts[i].message);
 	free(collective);
 	/* amrdma_wait() returns for this, since the program may be waiting for the result. */
-	member->ep->had_news = true;
+	member->ep->notified = true;
 	if (own.done)
 		own.done(member, error, own.arg);
 }
@@ -226,7 +226,7 @@ void amr_collective_up(struct amrdma_call *call, const void *data, size_t size, 
 	struct collective *collective;
 	struct part *part;
 
-	if (member->loss_seen || collectives_of(member)->closed)
+	if (amr_job_error(member->ep) || collectives_of(member)->closed)
 		return;
 	if (!message_is_valid(message, size) || place < 1 || place > FAN_OUT) {
 		amr_peer_reject(call->peer, -EPROTO);
@@ -258,7 +258,7 @@ void amr_collective_down(struct amrdma_call *call, const void *data, size_t size
 	const struct collective_message *message = data;
 	struct collective *collective = NULL;
 
-	if (member->loss_seen || collectives_of(member)->closed)
+	if (amr_job_error(member->ep) || collectives_of(member)->closed)
 		return;
 	if (message_is_valid(message, size))
 		collective = collective_find(member, message->stream, le32toh(message->sequence));

@@ -22,26 +22,19 @@ static struct quiesce *quiesce_of(struct member *member, enum collective_stream 
 static bool member_count_calls(struct member *member, struct totals *totals, uint64_t *work_begun)
 {
 	struct amrdma_endpoint *ep = member->ep;
-	struct shared *shared = member->shared;
 	uint64_t work;
-	bool idle;
 
-	if (ep->live_requests || !list_empty(&ep->blocked) || !list_empty(&ep->news))
+	if (ep->pending.live || !list_empty(&ep->blocked) || !list_empty(&ep->table.due))
 		return false;
-	pthread_mutex_lock(&shared->lock);
-	work = shared->work_begun;
-	shared->wake_when_idle = work != shared->work_ended;
-	idle = !shared->wake_when_idle && list_empty(&shared->mail);
-	pthread_mutex_unlock(&shared->lock);
-	if (!idle)
+	if (!amr_work_idle(member->mailbox, &work))
 		return false;
 
 	*work_begun = work;
 	*totals = (struct totals) { work - member->own.made, work - member->own.done };
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
-		if (ep->peers[i].member) {
-			totals->made += ep->peers[i].calls;
-			totals->done += ep->peers[i].consumed;
+	for (unsigned int i = 0; i < ep->table.end; i++) {
+		if (ep->peers[i].team.member) {
+			totals->made += ep->peers[i].batch.calls;
+			totals->done += ep->peers[i].status.consumed;
 		}
 	}
 	return true;
@@ -62,7 +55,7 @@ void amr_service_publish(struct member *member, bool in_pass)
 		report->totals = totals;
 		report->work_begun = work;
 		if (report->awaited)
-			amr_wake(team->locals[0]->shared);
+			amr_wake(team->locals[0]->mailbox);
 		report->awaited = false;
 	}
 	pthread_mutex_unlock(&team->lock);
@@ -73,16 +66,16 @@ static bool service_add_totals(struct team *team, struct totals *totals)
 {
 	struct member *service = team->locals[team->endpoints];
 	struct service_report *report = &coll_of(service)->quiesces.report;
-	struct shared *shared = service->shared;
+	struct amr_mailbox *mailbox = service->mailbox;
 	bool current, idle;
 
 	pthread_mutex_lock(&team->lock);
 	/* Another thread may have declared work on it since its last pass. */
-	pthread_mutex_lock(&shared->lock);
-	current = shared->work_begun == report->work_begun;
-	pthread_mutex_unlock(&shared->lock);
+	pthread_mutex_lock(&mailbox->lock);
+	current = mailbox->work_begun == report->work_begun;
+	pthread_mutex_unlock(&mailbox->lock);
 	if (!current && !report->busy)
-		amr_wake(shared);
+		amr_wake(mailbox);
 
 	idle = current && !report->busy;
 	report->awaited = !idle;
@@ -118,7 +111,7 @@ static void quiesce_wave_ended(struct member *member, int error, void *arg)
 	quiesce->has_previous = true;
 	/* This may be inside a handler, so the next wave waits for the end of a pass. */
 	quiesce->wave_due = true;
-	amr_wake(member->shared);
+	amr_wake(member->mailbox);
 }
 
 /* At the end of a pass: joins each wave that is due, if this member is idle. */
@@ -162,7 +155,7 @@ int amr_quiesce_start(struct member *member, enum collective_stream stream,
 	*quiesce = (struct quiesce) { .running = true, .wave_due = true, .completion = completion };
 	if (completion)
 		amr_completion_hold(completion);
-	amr_wake(member->shared);
+	amr_wake(member->mailbox);
 	return 0;
 }
 
@@ -172,7 +165,7 @@ int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *c
 
 	if (err)
 		return err;
-	return amr_quiesce_start(ep->member, STREAM_QUIESCE, completion);
+	return amr_quiesce_start(ep->team.member, STREAM_QUIESCE, completion);
 }
 
 static bool quiesce_has_ended(const void *quiesce)
@@ -189,10 +182,10 @@ int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms)
 	if (!err)
 		err = amr_check_rank(ep);
 	if (!err)
-		err = amr_quiesce_start(ep->member, STREAM_QUIESCE, NULL);
+		err = amr_quiesce_start(ep->team.member, STREAM_QUIESCE, NULL);
 	if (err)
 		return err;
-	quiesce = quiesce_of(ep->member, STREAM_QUIESCE);
+	quiesce = quiesce_of(ep->team.member, STREAM_QUIESCE);
 	err = amr_await(ep, quiesce_has_ended, quiesce, amr_deadline(timeout_ms));
 	return err ?: quiesce->error;
 }

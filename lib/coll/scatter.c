@@ -4,7 +4,6 @@
  * whole: once the first call has been made, a failure of any other is reported, not returned.
  */
 #include "coll/coll.h"
-#include "rma/rma.h"
 
 struct scatter {
 	struct bulk_call call;		/* the first target's, unless there are slices */
@@ -53,7 +52,7 @@ static void scatter_report_failure(struct amrdma_peer *peer, struct amrdma_compl
 		amr_operation_moved(op, error, true);
 		return;
 	}
-	amr_team_lose(peer->ep->member->team, peer->ep->member->index, LOSS_UNREACHABLE);
+	amr_team_lose(peer->ep->team.member->team, peer->ep->team.member->index, LOSS_UNREACHABLE);
 	if (completion) {
 		amr_completion_hold(completion);
 		amr_completion_release(completion, error);
@@ -76,7 +75,7 @@ static int scatter_send(struct amrdma_endpoint *ep, const struct scatter *scatte
 		if (!err)
 			err = amr_bulk_call(peer, &call, options);
 		/* Nothing has been accepted yet; or a handler has forked, and this is the child. */
-		if (err && (i == 1 || !ep->control))
+		if (err && (i == 1 || amr_forked(ep)))
 			return err;
 		if (err)
 			scatter_report_failure(peer ?: self, options->completion, err);
@@ -87,14 +86,12 @@ static int scatter_send(struct amrdma_endpoint *ep, const struct scatter *scatte
 /* It can refuse only as a whole, so a caller that may not wait needs room for every call. */
 static int scatter_check_room(struct amrdma_endpoint *ep, const struct scatter *scatter)
 {
-	for (int rank = amrdma_rank(ep) % scatter->step; rank < team_size(ep->member->team);
+	for (int rank = amrdma_rank(ep) % scatter->step; rank < team_size(ep->team.member->team);
 	     rank += scatter->step) {
-		struct amrdma_peer *peer = ep->member->peers[rank];
+		struct amrdma_peer *peer = ep->team.member->peers[rank];
 
-		if (peer && amr_bulk_calls_full(peer)) {
-			peer->requests.wants_room = true;
-			return ep->in_handler ? -ENOBUFS : -EAGAIN;
-		}
+		if (peer && amr_bulk_calls_full(peer))
+			return amr_room_refuse(peer, ROOM_REQUEST, 0);
 	}
 	return 0;
 }
@@ -114,8 +111,8 @@ static int scatter_start(struct amrdma_endpoint *ep, struct scatter *scatter, bo
 	if (!scatter->call.buffer || options.result || options.result_length ||
 	    options.on_result || options.result_locator)
 		return -EINVAL;
-	scatter->step = options.flags & AMRDMA_PER_PROCESS ? ep->member->team->endpoints : 1;
-	scatter->targets = team_size(ep->member->team) / scatter->step;
+	scatter->step = options.flags & AMRDMA_PER_PROCESS ? ep->team.member->team->endpoints : 1;
+	scatter->targets = team_size(ep->team.member->team) / scatter->step;
 	scatter->call.size = amrdma_buffer_size(scatter->call.buffer);
 	if (divide) {
 		if (scatter->call.size % scatter->targets)
@@ -126,7 +123,7 @@ static int scatter_start(struct amrdma_endpoint *ep, struct scatter *scatter, bo
 	err = scatter_check_bounds(scatter);
 	if (!err)
 		err = amrdma_rank_peer(ep, amrdma_rank(ep), &self);
-	if (!err && (ep->in_handler || (options.flags | ep->options.flags) & AMRDMA_NONBLOCK)) {
+	if (!err && !amr_send_may_wait(ep, options.flags | ep->options.flags)) {
 		err = scatter_check_room(ep, scatter);
 		options.flags |= CALL_FORCED;
 	}

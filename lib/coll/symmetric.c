@@ -62,7 +62,7 @@ int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int
 		err = amr_check_rank(ep);
 	if (err)
 		return err;
-	ranks = team_size(ep->member->team);
+	ranks = team_size(ep->team.member->team);
 	symmetric = calloc(1, sizeof(*symmetric) + ranks * sizeof(*symmetric->locators));
 	handles = calloc(ranks, sizeof(*handles));
 	own = -ENOMEM;

@@ -6,7 +6,7 @@
 #include "job/job.h"
 
 /* @id is above AMRDMA_ID_MAX. Returns NULL if this library does not know it. */
-const struct handler *amr_member_handler(uint32_t id)
+static const struct handler *job_find_handler(uint32_t id)
 {
 	static const struct handler handlers[] = {
 		[0] = { .fn = amr_member_hello },
@@ -20,16 +20,16 @@ const struct handler *amr_member_handler(uint32_t id)
 }
 
 /* A handler may make calls, so a service endpoint's last totals must not count during a pass. */
-void amr_member_pass_begins(struct amrdma_endpoint *ep)
+static void job_pass_begins(struct amrdma_endpoint *ep)
 {
-	if (member_is_service(ep->member))
-		amr_service_publish(ep->member, true);
+	if (member_is_service(ep->team.member))
+		amr_service_publish(ep->team.member, true);
 }
 
 /* Ends each pass, when no handler is running and the counts of calls are whole. */
-void amr_member_tend(struct amrdma_endpoint *ep)
+static void job_pass_ends(struct amrdma_endpoint *ep)
 {
-	struct member *member = ep->member;
+	struct member *member = ep->team.member;
 
 	/* The peers hear of a loss before the program does, since it may exit at the error. */
 	if (amr_member_spread_loss(member)) {
@@ -41,3 +41,11 @@ void amr_member_tend(struct amrdma_endpoint *ep)
 	else
 		amr_quiesces_advance(member);
 }
+
+const struct amr_job_hooks amr_job_hooks = {
+	.find_handler = job_find_handler,
+	.pass_begins = job_pass_begins,
+	.pass_ends = job_pass_ends,
+	.peer_ended = amr_member_peer_ended,
+	.rank_peer = amrdma_rank_peer,
+};

@@ -100,7 +100,7 @@ int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma
 	amrdma_close(launch.meeting);
 
 	if (!err)
-		err = amr_team_start(&job->team);
+		err = amr_team_start(&job->team, &amr_job_hooks);
 	if (!err)
 		*result = job;
 	else if (job)
@@ -116,8 +116,8 @@ static bool job_poll_members(struct amrdma_job *job, struct pollfd *fds)
 	for (int i = 0; i < team_local_count(&job->team); i++) {
 		struct amrdma_endpoint *ep = job->members[i].member.ep;
 
-		fds[i] = (struct pollfd) { ep->service ? -1 : ep->door.fd, POLLIN, 0 };
-		if (!ep->service) {
+		fds[i] = (struct pollfd) { ep->driver.service ? -1 : ep->device.fd, POLLIN, 0 };
+		if (!ep->driver.service) {
 			amrdma_poll(ep, 0, 0);
 			amrdma_flush_all(ep);
 		}
@@ -137,14 +137,14 @@ static int job_await_quiet(struct amrdma_job *job, int64_t deadline)
 	for (int i = 0; i < team_local_count(team); i++)
 		amr_member_begin_leaving(team->locals[i]);
 	for (int i = 0; i < team->endpoints; i++) {
-		if (!team->locals[i]->loss_seen)
+		if (!amr_job_error(team->locals[i]->ep))
 			amr_quiesce_start(team->locals[i], STREAM_LEAVE, NULL);
 	}
 	while (!err && job_poll_members(job, fds)) {
 		if (amr_expired(deadline))
 			err = -ETIMEDOUT;
 		else
-			poll(fds, team_local_count(team), amr_ms_until(deadline));
+			amr_sleep(fds, team_local_count(team), deadline);
 	}
 	/* To ranks that are leaving too, a close would look like a normal end. So send LOST. */
 	if (err == -ETIMEDOUT) {

@@ -13,6 +13,9 @@ struct amrdma_job {
 	struct coll_member members[];	/* what team.locals points to */
 };
 
+/* hooks.c */
+extern const struct amr_job_hooks amr_job_hooks;
+
 /* Where to meet the job's other processes. */
 struct launch {
 	int process;

@@ -99,10 +99,10 @@ static void ports_swap(uint16_t *to, const uint16_t *from, size_t size)
 
 static int peer_query_address(struct amrdma_peer *peer, struct amrdma_addr *addr)
 {
-	struct amrdma_cmd_query cmd = { .size = sizeof(cmd), .flow = amr_flow(peer) };
-	int err = amr_command(&peer->ep->door, AMRDMA_CMD_QUERY, (uintptr_t)&cmd);
+	struct amrdma_cmd_query query;
+	int err = amr_flow_query(&peer->ep->device, amr_flow(peer), &query);
 
-	*addr = cmd.out_addr;
+	*addr = query.out_addr;
 	return err;
 }
 

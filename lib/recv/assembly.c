@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Putting a record together from its fragments. */
-#include "internal.h"
+/*
+ * Putting a record together from its fragments. The peer chooses the lengths, so each is
+ * checked. If there is no memory the fragments are still counted, and the record is refused at
+ * its end.
+ */
+#include "endpoint.h"
 
 /* Keeps the largest buffer, so that a stream of large calls allocates once. */
 void amr_assembly_drop(struct amrdma_endpoint *ep, struct assembly *assembly)
@@ -14,8 +18,8 @@ void amr_assembly_drop(struct amrdma_endpoint *ep, struct assembly *assembly)
 	memset(assembly, 0, sizeof(*assembly));
 }
 
-static void start(struct amrdma_endpoint *ep, struct assembly *assembly, uint32_t type,
-		  uint32_t size)
+static void assembly_start(struct amrdma_endpoint *ep, struct assembly *assembly, uint32_t type,
+			   uint32_t size)
 {
 	amr_assembly_drop(ep, assembly);
 	if (ep->spare.room >= size) {
@@ -44,8 +48,9 @@ int amr_assembly_add(struct amrdma_endpoint *ep, struct assembly *assembly, cons
 	total = le32toh(header->total);
 	if (total > (tag_id(type) > AMRDMA_ID_MAX ? ASSEMBLED_MAX : AMRDMA_PAYLOAD_MAX))
 		return -EPROTO;
+	/* A first fragment abandons a record whose sender gave up half way. */
 	if (total)
-		start(ep, assembly, type, total);
+		assembly_start(ep, assembly, type, total);
 	if (type != assembly->type || size > assembly->size - assembly->filled)
 		return -EPROTO;
 

@@ -1,56 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* Polling and waiting. */
+/*
+ * Polling and waiting. Handlers and callbacks run only inside a pass, and passes never nest.
+ * Every wait that runs handlers flushes first, so that no call waits in a batch while its
+ * thread sleeps.
+ */
 #include <limits.h>
-#include <time.h>
 
-#include "internal.h"
+#include "endpoint.h"
 
-#define NS_PER_S	1000000000
 #define SPIN_MAX_US	1000
-
-static int64_t now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (int64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
-int64_t amr_deadline(int timeout_ms)
-{
-	return timeout_ms < 0 ? NO_DEADLINE : now() + timeout_ms * INT64_C(1000000);
-}
-
-bool amr_expired(int64_t deadline)
-{
-	return deadline != NO_DEADLINE && now() >= deadline;
-}
-
-/* A timeout for poll(). */
-int amr_ms_until(int64_t deadline)
-{
-	return deadline == NO_DEADLINE ? -1 :
-					 (int)MIN(MAX(deadline - now(), 0) / 1000000 + 1, INT_MAX);
-}
-
-/* Leaves event_head alone, so the descriptor stays readable until a poll has acted on these. */
-void amr_reap(struct amrdma_endpoint *ep)
-{
-	uint32_t tail = load_acquire(&ep->control->event_tail);
-
-	while (ep->event_next != tail) {
-		const struct amrdma_event *event = &ep->events[ep->event_next++ & ep->event_mask];
-
-		if (event->type == AMRDMA_EVENT_SLOT)
-			amr_slot_returned(ep, event);
-		else if (event->type == AMRDMA_EVENT_WOKEN)
-			amr_woken(ep);
-		else if (event->type == AMRDMA_EVENT_TRANSFER)
-			amr_transfer_ended(ep, event);
-		else
-			amr_peer_event(ep, event);
-	}
-}
 
 bool amr_has_work(const struct amrdma_endpoint *ep)
 {
@@ -61,91 +19,86 @@ bool amr_has_work(const struct amrdma_endpoint *ep)
 }
 
 /* Returns the first event that the callbacks may not have heard of. */
-static uint32_t take_news(struct amrdma_endpoint *ep)
+static uint32_t pass_run_callbacks(struct amrdma_endpoint *ep)
 {
 	uint32_t next;
 
-	amr_reap(ep);
-	next = ep->event_next;
-	ep->pass_due = false;
+	amr_events_reap(ep);
+	next = ep->events.next;
+	amr_pass_set_due(ep, false);
 	amr_queue_pump_all(ep);
-	if (ep->ended.first)
-		amr_operations_tend(ep);
-	if (ep->control)
-		amr_peers_tend(ep);
-	if (ep->mail_due)
+	if (ep->pending.reports.first)
+		amr_pending_run_reports(ep);
+	if (!amr_forked(ep))
+		amr_peers_run_callbacks(ep);
+	if (ep->due.mail)
 		amr_mail_run(ep);
 	return next;
 }
 
-static bool has_pulls(const struct amrdma_endpoint *ep)
+/* Runs pulls that are ready and then the calls before @tail. Returns how many handlers ran. */
+static unsigned int pass_run_handlers(struct amrdma_endpoint *ep, uint32_t tail,
+				      unsigned int budget)
 {
-	return !list_empty(&ep->pulls.fetched);
+	unsigned int ran = 0;
+
+	/* An ordered pull has been fetched before the calls behind it can arrive. */
+	if (ep->rma_hooks->pulls_ready(ep))
+		ran = ep->rma_hooks->pulls_run(ep, budget);
+	if (!amr_forked(ep))
+		ran += amr_dispatch(ep, tail, budget - ran);
+	return ran;
 }
 
-/* One pass over what has arrived. Returns how many handlers ran, or -EBADF in a child. */
-static int progress(struct amrdma_endpoint *ep, unsigned int budget)
+/* Gives the kernel back the events and the room in the ring that the pass has used. */
+static void pass_finish(struct amrdma_endpoint *ep, uint32_t event_head)
 {
-	/* Read before the events, so that each entry's peer is known by dispatch. */
-	uint32_t tail = load_acquire(&ep->control->recv_tail);
-	struct shared *outer;
-	unsigned int ran = 0;
-	uint32_t event_head;
-
-	if (!amr_has_work(ep) && list_empty(&ep->news))
-		return 0;
-	ep->in_handler = true;
-	outer = amr_current;
-	amr_current = ep->shared;
-	if (ep->member)
-		amr_member_pass_begins(ep);
-	event_head = take_news(ep);
-	if (ep->control && (tail != ep->cursor.head || has_pulls(ep))) {
-		/* An ordered pull has been fetched before the calls behind it can arrive. */
-		ran = has_pulls(ep) ? amr_pulls_run(ep, budget) : 0;
-		if (ep->control)
-			ran += amr_dispatch(ep, tail, budget - ran);
-		if (ep->control)
-			event_head = take_news(ep);
-	}
-	if (ep->member)
-		amr_member_tend(ep);
-	amr_current = outer;
-	if (!ep->control)
-		return -EBADF;
-	ep->in_handler = false;
-	ep->control->calls_run += ran;
-	if (ep->mail_due || ep->pass_due || ep->ended.first || has_pulls(ep))
-		amr_wake(ep->shared);
+	/* What is left has no event of its own to keep the descriptor readable. */
+	if (ep->due.mail || ep->due.pass || ep->pending.reports.first ||
+	    ep->rma_hooks->pulls_ready(ep))
+		amr_wake(ep->mailbox);
 
 	store_release(&ep->control->event_head, event_head);
 	/* Pairs with the kernel's barrier between need_room and recv_head. */
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	if (load_relaxed(&ep->control->need_room))
 		amr_doorbell(ep, 0);
-	return (int)ran;
 }
 
-static void relax(void)
+/* One pass over what has arrived. Returns how many handlers ran, or -EBADF in a child. */
+static int pass_run(struct amrdma_endpoint *ep, unsigned int budget)
 {
-#if defined(__x86_64__) || defined(__i386__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
+	/* Read before the events, so that each entry's peer is known by dispatch. */
+	uint32_t tail = load_acquire(&ep->control->recv_tail);
+	struct amr_mailbox *outer;
+	unsigned int ran = 0;
+	uint32_t event_head;
 
-/* Returns whether @done said so in time. */
-bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline)
-{
-	int64_t end = MIN(now() + spin_us * INT64_C(1000), deadline);
-
-	while (!done(arg)) {
-		relax();
-		if (now() >= end)
-			return false;
+	if (!amr_has_work(ep) && list_empty(&ep->table.due))
+		return 0;
+	ep->in_handler = true;
+	/* A handler of one endpoint may poll another. */
+	outer = amr_current;
+	amr_current = ep->mailbox;
+	if (ep->team.hooks)
+		ep->team.hooks->pass_begins(ep);
+	/* Before the handlers, so that a peer's arrival comes before its first call. */
+	event_head = pass_run_callbacks(ep);
+	if (!amr_forked(ep) && (tail != ep->cursor.head || ep->rma_hooks->pulls_ready(ep))) {
+		ran = pass_run_handlers(ep, tail, budget);
+		/* And after them, so that its end follows its last call without another pass. */
+		if (!amr_forked(ep))
+			event_head = pass_run_callbacks(ep);
 	}
-	return true;
+	if (ep->team.hooks)
+		ep->team.hooks->pass_ends(ep);
+	amr_current = outer;
+	if (amr_forked(ep))
+		return -EBADF;
+	ep->in_handler = false;
+	ep->control->calls_run += ran;
+	pass_finish(ep, event_head);
+	return (int)ran;
 }
 
 struct idling {
@@ -165,14 +118,14 @@ static bool idling_over(const void *arg)
  * Flushes, and returns whether spinning then brought an end to the wait. The module spins
  * better, since it polls the link and gives way to other tasks. But it cannot see @done.
  */
-static bool flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling, int64_t start,
-			   int64_t deadline)
+static bool idle_flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling,
+				int64_t start, int64_t deadline)
 {
 	int64_t spin_us = MIN(ep->spin_us, (deadline - start) / 1000);
 	uint32_t flags = amr_seal_all(ep);
 
 	if (spin_us > 0 && spin_us <= AMRDMA_SPIN_MAX_US && !idling->done &&
-	    ep->door.kind != DOOR_SQPOLL && !amr_has_work(ep)) {
+	    ep->device.path != PATH_SQPOLL && !amr_has_work(ep)) {
 		amr_doorbell(ep, flags | AMRDMA_DOORBELL_SPIN(spin_us));
 		return amr_has_work(ep);
 	}
@@ -183,7 +136,7 @@ static bool flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idli
 }
 
 /* After a wait that had to sleep: spin if that would have spared the sleep, and else less. */
-static void adapt_spin(struct amrdma_endpoint *ep, int64_t waited_us)
+static void spin_adapt(struct amrdma_endpoint *ep, int64_t waited_us)
 {
 	if (ep->options.spin_us)
 		return;
@@ -194,27 +147,29 @@ static void adapt_spin(struct amrdma_endpoint *ep, int64_t waited_us)
 }
 
 /* Flushes, spins and sleeps until there is work, @other is readable, or the deadline comes. */
-static int idle(struct amrdma_endpoint *ep, const struct idling *idling, struct pollfd *other,
-		int64_t deadline)
+static int idle_wait(struct amrdma_endpoint *ep, const struct idling *idling, struct pollfd *other,
+		     int64_t deadline)
 {
-	struct pollfd fds[] = { { ep->door.fd, POLLIN, 0 }, { other ? other->fd : -1, POLLIN, 0 } };
-	int64_t start = now(), left;
-	struct timespec timeout;
+	struct pollfd fds[] = {
+		{ .fd = ep->device.fd, .events = POLLIN },
+		{ .fd = other ? other->fd : -1, .events = POLLIN },
+	};
+	int64_t start = amr_now();
+	int ret;
 
-	if (flush_and_spin(ep, idling, start, deadline)) {
+	if (idle_flush_and_spin(ep, idling, start, deadline)) {
 		/* Only another task's turn on this CPU makes a spin so long. Sleepers get ahead. */
-		if (now() - start > 2 * SPIN_MAX_US * 1000)
-			adapt_spin(ep, SPIN_MAX_US);
+		if (amr_now() - start > 2 * SPIN_MAX_US * 1000)
+			spin_adapt(ep, SPIN_MAX_US);
 		return 0;
 	}
-	left = deadline - now();
-	if (left <= 0)
+	if (amr_expired(deadline))
 		return 0;
 
-	timeout = (struct timespec) { left / NS_PER_S, left % NS_PER_S };
-	if (ppoll(fds, other ? 2 : 1, deadline == NO_DEADLINE ? NULL : &timeout, NULL) < 0)
-		return -errno;
-	adapt_spin(ep, (now() - start) / 1000);
+	ret = amr_sleep(fds, other ? 2 : 1, deadline);
+	if (ret < 0)
+		return ret;
+	spin_adapt(ep, (amr_now() - start) / 1000);
 	if (other)
 		other->revents = fds[1].revents;
 	return fds[0].revents & ~POLLIN ? -EBADF : 0;
@@ -224,10 +179,10 @@ static int idle(struct amrdma_endpoint *ep, const struct idling *idling, struct 
 int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	     struct pollfd *other, int64_t deadline)
 {
-	int ret = idle(ep, &(struct idling) { ep, done, arg }, other, deadline);
+	int ret = idle_wait(ep, &(struct idling) { ep, done, arg }, other, deadline);
 
 	if (!ret || ret == -EINTR)
-		ret = progress(ep, INT_MAX);
+		ret = pass_run(ep, INT_MAX);
 	return MIN(ret, 0);
 }
 
@@ -248,7 +203,19 @@ int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const v
 
 int amr_check_may_dispatch(const struct amrdma_endpoint *ep)
 {
-	return amr_check_endpoint(ep) ?: ep->in_handler ? -EDEADLK : 0;
+	int err = amr_check_endpoint(ep);
+
+	if (err)
+		return err;
+	return ep->in_handler ? -EDEADLK : 0;
+}
+
+/* For a wait that polls @ep meanwhile, or with NULL only sleeps. No handler may do either. */
+int amr_check_may_wait(const struct amrdma_endpoint *ep)
+{
+	if (ep)
+		return amr_check_may_dispatch(ep);
+	return amr_current ? -EDEADLK : 0;
 }
 
 int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int flags)
@@ -259,7 +226,7 @@ int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int fl
 		return ret;
 	if (flags & ~AMRDMA_FLUSH)
 		return -EOPNOTSUPP;
-	ret = progress(ep, budget ?: INT_MAX);
+	ret = pass_run(ep, budget ?: INT_MAX);
 	if (ret >= 0 && flags & AMRDMA_FLUSH)
 		amr_flush_all(ep);
 	return ret ?: amr_job_error(ep);
@@ -273,12 +240,17 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
 	if (ret)
 		return ret;
 	deadline = amr_deadline(timeout_ms);
-	ep->had_news = false;
+	ep->notified = false;
 	do {
-		ret = idle(ep, &(struct idling) { .ep = ep }, NULL,
-			   amr_job_error(ep) ? 0 : deadline) ?:
-		      progress(ep, INT_MAX) ?: amr_job_error(ep);
-		if (ret || ep->had_news)
+		/* Once the job has lost a rank, it still runs what has come, but does not sleep. */
+		if (amr_job_error(ep))
+			deadline = 0;
+		ret = idle_wait(ep, &(struct idling) { .ep = ep }, NULL, deadline);
+		if (!ret)
+			ret = pass_run(ep, INT_MAX);
+		if (!ret)
+			ret = amr_job_error(ep);
+		if (ret || ep->notified)
 			return ret;
 	} while (!amr_expired(deadline));
 	return -ETIMEDOUT;

@@ -1,81 +1,168 @@
 // SPDX-License-Identifier: MIT
-/* The target's side of results: answering a call, now or later. */
+/*
+ * The target's side of requests: replying to a call, now or later. Each gets exactly one
+ * reply, and a reply is never refused for lack of room.
+ *
+ * On the endpoint's thread a reply is batched like a call. From another thread it goes by
+ * reply_copy.c, or as mail if the kernel has no room for that. If the caller gave a locator
+ * for the result, call->deliver puts the data there first.
+ */
 #include <unistd.h>
 
-#include "region/region.h"
 #include "send/pack.h"
 
-/* On the endpoint's own thread, answers are batched like calls. */
-int amr_answer_in_flow(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-		       size_t size)
+/* For the endpoint's own thread. A reply that comes in its turn needs no number. */
+int amr_reply_in_flow(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
+		      size_t size)
 {
-	if (unlikely(error || number != peer->next_answer)) {
+	bool in_turn = number == peer->inbound.next_reply;
+
+	peer->inbound.next_reply = number + 1;
+	if (unlikely(error || !in_turn)) {
 		const struct reply_to to = { htole64(number), htole32(error), 0 };
-		int err = amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_REPLY_TO), &to,
-					  sizeof(to));
+		int err = amr_send_control(peer, CONTROL_REPLY_TO, &to, sizeof(to));
 
-		if (err || error) {
-			peer->next_answer = number + 1;
+		if (err || error)
 			return err;
-		}
 	}
-	peer->next_answer = number + 1;
-	return amr_send_forced(peer, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
+	return amr_send_control(peer, CONTROL_REPLY, data, size);
 }
 
-static int send_answer(struct amrdma_call *call, int error, const void *data, size_t size)
+/* Records in @call how to tell, after its handler has returned, whether its peer is still there. */
+static void call_note_peer(struct amrdma_call *call)
 {
-	if (call->place != CALL_IN_HANDLER) {
-		if (amr_current != call->shared)
-			return amr_answer_aside(call, error, data, size);
-		if (call->peer->serial != call->serial)
-			return -EPIPE;
-	}
-	return amr_answer_in_flow(call->peer, call->number, error, data, size);
+	call->mailbox = call->peer->ep->mailbox;
+	call->serial = call->peer->handle.serial;
 }
 
-/* Does nothing if the call has had its answer. */
-static int answer_once(struct amrdma_call *call, const struct answer *answer)
+/* Copies @size bytes from @copied. If that is NULL, the caller must set the source. */
+struct amr_reply_mail *amr_reply_mail_create(const struct amrdma_call *call, const void *copied,
+					     size_t size)
+{
+	struct amr_reply_mail *reply = malloc(sizeof(*reply) + (copied ? size : 0));
+
+	if (!reply)
+		return NULL;
+	*reply = (struct amr_reply_mail) { .call = *call, .size = size };
+	if (call->place == CALL_IN_HANDLER)
+		call_note_peer(&reply->call);
+	if (copied)
+		reply->source = (struct extent) { .data = memcpy(reply->copy, copied, size),
+						  .size = size };
+	return reply;
+}
+
+void amr_reply_mail_free(struct amr_reply_mail *reply)
+{
+	amr_extent_drop(&reply->source);
+	free(reply);
+}
+
+static void reply_mail_run(struct amrdma_endpoint *ep, struct amr_mail *mail)
+{
+	struct amr_reply_mail *reply = list_owner(mail, struct amr_reply_mail, mail);
+
+	if (reply->call.peer->handle.serial == reply->call.serial)
+		reply->send(reply);
+	else
+		amr_reply_mail_free(reply);
+}
+
+/* Takes over @reply. In a pass of its endpoint, @send runs at once. */
+int amr_reply_mail_post(struct amr_reply_mail *reply, void (*send)(struct amr_reply_mail *reply))
+{
+	reply->mail.run = reply_mail_run;
+	reply->send = send;
+	if (amr_current == reply->call.mailbox) {
+		reply_mail_run(amr_current->ep, &reply->mail);
+	} else if (!amr_post(reply->call.mailbox, &reply->mail)) {
+		amr_reply_mail_free(reply);
+		return -EBADF;
+	}
+	return 0;
+}
+
+static void reply_mail_send(struct amr_reply_mail *reply)
+{
+	amr_reply_in_flow(reply->call.peer, reply->call.number, reply->error, reply->source.data,
+			  reply->size);
+	amr_reply_mail_free(reply);
+}
+
+static int reply_from_other_thread(const struct amrdma_call *call, int error, const void *data,
+				   size_t size)
+{
+	int err = amr_reply_by_copy(call, error, data, size);
+	struct amr_reply_mail *reply;
+
+	if (err != -ENOMEM && err != -ENOBUFS)
+		return err;
+	reply = amr_reply_mail_create(call, size ? data : NULL, size);
+	if (!reply)
+		return -ENOMEM;
+	reply->error = error;
+	return amr_reply_mail_post(reply, reply_mail_send);
+}
+
+static int reply_send(struct amrdma_call *call, int error, const void *data, size_t size)
 {
 	int err;
 
-	if (call->answered)
-		return -EALREADY;
-	call->answered = true;
-	if (call->completion)
-		amr_completion_release(call->completion, answer->error);
-	if (!call->wants_answer)
-		return 0;
-	if (unlikely(call->place == CALL_IN_HANDLER && !call->peer->ep))
-		return -EBADF;
-	if (!call->result.region || answer->error || !answer->size)
-		return send_answer(call, answer->error, answer->data, answer->size);
-	err = amr_deliver(call, answer);
-	if (err)
-		send_answer(call, err, NULL, 0);
+	if (call->place == CALL_IN_HANDLER || amr_current == call->mailbox) {
+		if (call->place != CALL_IN_HANDLER && call->peer->handle.serial != call->serial)
+			return -EPIPE;
+		return amr_reply_in_flow(call->peer, call->number, error, data, size);
+	}
+	err = reply_from_other_thread(call, error, data, error ? 0 : size);
+	/* The caller must not be left waiting, and an error needs far less memory. */
+	if (err == -ENOMEM && !error)
+		reply_from_other_thread(call, err, NULL, 0);
 	return err;
 }
 
-int amr_answer(struct amrdma_call *call, int error, const void *data, size_t size)
+/* Does nothing if the call has had its reply. */
+static int reply_once(struct amrdma_call *call, const struct reply *reply)
 {
-	return answer_once(call, &(struct answer) { .error = error, .data = data, .size = size });
+	int err;
+
+	if (call->replied)
+		return -EALREADY;
+	call->replied = true;
+	if (call->completion)
+		amr_completion_release(call->completion, reply->error);
+	if (!call->wants_reply)
+		return 0;
+	if (unlikely(call->place == CALL_IN_HANDLER && !call->peer->ep))
+		return -EBADF;
+	if (!call->deliver || reply->error || !reply->size)
+		return reply_send(call, reply->error, reply->data, reply->size);
+	err = call->deliver(call, reply);
+	if (err)
+		reply_send(call, err, NULL, 0);
+	return err;
 }
 
-static int reply(struct amrdma_call *call, const struct answer *answer)
+int amr_reply(struct amrdma_call *call, int error, const void *data, size_t size)
+{
+	return reply_once(call, &(struct reply) { .error = error, .data = data, .size = size });
+}
+
+/* A deferred call is gone after this, whatever it returns. */
+static int reply_and_release(struct amrdma_call *call, const struct reply *reply)
 {
 	int err;
 
 	if (!call)
 		return -EINVAL;
 	/* The handlers of a run of plain calls share one call, with nothing to record in it. */
-	if (call->place == CALL_IN_HANDLER && !call->wants_answer && !call->completion)
+	if (call->place == CALL_IN_HANDLER && !call->wants_reply && !call->completion)
 		return 0;
-	if (call->place == CALL_DEFERRED && call->shared->pid != getpid())
+	if (call->place == CALL_DEFERRED && call->mailbox->pid != getpid())
 		return -EBADF;
-	err = answer_once(call, answer);
+	err = reply_once(call, reply);
 	if (call->place == CALL_DEFERRED) {
-		amr_work_end(call->shared, 1);
-		amr_shared_put(call->shared);
+		amr_work_end(call->mailbox, 1);
+		amr_mailbox_put(call->mailbox);
 		free(call);
 	}
 	return err;
@@ -84,24 +171,28 @@ static int reply(struct amrdma_call *call, const struct answer *answer)
 static __attribute__((noinline)) int reply_slowly(struct amrdma_call *call, const void *data,
 						  size_t size)
 {
-	struct answer answer = { .data = data, .size = size };
+	struct reply reply = { .data = data, .size = size };
 
-	answer.error = size > AMRDMA_PAYLOAD_MAX ? -EMSGSIZE : !data && size ? -EINVAL : 0;
-	return reply(call, &answer) ?: answer.error;
+	/* A bad reply becomes an error reply, so that the caller is not left waiting. */
+	if (size > AMRDMA_PAYLOAD_MAX)
+		reply.error = -EMSGSIZE;
+	else if (!data && size)
+		reply.error = -EINVAL;
+	return reply_and_release(call, &reply) ?: reply.error;
 }
 
 int amrdma_reply_buffer(struct amrdma_call *call, const struct amrdma_buffer *buffer, size_t offset,
 			size_t size)
 {
-	struct answer answer = { .size = size, .buffer = buffer, .offset = offset };
+	struct reply reply = { .size = size, .buffer = buffer, .offset = offset };
 	struct extent extent;
 	int err;
 
-	answer.error = amr_extent_of(buffer, offset, size, &extent);
-	answer.data = extent.data;
-	if (call && !call->result.region && size > AMRDMA_PAYLOAD_MAX)
-		answer.error = answer.error ?: -EMSGSIZE;
-	err = reply(call, &answer) ?: answer.error;
+	reply.error = amr_extent_of(buffer, offset, size, &extent);
+	reply.data = extent.data;
+	if (call && !call->deliver && size > AMRDMA_PAYLOAD_MAX)
+		reply.error = reply.error ?: -EMSGSIZE;
+	err = reply_and_release(call, &reply) ?: reply.error;
 	amr_extent_drop(&extent);
 	return err;
 }
@@ -110,48 +201,48 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
 {
 	struct amrdma_peer *peer;
 
-	if (unlikely(!call || call->place != CALL_IN_HANDLER || !call->wants_answer ||
-		     call->answered || call->bulk || !data || size > RECORD_MAX))
+	if (unlikely(!call || call->place != CALL_IN_HANDLER || !call->wants_reply ||
+		     call->replied || call->bulk || !data || size > RECORD_MAX))
 		return reply_slowly(call, data, size);
 	peer = call->peer;
-	if (unlikely(call->number != peer->next_answer || !record_fits(peer, size)))
+	if (unlikely(call->number != peer->inbound.next_reply || !record_fits(peer, size)))
 		return reply_slowly(call, data, size);
 
-	call->answered = true;
-	peer->next_answer++;
-	record_write(peer, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
-	if (unlikely(timer_stopped(peer)))
-		amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
-	return 0;
+	call->replied = true;
+	peer->inbound.next_reply++;
+	record_write(&peer->batch, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
+	return batch_keep_timer(peer);
 }
 
 int amrdma_reply_error(struct amrdma_call *call, int error)
 {
-	const struct answer answer = { .error = error < 0 ? error : -EINVAL };
+	const struct reply reply = { .error = error < 0 ? error : -EINVAL };
+	int err = reply_and_release(call, &reply);
 
-	return reply(call, &answer) ?: error < 0 ? 0 : -EINVAL;
+	if (err)
+		return err;
+	return error < 0 ? 0 : -EINVAL;
 }
 
-static int origin(const struct amrdma_call *call)
+static int call_origin(const struct amrdma_call *call)
 {
-	return call->place == CALL_IN_HANDLER && !call->completion ? call->peer->caller_rank :
-								     call->origin;
+	if (call->place == CALL_IN_HANDLER && !call->completion)
+		return call->peer->team.caller_rank;
+	return call->origin;
 }
 
-/* Moves the duty to answer to @to, which then counts as work until it is released. */
+/* Moves the duty to reply to @to, which then counts as work until it is released. */
 void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call_place place)
 {
 	*to = *from;
 	to->place = place;
 	if (place == CALL_DEFERRED)
 		to->bulk = NULL;
-	to->origin = origin(from);
-	if (from->place == CALL_IN_HANDLER) {
-		to->shared = from->peer->ep->shared;
-		to->serial = from->peer->serial;
-	}
-	amr_work_begin(amr_shared_get(to->shared), 1);
-	from->answered = from->wants_answer || from->completion;
+	to->origin = call_origin(from);
+	if (from->place == CALL_IN_HANDLER)
+		call_note_peer(to);
+	amr_work_begin(amr_mailbox_get(to->mailbox), 1);
+	from->replied = from->wants_reply || from->completion;
 }
 
 int amrdma_defer(struct amrdma_call *call, struct amrdma_call **later)
@@ -159,7 +250,7 @@ int amrdma_defer(struct amrdma_call *call, struct amrdma_call **later)
 	if (!call || !later || call->place == CALL_DEFERRED)
 		return -EINVAL;
 	*later = NULL;
-	if (call->answered)
+	if (call->replied)
 		return -EALREADY;
 	if (call->place == CALL_IN_HANDLER && amr_check_peer(call->peer))
 		return -EBADF;
@@ -174,18 +265,42 @@ int amrdma_defer(struct amrdma_call *call, struct amrdma_call **later)
 
 struct amrdma_peer *amrdma_caller(const struct amrdma_call *call)
 {
+	struct amrdma_endpoint *ep;
 	struct amrdma_peer *root;
 
 	if (!call || call->place != CALL_IN_HANDLER)
 		return NULL;
 	if (likely(!call->completion))
 		return call->peer;
-	return amrdma_rank_peer(call->peer->ep, call->origin - 1, &root) ? NULL : root;
+	/* A broadcast, so the endpoint is in a job, unless the handler has forked. */
+	ep = call->peer->ep;
+	if (!ep || ep->team.hooks->rank_peer(ep, call->origin - 1, &root))
+		return NULL;
+	return root;
 }
 
 int amrdma_caller_rank(const struct amrdma_call *call)
 {
 	if (!call || !call->peer)
 		return -EINVAL;
-	return origin(call) ? origin(call) - 1 : -ENOTSOCK;
+	return call_origin(call) ? call_origin(call) - 1 : -ENOTSOCK;
+}
+
+int amrdma_caller_name(const struct amrdma_call *call, char *name, size_t size)
+{
+	struct amrdma_cmd_query query;
+	int ret;
+
+	if (!call || !name)
+		return -EINVAL;
+	if (call->place == CALL_IN_HANDLER)
+		return amrdma_peer_name(amrdma_caller(call), name, size);
+	if (call->completion)
+		return -EOPNOTSUPP;
+	ret = amr_call_lock_flow(call);
+	if (ret < 0)
+		return ret;
+	ret = amr_flow_query(&call->mailbox->device, ret, &query);
+	pthread_mutex_unlock(&call->mailbox->lock);
+	return ret ?: amr_format_address(&query.out_addr, name, size);
 }

@@ -3,12 +3,10 @@
  * The threads that run worker handlers. A finished task goes back to the
  * endpoint's thread as mail, so that all counting is done there, with no lock.
  */
-#include <signal.h>
-
-#include "internal.h"
+#include "endpoint.h"
 
 struct task {
-	struct mail mail;
+	struct amr_mail mail;
 	struct amrdma_call call;
 	struct handler handler;
 	const void *data;
@@ -28,20 +26,7 @@ struct workers {
 	pthread_t threads[];
 };
 
-/* Starts a thread that takes none of the program's signals. */
-int amr_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg)
-{
-	sigset_t all, old;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	err = pthread_create(thread, NULL, run, arg);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	return err ? -ENOMEM : 0;
-}
-
-static struct task *next_task(struct workers *workers)
+static struct task *workers_next_task(struct workers *workers)
 {
 	struct task *task = NULL;
 
@@ -59,21 +44,23 @@ static struct task *next_task(struct workers *workers)
 	return task;
 }
 
-static void *work(void *workers)
+static void *worker_thread(void *workers)
 {
 	struct task *task;
 
-	while ((task = next_task(workers))) {
+	while ((task = workers_next_task(workers))) {
 		task->handler.fn(&task->call, task->data, task->size, task->handler.arg);
-		amr_answer(&task->call, 0, NULL, 0);
-		amr_post(task->call.shared, &task->mail);
+		/* Does nothing if the handler has replied or deferred. */
+		amr_reply(&task->call, 0, NULL, 0);
+		/* This cannot fail: a close joins the workers before it closes the mailbox. */
+		amr_post(task->call.mailbox, &task->mail);
 	}
 	return NULL;
 }
 
-static int add_thread(struct workers *workers)
+static int workers_add_thread(struct workers *workers)
 {
-	int err = amr_thread_start(&workers->threads[workers->count], work, workers);
+	int err = amr_thread_start(&workers->threads[workers->count], worker_thread, workers);
 
 	workers->count += !err;
 	return err;
@@ -90,40 +77,40 @@ int amr_workers_start(struct amrdma_endpoint *ep)
 	pthread_mutex_init(&workers->lock, NULL);
 	pthread_cond_init(&workers->wanted, NULL);
 	list_init(&workers->tasks);
-	if (add_thread(workers)) {
+	if (workers_add_thread(workers)) {
 		free(workers);
 		return -ENOMEM;
 	}
-	ep->workers = workers;
+	ep->work.workers = workers;
 	return 0;
 }
 
 /* While too much waits for workers, the endpoint takes nothing in, and its senders wait. */
-static void set_backlog(struct amrdma_endpoint *ep, size_t bytes)
+static void backlog_set(struct amrdma_endpoint *ep, size_t bytes)
 {
-	bool full = bytes >= ep->options.queue_size && ep->tasks > ep->options.workers;
+	bool full = bytes >= ep->options.queue_size && ep->work.tasks > ep->options.workers;
 
-	ep->work_bytes = bytes;
+	ep->work.bytes = bytes;
 	if (full)
-		ep->cursor.stop = NULL;
+		amr_run_interrupt(ep);
 	if (full != ep->control->recv_paused)
 		store_release(&ep->control->recv_paused, full);
 }
 
-static void finished(struct amrdma_endpoint *ep, struct mail *mail)
+static void task_finished(struct amrdma_endpoint *ep, struct amr_mail *mail)
 {
 	struct task *task = list_owner(mail, struct task, mail);
 	struct amrdma_peer *peer = task->call.peer;
 
-	ep->tasks--;
-	set_backlog(ep, ep->work_bytes - sizeof(*task) - task->copied);
+	ep->work.tasks--;
+	backlog_set(ep, ep->work.bytes - sizeof(*task) - task->copied);
 	if (task->call.bulk)
-		amr_bulk_end(ep, task->call.bulk);
+		ep->rma_hooks->bulk_end(ep, task->call.bulk);
 	amr_peer_work_end(peer);
-	amr_work_end(task->call.shared, 1);
-	amr_shared_put(task->call.shared);
+	amr_work_end(task->call.mailbox, 1);
+	amr_mailbox_put(task->call.mailbox);
 	free(task);
-	ep->had_news = true;
+	ep->notified = true;
 }
 
 int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
@@ -132,20 +119,20 @@ int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
 	/* A bulk call's data stays where it is until the task has finished. */
 	size_t copied = call->bulk ? 0 : size;
 	struct task *task = malloc(sizeof(*task) + copied);
-	struct workers *workers = ep->workers;
+	struct workers *workers = ep->work.workers;
 	bool short_of_threads;
 
 	if (!task)
 		return -ENOMEM;
-	task->mail.run = finished;
+	task->mail.run = task_finished;
 	task->handler = *handler;
 	task->size = size;
 	task->copied = copied;
 	task->data = call->bulk ? data : memcpy(task->copy, data, size);
 	amr_call_detach(&task->call, call, CALL_ON_WORKER);
 	amr_peer_work_begin(call->peer);
-	ep->tasks++;
-	set_backlog(ep, ep->work_bytes + sizeof(*task) + copied);
+	ep->work.tasks++;
+	backlog_set(ep, ep->work.bytes + sizeof(*task) + copied);
 
 	list_init(&task->mail.node);
 	pthread_mutex_lock(&workers->lock);
@@ -154,14 +141,14 @@ int amr_worker_submit(struct amrdma_endpoint *ep, struct amrdma_call *call,
 	pthread_cond_signal(&workers->wanted);
 	pthread_mutex_unlock(&workers->lock);
 	if (short_of_threads && workers->count < ep->options.workers)
-		add_thread(workers);
+		workers_add_thread(workers);
 	return 0;
 }
 
 /* Waits for every task: their callers have been told that they ran, or will be. */
 void amr_workers_stop(struct amrdma_endpoint *ep)
 {
-	struct workers *workers = ep->workers;
+	struct workers *workers = ep->work.workers;
 
 	if (!workers)
 		return;
@@ -174,5 +161,5 @@ void amr_workers_stop(struct amrdma_endpoint *ep)
 	pthread_cond_destroy(&workers->wanted);
 	pthread_mutex_destroy(&workers->lock);
 	free(workers);
-	ep->workers = NULL;
+	ep->work.workers = NULL;
 }

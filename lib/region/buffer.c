@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Buffers: counted views of a region. */
-#include "region/region.h"
+/*
+ * Buffers: counted views of a region. Each buffer and each extent holds one reference to its
+ * store, and the last to go frees the region, on whichever thread that is.
+ */
+#include "endpoint.h"
 
 struct amrdma_buffer {
 	struct store *store;
@@ -8,7 +11,8 @@ struct amrdma_buffer {
 	size_t size;
 };
 
-static int create(struct amrdma_region *region, bool owns_region, struct amrdma_buffer **result)
+static int buffer_create(struct amrdma_region *region, bool owns_region,
+			 struct amrdma_buffer **result)
 {
 	struct amrdma_buffer *buffer = malloc(sizeof(*buffer));
 	struct store *store = malloc(sizeof(*store));
@@ -25,9 +29,10 @@ static int create(struct amrdma_region *region, bool owns_region, struct amrdma_
 	return 0;
 }
 
-static int own(struct amrdma_region *region, struct amrdma_buffer **buffer)
+/* Takes over @region, even if it fails. */
+static int buffer_own_region(struct amrdma_region *region, struct amrdma_buffer **buffer)
 {
-	int err = create(region, true, buffer);
+	int err = buffer_create(region, true, buffer);
 
 	if (err)
 		amrdma_region_free(region);
@@ -39,14 +44,14 @@ int amr_buffer_alloc(struct memory *memory, size_t size, unsigned int rights,
 {
 	struct amrdma_region *region;
 
-	return amr_region_alloc(memory, size, rights, &region) ?: own(region, buffer);
+	return amr_region_alloc(memory, size, rights, &region) ?: buffer_own_region(region, buffer);
 }
 
 int amrdma_buffer_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int rights,
 			struct amrdma_buffer **buffer)
 {
 	return amr_check_region(ep, size, rights, buffer) ?:
-	       amr_buffer_alloc(ep->shared->memory, size, rights, buffer);
+	       amr_buffer_alloc(ep->mailbox->memory, size, rights, buffer);
 }
 
 int amrdma_buffer_adopt(struct amrdma_endpoint *ep, void *data, size_t size, unsigned int rights,
@@ -56,7 +61,7 @@ int amrdma_buffer_adopt(struct amrdma_endpoint *ep, void *data, size_t size, uns
 	struct amrdma_region *region;
 	int err = buffer ? amrdma_region_register(ep, data, size, rights, &region) : -EINVAL;
 
-	err = err ?: own(region, buffer);
+	err = err ?: buffer_own_region(region, buffer);
 	if (!err) {
 		(*buffer)->store->release = release;
 		(*buffer)->store->arg = arg;
@@ -66,7 +71,7 @@ int amrdma_buffer_adopt(struct amrdma_endpoint *ep, void *data, size_t size, uns
 
 int amrdma_buffer_view(struct amrdma_region *region, struct amrdma_buffer **buffer)
 {
-	int err = region && buffer ? create(region, false, buffer) : -EINVAL;
+	int err = region && buffer ? buffer_create(region, false, buffer) : -EINVAL;
 
 	if (!err)
 		amr_region_get(region);
@@ -110,7 +115,7 @@ void amrdma_buffer_drop(struct amrdma_buffer *buffer)
 }
 
 /* Another thread may be splitting or resetting it. */
-static struct amrdma_buffer snapshot(const struct amrdma_buffer *buffer, bool take_reference)
+static struct amrdma_buffer buffer_snapshot(const struct amrdma_buffer *buffer, bool take_reference)
 {
 	struct amrdma_buffer copy;
 
@@ -130,7 +135,7 @@ int amrdma_buffer_clone(const struct amrdma_buffer *buffer, struct amrdma_buffer
 	clone = malloc(sizeof(*clone));
 	if (!clone)
 		return -ENOMEM;
-	*clone = snapshot(buffer, true);
+	*clone = buffer_snapshot(buffer, true);
 	*result = clone;
 	return 0;
 }
@@ -144,7 +149,7 @@ int amr_extent_of(const struct amrdma_buffer *buffer, size_t offset, size_t size
 	*extent = (struct extent) {};
 	if (!buffer)
 		return -EINVAL;
-	view = snapshot(buffer, true);
+	view = buffer_snapshot(buffer, true);
 	if (!within(offset, size, view.size)) {
 		store_put(view.store);
 		return -ERANGE;
@@ -170,12 +175,12 @@ void amr_extent_drop(struct extent *extent)
 
 void *amrdma_buffer_data(const struct amrdma_buffer *buffer)
 {
-	return buffer ? buffer->store->region->data + snapshot(buffer, false).offset : NULL;
+	return buffer ? buffer->store->region->data + buffer_snapshot(buffer, false).offset : NULL;
 }
 
 size_t amrdma_buffer_size(const struct amrdma_buffer *buffer)
 {
-	return buffer ? snapshot(buffer, false).size : 0;
+	return buffer ? buffer_snapshot(buffer, false).size : 0;
 }
 
 struct amrdma_locator amrdma_buffer_locator(const struct amrdma_buffer *buffer)
@@ -183,7 +188,7 @@ struct amrdma_locator amrdma_buffer_locator(const struct amrdma_buffer *buffer)
 	struct amrdma_locator locator = {};
 
 	if (buffer) {
-		struct amrdma_buffer view = snapshot(buffer, false);
+		struct amrdma_buffer view = buffer_snapshot(buffer, false);
 
 		locator = amrdma_region_locator(view.store->region);
 		amrdma_locator_narrow(&locator, view.offset, view.size);

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: MIT
-/* Registering memory, and the locators that name it. */
-#include <sys/ioctl.h>
+/*
+ * Registering memory, the pool of the library's own regions that were freed, and locators.
+ *
+ * A region that has given out a locator is never pooled: a peer could still reach its next
+ * user's data through that locator.
+ */
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "region/region.h"
+#include "endpoint.h"
 
 #define RIGHTS	(AMRDMA_READ | AMRDMA_WRITE | AMRDMA_ATOMIC)
+#define POOLED_MAX	(64U << 20)
 
 /* NOLINTBEGIN(misc-redundant-expression) */
 _Static_assert(AMRDMA_READ == AMRDMA_REGION_READ && AMRDMA_WRITE == AMRDMA_REGION_WRITE &&
@@ -40,35 +46,27 @@ void amr_memory_put(struct memory *memory)
 	free(memory);
 }
 
-/* Empties the pool for good. */
-void amr_memory_close(struct memory *memory)
-{
-	pthread_mutex_lock(&memory->lock);
-	memory->closed = true;
-	pthread_mutex_unlock(&memory->lock);
-	amr_memory_trim(memory);
-}
-
+/* Regions have a file of their own, so that they outlive the endpoint and suit any thread. */
 int amr_memory_command(struct memory *memory, uint32_t number, void *cmd)
 {
-	struct door door = {};
+	struct amr_device device = {};
 	int err = 0;
 
 	pthread_mutex_lock(&memory->lock);
 	if (memory->fd < 0) {
-		err = amr_door_open(&door, DOOR_IOCTL, 0);
+		err = amr_device_open(&device, PATH_IOCTL, 0);
 		if (err)
-			amr_door_close(&door);
+			amr_device_close(&device);
 		else
-			memory->fd = door.fd;
+			memory->fd = device.fd;
 	}
-	door.fd = memory->fd;
+	device.fd = memory->fd;
 	pthread_mutex_unlock(&memory->lock);
-	return err ?: amr_command(&door, number, (uintptr_t)cmd);
+	return err ?: amr_command(&device, number, (uintptr_t)cmd);
 }
 
-struct amrdma_region *amr_region_create(struct memory *memory, void *data, size_t size,
-					unsigned int rights)
+static struct amrdma_region *region_create(struct memory *memory, void *data, size_t size,
+					   unsigned int rights)
 {
 	struct amrdma_region *region = malloc(sizeof(*region));
 
@@ -82,25 +80,7 @@ struct amrdma_region *amr_region_create(struct memory *memory, void *data, size_
 	return region;
 }
 
-int amr_region_pin(struct amrdma_region *region, size_t length)
-{
-	struct amrdma_cmd_register cmd = {
-		.size = sizeof(cmd),
-		.flags = region->flags,
-		.addr = (uintptr_t)region->data,
-		.length = length,
-	};
-	int err;
-
-	memcpy(cmd.key, region->memory->key, sizeof(cmd.key));
-	do {
-		err = amr_memory_command(region->memory, AMRDMA_CMD_REGISTER, &cmd);
-	} while ((err == -EDQUOT || err == -ETOOMANYREFS) && amr_memory_trim(region->memory));
-	region->handle = cmd.out_region;
-	return err;
-}
-
-static void deregister(struct amrdma_region *region)
+static void region_deregister(struct amrdma_region *region)
 {
 	struct amrdma_cmd_deregister cmd = { .size = sizeof(cmd), .region = region->handle };
 
@@ -127,13 +107,156 @@ int amr_extent_fill(const struct extent *extent, const void *data)
 	return stale ? -ESTALE : 0;
 }
 
-void amr_region_destroy(struct amrdma_region *region)
+static void region_destroy(struct amrdma_region *region)
 {
-	deregister(region);
+	region_deregister(region);
 	if (region->mapped)
 		munmap(region->data, region->mapped);
 	amr_memory_put(region->memory);
 	free(region);
+}
+
+/* Whole pages, in eight sizes for each doubling, so that neighbouring sizes share. */
+static size_t pool_round_size(size_t size)
+{
+	size_t step = (size_t)getpagesize();
+
+	while (size <= POOLED_MAX && step * 16 < size)
+		step *= 2;
+	return (size + step - 1) & ~(step - 1);
+}
+
+static struct list *pool_list(struct memory *memory, size_t mapped)
+{
+	return &memory->pool[(63 - __builtin_clzll(mapped)) % POOL_LISTS];
+}
+
+static struct amrdma_region *pool_take(struct memory *memory, size_t mapped, unsigned int rights,
+				       unsigned int numa_node)
+{
+	struct list *list = pool_list(memory, mapped), *node;
+	struct amrdma_region *found = NULL;
+
+	pthread_mutex_lock(&memory->lock);
+	for (node = list->prev; node != list; node = node->prev) {
+		struct amrdma_region *region = list_owner(node, struct amrdma_region, node);
+
+		if (region->mapped == mapped && region->flags == rights &&
+		    region->numa_node == numa_node) {
+			list_remove(node);
+			memory->pooled_bytes -= mapped;
+			found = region;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&memory->lock);
+	return found;
+}
+
+/* Returns whether the pool has taken the region, which has no references left. */
+static bool pool_recycle(struct amrdma_region *region)
+{
+	struct memory *memory = region->memory;
+	bool taken;
+
+	if (!region->mapped || region->located || region->deregistered)
+		return false;
+	pthread_mutex_lock(&memory->lock);
+	taken = !memory->closed && memory->pooled_bytes + region->mapped <= POOLED_MAX;
+	if (taken) {
+		list_append(pool_list(memory, region->mapped), &region->node);
+		memory->pooled_bytes += region->mapped;
+	}
+	pthread_mutex_unlock(&memory->lock);
+	return taken;
+}
+
+/* Empties the pool. Returns whether there was anything in it. */
+static bool pool_trim(struct memory *memory)
+{
+	struct list all, *node;
+
+	list_init(&all);
+	pthread_mutex_lock(&memory->lock);
+	for (int i = 0; i < POOL_LISTS; i++)
+		list_append_all(&all, &memory->pool[i]);
+	memory->pooled_bytes = 0;
+	pthread_mutex_unlock(&memory->lock);
+
+	if (list_empty(&all))
+		return false;
+	for (node = all.next; node != &all;) {
+		struct amrdma_region *region = list_owner(node, struct amrdma_region, node);
+
+		node = node->next;
+		region_destroy(region);
+	}
+	return true;
+}
+
+/* Empties the pool for good. */
+void amr_memory_close(struct memory *memory)
+{
+	pthread_mutex_lock(&memory->lock);
+	memory->closed = true;
+	pthread_mutex_unlock(&memory->lock);
+	pool_trim(memory);
+}
+
+/* Pooled regions count against the limits too, so at a limit it frees them and tries again. */
+static int region_pin(struct amrdma_region *region, size_t length)
+{
+	struct amrdma_cmd_register cmd = {
+		.size = sizeof(cmd),
+		.flags = region->flags,
+		.addr = (uintptr_t)region->data,
+		.length = length,
+	};
+	int err;
+
+	memcpy(cmd.key, region->memory->key, sizeof(cmd.key));
+	do {
+		err = amr_memory_command(region->memory, AMRDMA_CMD_REGISTER, &cmd);
+	} while ((err == -EDQUOT || err == -ETOOMANYREFS) && pool_trim(region->memory));
+	region->handle = cmd.out_region;
+	return err;
+}
+
+int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
+		     struct amrdma_region **result)
+{
+	size_t mapped = pool_round_size(size);
+	struct amrdma_region *region;
+	unsigned int numa_node = 0;
+	void *data;
+	int err;
+
+	getcpu(NULL, &numa_node);
+	region = pool_take(memory, mapped, rights, numa_node);
+	if (region) {
+		region->refs = 1;
+		region->size = size;
+		*result = region;
+		return 0;
+	}
+
+	data = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (data == MAP_FAILED)
+		return -ENOMEM;
+	region = region_create(memory, data, size, rights);
+	if (!region) {
+		munmap(data, mapped);
+		return -ENOMEM;
+	}
+	region->mapped = mapped;
+	region->numa_node = numa_node;
+	/* Pinning is the first touch, so the pages come from this thread's node. */
+	err = region_pin(region, mapped);
+	if (err)
+		region_destroy(region);
+	else
+		*result = region;
+	return err;
 }
 
 struct amrdma_region *amr_region_get(struct amrdma_region *region)
@@ -144,39 +267,39 @@ struct amrdma_region *amr_region_get(struct amrdma_region *region)
 
 void amr_region_put(struct amrdma_region *region)
 {
-	if (!__atomic_sub_fetch(&region->refs, 1, __ATOMIC_ACQ_REL) && !amr_region_recycle(region))
-		amr_region_destroy(region);
+	if (!__atomic_sub_fetch(&region->refs, 1, __ATOMIC_ACQ_REL) && !pool_recycle(region))
+		region_destroy(region);
 }
 
 /* With @may_be_constant, memory that cannot be written will do. */
-static int pin(struct memory *memory, void *data, size_t size, unsigned int flags,
-	       bool may_be_constant, struct amrdma_region **result)
+static int region_register(struct memory *memory, void *data, size_t size, unsigned int flags,
+			   bool may_be_constant, struct amrdma_region **result)
 {
-	struct amrdma_region *region = amr_region_create(memory, data, size, flags);
-	int err = region ? amr_region_pin(region, size) : -ENOMEM;
+	struct amrdma_region *region = region_create(memory, data, size, flags);
+	int err = region ? region_pin(region, size) : -ENOMEM;
 
 	if (err == -EFAULT && may_be_constant) {
 		region->flags |= AMRDMA_REGION_CONSTANT;
-		err = amr_region_pin(region, size);
+		err = region_pin(region, size);
 	}
 	if (!err)
 		*result = region;
 	else if (region)
-		amr_region_destroy(region);
+		region_destroy(region);
 	return err;
 }
 
-static void list_first(struct amrdma_region *region)
+static void region_list_first(struct amrdma_region *region)
 {
 	list_remove(&region->node);
 	list_append(region->memory->regions.next, &region->node);
 }
 
 /* Lets plain puts and gets find the region. */
-static void give_to_user(struct amrdma_region *region)
+static void region_give_to_user(struct amrdma_region *region)
 {
 	pthread_mutex_lock(&region->memory->lock);
-	list_first(region);
+	region_list_first(region);
 	pthread_mutex_unlock(&region->memory->lock);
 }
 
@@ -192,15 +315,15 @@ int amr_extent_pin(struct memory *memory, struct extent *extent, bool written)
 		if (within((uintptr_t)extent->data - (uintptr_t)region->data, extent->size,
 			   region->size) && !(written && region->flags & AMRDMA_REGION_CONSTANT)) {
 			extent->region = amr_region_get(region);
-			list_first(region);
+			region_list_first(region);
 			break;
 		}
 	}
 	pthread_mutex_unlock(&memory->lock);
 	if (extent->region)
 		return 0;
-	return pin(memory, extent->data, extent->size, written ? 0 : AMRDMA_REGION_CONSTANT, false,
-		   &extent->region);
+	return region_register(memory, extent->data, extent->size,
+			       written ? 0 : AMRDMA_REGION_CONSTANT, false, &extent->region);
 }
 
 int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int rights,
@@ -208,17 +331,22 @@ int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int
 {
 	if (!result || !size || size > AMRDMA_TRANSFER_MAX)
 		return -EINVAL;
-	return rights & ~RIGHTS ? -EOPNOTSUPP : amr_check_endpoint(ep);
+	if (rights & ~RIGHTS)
+		return -EOPNOTSUPP;
+	return amr_check_endpoint(ep);
 }
 
 int amrdma_region_register(struct amrdma_endpoint *ep, void *data, size_t size,
 			   unsigned int rights, struct amrdma_region **region)
 {
-	int err = amr_check_region(ep, size, rights, region) ?:
-		  pin(ep->shared->memory, data, size, rights, !(rights & ~AMRDMA_READ), region);
+	bool only_read = !(rights & ~AMRDMA_READ);
+	int err = amr_check_region(ep, size, rights, region);
 
+	if (err)
+		return err;
+	err = region_register(ep->mailbox->memory, data, size, rights, only_read, region);
 	if (!err)
-		give_to_user(*region);
+		region_give_to_user(*region);
 	return err;
 }
 
@@ -226,10 +354,10 @@ int amrdma_region_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int ri
 			struct amrdma_region **region)
 {
 	int err = amr_check_region(ep, size, rights, region) ?:
-		  amr_region_alloc(ep->shared->memory, size, rights, region);
+		  amr_region_alloc(ep->mailbox->memory, size, rights, region);
 
 	if (!err)
-		give_to_user(*region);
+		region_give_to_user(*region);
 	return err;
 }
 
@@ -242,7 +370,7 @@ void amrdma_region_free(struct amrdma_region *region)
 	pthread_mutex_unlock(&region->memory->lock);
 	/* Others may keep the memory mapped, but not the region alive. */
 	if (load_acquire(&region->refs) > 1)
-		deregister(region);
+		region_deregister(region);
 	amr_region_put(region);
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Regions and buffers, which any thread may use, and which outlive their endpoint. */
-#ifndef AMR_MEMORY_H
-#define AMR_MEMORY_H
+#ifndef AMR_REGION_H
+#define AMR_REGION_H
 
-#include "internal.h"
+#include "sync/sync.h"
 
 #define POOL_LISTS	16
 
@@ -29,7 +29,7 @@ struct amrdma_region {
 	unsigned int numa_node;
 	unsigned int flags;	/* as the kernel has them */
 	uint64_t handle;
-	bool located;
+	bool located;		/* it has given out a locator */
 	bool deregistered;
 };
 
@@ -53,23 +53,18 @@ struct extent {
 };
 
 /* region.c */
+struct memory *amr_memory_create(const uint8_t *key);
+void amr_memory_close(struct memory *memory);
+void amr_memory_put(struct memory *memory);
 int amr_memory_command(struct memory *memory, uint32_t number, void *cmd);
-int amr_region_pin(struct amrdma_region *region, size_t length);
-struct amrdma_region *amr_region_create(struct memory *memory, void *data, size_t size,
-					unsigned int rights);
-void amr_region_destroy(struct amrdma_region *region);
+int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
+		     struct amrdma_region **region);
 struct amrdma_region *amr_region_get(struct amrdma_region *region);
 void amr_region_put(struct amrdma_region *region);
 int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int rights,
 		     void *result);
 int amr_extent_pin(struct memory *memory, struct extent *extent, bool written);
 int amr_extent_fill(const struct extent *extent, const void *data);
-
-/* alloc.c */
-int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
-		     struct amrdma_region **region);
-bool amr_region_recycle(struct amrdma_region *region);
-bool amr_memory_trim(struct memory *memory);
 
 /* buffer.c */
 int amr_buffer_alloc(struct memory *memory, size_t size, unsigned int rights,

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Making puts, gets, atomics and signals. */
-#include "rma/rma.h"
+/*
+ * Making puts, gets, atomics and signals. Up to AMRDMA_SMALL_MAX bytes travel in a batch, and
+ * more go as a transfer, from memory that is pinned until it ends.
+ */
+#include "endpoint.h"
 
 /* What the caller asks for. Its extent is given up whatever happens. */
 struct access {
@@ -11,33 +14,8 @@ struct access {
 	__le64 operands[2];
 };
 
-int amr_operation_aim(struct operation *op, const struct amrdma_locator *locator, uint64_t offset,
-		      uint64_t size)
-{
-	struct amrdma_locator part = *locator;
-	int err = amrdma_locator_narrow(&part, offset, size);
-
-	op->region = part.region;
-	op->offset = part.offset;
-	return err ?: part.region ? 0 : -ESTALE;
-}
-
-/* A large put takes over @source. A small one is copied from it while it is being sent. */
-void amr_operation_put(struct operation *op, struct extent *source, struct item *item)
-{
-	if (source->size > AMRDMA_SMALL_MAX) {
-		op->transfer = AMRDMA_TRANSFER_PUT;
-		op->local = *source;
-		*source = (struct extent) {};
-	} else {
-		op->opcode = op->signal.region ? AMRDMA_OP_PUT_SIGNAL : AMRDMA_OP_PUT;
-		item->data = source->data;
-		item->size = source->size;
-	}
-}
-
-static int read_options(struct amrdma_memory_options *to, const struct amrdma_memory_options *from,
-			enum amrdma_opcode opcode)
+static int access_read_options(struct amrdma_memory_options *to,
+			       const struct amrdma_memory_options *from, enum amrdma_opcode opcode)
 {
 	unsigned int known = AMRDMA_NONBLOCK | AMRDMA_UNBATCHED;
 	int err = amr_copy_options(to, sizeof(*to), from, END_OF(to, to->signal_count));
@@ -51,7 +29,7 @@ static int read_options(struct amrdma_memory_options *to, const struct amrdma_me
 	return to->flags & ~known ? -EOPNOTSUPP : 0;
 }
 
-static int add_signal(struct operation *op, const struct amrdma_memory_options *options)
+static int access_add_signal(struct operation *op, const struct amrdma_memory_options *options)
 {
 	const struct amrdma_locator *word = options->signal;
 
@@ -60,10 +38,12 @@ static int add_signal(struct operation *op, const struct amrdma_memory_options *
 	op->signal.region = htole64(word->region);
 	op->signal.offset = htole64(word->offset);
 	op->signal.count = htole64(options->signal_count ?: 1);
-	return word->length < sizeof(uint64_t) ? -ERANGE : word->region ? 0 : -ESTALE;
+	if (word->length < sizeof(uint64_t))
+		return -ERANGE;
+	return word->region ? 0 : -ESTALE;
 }
 
-static int prepare(struct operation *op, struct access *access, struct item *item)
+static int access_prepare(struct operation *op, struct access *access, struct item *item)
 {
 	bool moves_bytes = access->opcode == AMRDMA_OP_PUT || access->opcode == AMRDMA_OP_GET;
 	struct extent *local = &access->local;
@@ -73,7 +53,7 @@ static int prepare(struct operation *op, struct access *access, struct item *ite
 	err = amr_operation_aim(op, access->locator, access->offset,
 				moves_bytes ? local->size : sizeof(uint64_t));
 	if (!err && large && !local->region)
-		err = amr_extent_pin(op->peer->ep->shared->memory, local,
+		err = amr_extent_pin(op->peer->ep->mailbox->memory, local,
 				     access->opcode == AMRDMA_OP_GET);
 	if (err)
 		return err;
@@ -95,8 +75,8 @@ static int prepare(struct operation *op, struct access *access, struct item *ite
 	return 0;
 }
 
-static int start(struct amrdma_peer *peer, struct access *access,
-		 const struct amrdma_memory_options *user_options)
+static int access_start(struct amrdma_peer *peer, struct access *access,
+			const struct amrdma_memory_options *user_options)
 {
 	struct amrdma_memory_options options;
 	struct amrdma_call_options sending;
@@ -106,8 +86,10 @@ static int start(struct amrdma_peer *peer, struct access *access,
 
 	if (!access->locator || (access->local.size && !access->local.data))
 		return -EINVAL;
-	err = amr_check_peer(peer) ?: read_options(&options, user_options, access->opcode) ?:
-	      amr_ready_to_send(peer);
+	err = amr_check_peer(peer) ?: access_read_options(&options, user_options, access->opcode);
+	if (err)
+		return err;
+	err = amr_ready_to_send(peer);
 	if (err)
 		return err;
 	/* It is copied, so its source is reusable on return. */
@@ -116,7 +98,7 @@ static int start(struct amrdma_peer *peer, struct access *access,
 	op = amr_operation_create(peer, options.completion);
 	if (!op)
 		return -ENOMEM;
-	err = add_signal(op, &options) ?: prepare(op, access, &item);
+	err = access_add_signal(op, &options) ?: access_prepare(op, access, &item);
 	if (err) {
 		amr_operation_withdraw(op);
 		return err;
@@ -129,10 +111,10 @@ static int start(struct amrdma_peer *peer, struct access *access,
 	return amr_operation_send(op, &item, &sending);
 }
 
-static int run(struct amrdma_peer *peer, struct access *access,
-	       const struct amrdma_memory_options *options)
+static int access_run(struct amrdma_peer *peer, struct access *access,
+		      const struct amrdma_memory_options *options)
 {
-	int err = start(peer, access, options);
+	int err = access_start(peer, access, options);
 
 	amr_extent_drop(&access->local);
 	return err;
@@ -144,7 +126,7 @@ int amrdma_put(struct amrdma_peer *peer, const struct amrdma_locator *to, uint64
 	struct access access = { .opcode = AMRDMA_OP_PUT, .locator = to, .offset = offset,
 				 .local = { .data = (char *)data, .size = size } };
 
-	return run(peer, &access, options);
+	return access_run(peer, &access, options);
 }
 
 int amrdma_get(struct amrdma_peer *peer, const struct amrdma_locator *from, uint64_t offset,
@@ -153,7 +135,7 @@ int amrdma_get(struct amrdma_peer *peer, const struct amrdma_locator *from, uint
 	struct access access = { .opcode = AMRDMA_OP_GET, .locator = from, .offset = offset,
 				 .local = { .data = data, .size = size } };
 
-	return run(peer, &access, options);
+	return access_run(peer, &access, options);
 }
 
 int amrdma_put_buffer(struct amrdma_peer *peer, const struct amrdma_locator *to, uint64_t offset,
@@ -163,7 +145,7 @@ int amrdma_put_buffer(struct amrdma_peer *peer, const struct amrdma_locator *to,
 	struct access access = { .opcode = AMRDMA_OP_PUT, .locator = to, .offset = offset };
 
 	return amr_extent_of(buffer, buffer_offset, size, &access.local) ?:
-	       run(peer, &access, options);
+	       access_run(peer, &access, options);
 }
 
 int amrdma_get_buffer(struct amrdma_peer *peer, const struct amrdma_locator *from, uint64_t offset,
@@ -177,47 +159,49 @@ int amrdma_get_buffer(struct amrdma_peer *peer, const struct amrdma_locator *fro
 		amr_extent_drop(&access.local);
 		return -EFAULT;
 	}
-	return err ?: run(peer, &access, options);
+	return err ?: access_run(peer, &access, options);
 }
 
-static int atomic(struct amrdma_peer *peer, enum amrdma_opcode opcode,
-		  const struct amrdma_locator *at, uint64_t offset, uint64_t value,
-		  uint64_t expected, uint64_t *old, const struct amrdma_memory_options *options)
+static int atomic_start(struct amrdma_peer *peer, enum amrdma_opcode opcode,
+			const struct amrdma_locator *at, uint64_t offset, uint64_t value,
+			uint64_t expected, uint64_t *old,
+			const struct amrdma_memory_options *options)
 {
 	struct access access = { .opcode = opcode, .locator = at, .offset = offset,
 				 .local.data = (char *)old,
 				 .operands = { htole64(value), htole64(expected) } };
 
-	return start(peer, &access, options);
+	return access_start(peer, &access, options);
 }
 
 int amrdma_add(struct amrdma_peer *peer, const struct amrdma_locator *at, uint64_t offset,
 	       uint64_t value, const struct amrdma_memory_options *options)
 {
-	return atomic(peer, AMRDMA_OP_ADD, at, offset, value, 0, NULL, options);
+	return atomic_start(peer, AMRDMA_OP_ADD, at, offset, value, 0, NULL, options);
 }
 
 int amrdma_fetch_add(struct amrdma_peer *peer, const struct amrdma_locator *at, uint64_t offset,
 		     uint64_t value, uint64_t *old, const struct amrdma_memory_options *options)
 {
-	return atomic(peer, AMRDMA_OP_FETCH_ADD, at, offset, value, 0, old, options);
+	return atomic_start(peer, AMRDMA_OP_FETCH_ADD, at, offset, value, 0, old, options);
 }
 
 int amrdma_swap(struct amrdma_peer *peer, const struct amrdma_locator *at, uint64_t offset,
 		uint64_t value, uint64_t *old, const struct amrdma_memory_options *options)
 {
-	return atomic(peer, AMRDMA_OP_SWAP, at, offset, value, 0, old, options);
+	return atomic_start(peer, AMRDMA_OP_SWAP, at, offset, value, 0, old, options);
 }
 
 int amrdma_compare_swap(struct amrdma_peer *peer, const struct amrdma_locator *at, uint64_t offset,
 			uint64_t expected, uint64_t value, uint64_t *old,
 			const struct amrdma_memory_options *options)
 {
-	return atomic(peer, AMRDMA_OP_COMPARE_SWAP, at, offset, value, expected, old, options);
+	return atomic_start(peer, AMRDMA_OP_COMPARE_SWAP, at, offset, value, expected, old,
+			    options);
 }
 
 int amrdma_signal(struct amrdma_peer *peer, const struct amrdma_locator *semaphore, uint64_t count,
 		  const struct amrdma_memory_options *options)
 {
-	return atomic(peer, AMRDMA_OP_SIGNAL, semaphore, 0, count, 0, NULL, options);
+	return atomic_start(peer, AMRDMA_OP_SIGNAL, semaphore, 0, count, 0, NULL, options);
 }

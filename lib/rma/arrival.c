@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The target's side of bulk calls: admitting a pull, fetching it, and running the handler. */
-#include "rma/rma.h"
+/*
+ * The target's side of bulk calls: admitting a pull, fetching it, and running the handler.
+ * Every offer is fetched or declined, since the caller's flow waits for that, and every bulk
+ * call gets a reply.
+ */
+#include "send/pack.h"
 
 /* From its record's arrival until its handler has returned, it is work for its peer. */
 struct bulk {
@@ -16,58 +20,59 @@ struct bulk {
 	uint64_t args[];
 };
 
-static void admit(struct amrdma_endpoint *ep);
+static void pulls_admit(struct amrdma_endpoint *ep);
 
 void amr_bulk_end(struct amrdma_endpoint *ep, struct bulk *bulk)
 {
 	struct amrdma_peer *peer = bulk->call.peer;
 
 	amrdma_buffer_drop(bulk->buffer);
-	ep->pulls.bytes -= bulk->charge;
-	ep->live_requests--;
+	ep->rma.pulls.bytes -= bulk->charge;
+	amr_pending_count_out(ep, 1);
 	free(bulk);
 	amr_peer_work_end(peer);
-	admit(ep);
+	pulls_admit(ep);
 }
 
 /* Returns whether a handler ran. */
-static bool run(struct amrdma_endpoint *ep, struct bulk *bulk)
+static bool bulk_run(struct amrdma_endpoint *ep, struct bulk *bulk)
 {
 	const struct handler *handler = amr_find_handler(ep, bulk->id);
 	bool on_worker = handler && handler->on_worker, ran = false;
 	struct amrdma_call call = bulk->call;
 
-	if (call.peer->leaving || bulk->error)
-		amr_answer(&call, bulk->error ?: -EPIPE, NULL, 0);
+	if (amr_peer_leaving(call.peer) || bulk->error)
+		amr_reply(&call, bulk->error ?: -EPIPE, NULL, 0);
 	else
 		ran = !amr_run_call(ep, &call, bulk->id, bulk->data, bulk->size);
-	if (ep->control && !(ran && on_worker))
+	/* A worker's task ends it, once the handler there has returned. */
+	if (!amr_forked(ep) && !(ran && on_worker))
 		amr_bulk_end(ep, bulk);
 	return ran;
 }
 
-static void fetched(struct amrdma_peer *peer, int error, void *arg)
+static void pull_fetched(struct amrdma_peer *peer, int error, void *arg)
 {
 	struct bulk *bulk = arg;
 
 	bulk->error = bulk->error ?: error;
-	list_append(&peer->ep->pulls.fetched, &bulk->node);
+	list_append(&peer->ep->rma.pulls.fetched, &bulk->node);
 }
 
 /* Without a buffer it declines the offer, which lets the caller's flow go on. */
-static void fetch(struct bulk *bulk)
+static void pull_fetch(struct bulk *bulk)
 {
 	struct amrdma_peer *peer = bulk->call.peer;
 	struct operation *op = amr_operation_create(peer, NULL);
 
 	if (!op) {
 		amr_peer_reject(peer, -ENOMEM);
-		fetched(peer, -ENOMEM, bulk);
+		pull_fetched(peer, -ENOMEM, bulk);
 		return;
 	}
 	op->transfer = AMRDMA_TRANSFER_FETCH;
 	op->region = bulk->call.number;
-	op->done = fetched;
+	op->done = pull_fetched;
 	op->arg = bulk;
 	if (!bulk->error)
 		bulk->error = amr_extent_of(bulk->buffer, 0, bulk->size, &op->local);
@@ -76,18 +81,19 @@ static void fetch(struct bulk *bulk)
 }
 
 /* Takes the waiting pulls in turn, for as long as their data stays within the total. */
-static void admit(struct amrdma_endpoint *ep)
+static void pulls_admit(struct amrdma_endpoint *ep)
 {
-	struct pulls *pulls = &ep->pulls;
+	struct pulls *pulls = &ep->rma.pulls;
 
 	while (!list_empty(&pulls->waiting)) {
 		struct bulk *bulk = list_owner(pulls->waiting.next, struct bulk, node);
 		int err = -EPIPE;
 
-		if (!bulk->call.peer->ended && !bulk->call.peer->leaving) {
+		if (!amr_peer_ended(bulk->call.peer) && !amr_peer_leaving(bulk->call.peer)) {
 			if (pulls->bytes && pulls->bytes + bulk->size > ep->options.max_bulk_total)
 				return;
-			err = amr_buffer_alloc(ep->shared->memory, bulk->size, 0, &bulk->buffer);
+			err = amr_buffer_alloc(ep->mailbox->memory, bulk->size, 0, &bulk->buffer);
+			/* The pulls in progress will give back memory that may be pinned. */
 			if (err && pulls->bytes)
 				return;
 		}
@@ -95,12 +101,12 @@ static void admit(struct amrdma_endpoint *ep)
 		bulk->charge = err ? 0 : bulk->size;
 		pulls->bytes += bulk->charge;
 		list_remove(&bulk->node);
-		fetch(bulk);
+		pull_fetch(bulk);
 	}
 }
 
 /* Returns 0, with a buffer if the placer chose one, or why the pull is refused. */
-static int place(struct amrdma_endpoint *ep, struct bulk *bulk)
+static int pull_place(struct amrdma_endpoint *ep, struct bulk *bulk)
 {
 	const struct handler *handler = amr_find_handler(ep, bulk->id);
 	struct amrdma_call call = bulk->call;
@@ -113,7 +119,8 @@ static int place(struct amrdma_endpoint *ep, struct bulk *bulk)
 		return -EFBIG;
 	if (!handler->placer)
 		return 0;
-	call.answered = true;
+	/* A placer may look at the call, but not reply to it. */
+	call.replied = true;
 	err = handler->placer(&call, bulk->size, &bulk->buffer, handler->arg);
 	if (err < 0 || !bulk->buffer)
 		return MIN(err, 0);
@@ -125,7 +132,8 @@ static int place(struct amrdma_endpoint *ep, struct bulk *bulk)
 }
 
 /* The caller only says where it has put the data, so the kernel checks that as it did the put. */
-static int resolve(struct amrdma_endpoint *ep, struct bulk *bulk, const struct bulk_header *header)
+static int push_resolve(struct amrdma_endpoint *ep, struct bulk *bulk,
+			const struct bulk_header *header)
 {
 	struct amrdma_cmd_resolve cmd = {
 		.size = sizeof(cmd),
@@ -133,7 +141,7 @@ static int resolve(struct amrdma_endpoint *ep, struct bulk *bulk, const struct b
 		.offset = le64toh(header->offset),
 		.length = le64toh(header->size),
 	};
-	int ret = amr_command(&ep->door, AMRDMA_CMD_RESOLVE, (uintptr_t)&cmd);
+	int ret = amr_command(&ep->device, AMRDMA_CMD_RESOLVE, (uintptr_t)&cmd);
 
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	bulk->data = (const void *)(uintptr_t)cmd.out_addr;
@@ -149,7 +157,7 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 
 	if (size < sizeof(*header) || size - sizeof(*header) > AMRDMA_ARGS_MAX ||
 	    le32toh(header->id) > AMRDMA_ID_MAX || !(le64toh(header->number) & BULK_NUMBER) ||
-	    peer->bulk_arrived >= BULK_CALLS_MAX)
+	    peer->rma.bulk_arrived >= BULK_CALLS_MAX)
 		return -EPROTO;
 	size -= sizeof(*header);
 	bulk = malloc(sizeof(*bulk) + size);
@@ -159,8 +167,9 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 		.call = {
 			.peer = peer,
 			.number = le64toh(header->number),
-			.wants_answer = true,
+			.wants_reply = true,
 			.bulk = bulk,
+			.deliver = header->result_region ? amr_deliver : NULL,
 			.result = { le64toh(header->result_region), le64toh(header->result_offset),
 				    le64toh(header->result_length) },
 		},
@@ -171,60 +180,53 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 	};
 	memcpy(bulk->args, header + 1, size);
 	list_init(&bulk->node);
-	ep->live_requests++;
+	amr_pending_count_in(ep, NULL);
 	amr_peer_work_begin(peer);
 
 	if (header->region)
-		bulk->error = resolve(ep, bulk, header);
+		bulk->error = push_resolve(ep, bulk, header);
 	if (header->region || !bulk->size)
-		return run(ep, bulk);
+		return bulk_run(ep, bulk);
 
-	peer->bulk_arrived++;
-	bulk->error = place(ep, bulk);
-	if (!ep->control)
+	amr_bulk_count(peer, 1);
+	bulk->error = pull_place(ep, bulk);
+	if (amr_forked(ep))
 		return 0;
 	if (bulk->error || bulk->buffer) {
-		fetch(bulk);
+		pull_fetch(bulk);
 	} else {
-		list_append(&ep->pulls.waiting, &bulk->node);
-		admit(ep);
+		list_append(&ep->rma.pulls.waiting, &bulk->node);
+		pulls_admit(ep);
 	}
 	return 0;
+}
+
+bool amr_pulls_ready(const struct amrdma_endpoint *ep)
+{
+	return !list_empty(&ep->rma.pulls.fetched);
 }
 
 /* Runs up to @budget handlers of pulls that have been fetched. Returns how many ran. */
 unsigned int amr_pulls_run(struct amrdma_endpoint *ep, unsigned int budget)
 {
-	struct list *fetched = &ep->pulls.fetched;
+	struct list *fetched = &ep->rma.pulls.fetched;
 	unsigned int ran = 0;
 
-	while (ep->control && !list_empty(fetched) && ran < budget) {
+	while (!amr_forked(ep) && !list_empty(fetched) && ran < budget) {
 		struct bulk *bulk = list_owner(fetched->next, struct bulk, node);
 
 		list_remove(&bulk->node);
-		bulk->call.peer->bulk_arrived--;
-		ran += run(ep, bulk);
+		amr_bulk_count(bulk->call.peer, -1);
+		ran += bulk_run(ep, bulk);
 	}
 	return ran;
 }
 
-/* For a close, when every peer is leaving. */
+/* For a close. Every peer is leaving, so no handler runs and a budget of 1 covers them all. */
 void amr_pulls_destroy(struct amrdma_endpoint *ep)
 {
-	list_append_all(&ep->pulls.fetched, &ep->pulls.waiting);
+	list_append_all(&ep->rma.pulls.fetched, &ep->rma.pulls.waiting);
 	amr_pulls_run(ep, 1);
-}
-
-int amrdma_register_placer(struct amrdma_endpoint *ep, unsigned int id, amrdma_placer_fn placer)
-{
-	int err = id > AMRDMA_ID_MAX ? -EINVAL : amr_check_endpoint(ep);
-
-	if (err)
-		return err;
-	if (!amr_find_handler(ep, id))
-		return -ENOSYS;
-	ep->handlers.table[id].placer = placer;
-	return 0;
 }
 
 const void *amrdma_call_args(const struct amrdma_call *call, size_t *size)
@@ -240,6 +242,7 @@ int amrdma_call_buffer(const struct amrdma_call *call, struct amrdma_buffer **bu
 {
 	if (!call)
 		return -EINVAL;
-	return call->bulk && call->bulk->buffer ? amrdma_buffer_clone(call->bulk->buffer, buffer) :
-						  -ENODATA;
+	if (!call->bulk || !call->bulk->buffer)
+		return -ENODATA;
+	return amrdma_buffer_clone(call->bulk->buffer, buffer);
 }

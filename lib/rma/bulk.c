@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * The caller's side of bulk calls. Each is a request too, with a number of its
- * own, since its record may reach the flow long after those of later calls.
+ * The caller's side of bulk calls. Each is an operation, for its data, and a request too. A
+ * push puts the data and then sends the call. A pull sends the call with an offer, and the
+ * target fetches the data.
  */
-#include "rma/rma.h"
+#include "send/pack.h"
 
 int amr_bulk_options(struct amrdma_bulk_options *to, const struct amrdma_bulk_options *from,
 		     unsigned int more_flags)
@@ -22,23 +23,26 @@ int amr_bulk_options(struct amrdma_bulk_options *to, const struct amrdma_bulk_op
 	return to->args_size > AMRDMA_ARGS_MAX ? -EMSGSIZE : 0;
 }
 
-static int write_call(struct operation *op, const struct bulk_call *call,
-		      const struct amrdma_bulk_options *options)
+/* Writes the call's record as a run of its own, since the kernel sends it with a transfer. */
+static int bulk_write_call(struct operation *op, const struct bulk_call *call,
+			   const struct amrdma_bulk_options *options)
 {
-	const struct amrdma_locator result = options->result_locator ? *options->result_locator :
-								       (struct amrdma_locator) {};
 	uint32_t size = sizeof(struct bulk_header) + options->args_size;
+	uint32_t tag = record_type(KIND_CONTROL, CONTROL_BULK) | size;
+	struct amrdma_locator result = {};
 	struct bulk_header *header;
+	struct amr_batch batch;
+	__le64 commit_word;
 
-	op->call_size = AMRDMA_RUN_HEADER + record_stride(size);
-	op->call = calloc(1, op->call_size);
+	op->call = calloc(1, record_need(size));
 	if (!op->call)
 		return -ENOMEM;
-	op->call[0] = htole64(AMRDMA_RUN(record_type(KIND_CONTROL, CONTROL_BULK) | size, 0,
-					 op->call_size));
-	header = (struct bulk_header *)(op->call + 1);
+	if (options->result_locator)
+		result = *options->result_locator;
+	batch = batch_on_buffer(op->call, record_need(size), &commit_word);
+	header = (struct bulk_header *)record_place(&batch, tag);
 	*header = (struct bulk_header) {
-		.number = htole64(BULK_NUMBER | op->peer->requests.next_bulk++),
+		.number = htole64(op->pending.number),
 		.size = htole64(call->size),
 		.region = htole64(op->region),
 		.offset = htole64(op->offset),
@@ -49,11 +53,13 @@ static int write_call(struct operation *op, const struct bulk_call *call,
 	};
 	if (options->args_size)
 		memcpy(header + 1, options->args, options->args_size);
+	record_commit(&batch, tag);
+	op->call_commit = batch.commit;
 	return 0;
 }
 
-static int start(struct amrdma_peer *peer, const struct bulk_call *call, struct extent *source,
-		 const struct amrdma_bulk_options *options)
+static int bulk_start(struct amrdma_peer *peer, const struct bulk_call *call, struct extent *source,
+		      const struct amrdma_bulk_options *options)
 {
 	const struct amrdma_call_options sending = {
 		.flags = options->flags | (peer->ep->options.flags & AMRDMA_NONBLOCK) | CALL_BULK,
@@ -66,34 +72,32 @@ static int start(struct amrdma_peer *peer, const struct bulk_call *call, struct 
 	};
 	struct item item = {};
 	struct operation *op;
-	int err = amr_request_make(peer, &item, &sending);
+	int err = amr_request_admit(peer, &item, &sending);
 
 	if (err)
 		return err;
 	op = amr_operation_create(peer, options->completion);
-	if (!op) {
-		amr_request_withdraw(peer, item.request);
+	if (!op)
 		return -ENOMEM;
-	}
-	op->request = item.request;
-	op->wants_answer = true;
-	op->request->operation = op;
-	op->request->to_locator = options->result_locator;
+	op->awaits_reply = true;
 	op->heard |= !!options->on_result;
 	op->unordered = options->flags & AMRDMA_UNORDERED;
-	err = call->to ? amr_operation_aim(op, call->to, call->to_offset, call->size) : 0;
-	err = err ?: write_call(op, call, options);
+	if (call->to)
+		err = amr_operation_aim(op, call->to, call->to_offset, call->size);
+	if (!err) {
+		amr_request_attach(peer, &op->pending, &sending, options->result_locator);
+		err = bulk_write_call(op, call, options);
+	}
 	if (err) {
 		amr_operation_withdraw(op);
 		return err;
 	}
 
-	op->request->number = le64toh(((const struct bulk_header *)(op->call + 1))->number);
 	if (call->to) {
 		amr_operation_put(op, source, &item);
 	} else if (call->size) {
 		op->transfer = AMRDMA_TRANSFER_OFFER;
-		op->region = op->request->number;
+		op->region = op->pending.number;
 		op->local = *source;
 		*source = (struct extent) {};
 	}
@@ -110,8 +114,8 @@ int amr_bulk_call(struct amrdma_peer *peer, const struct bulk_call *call,
 		err = amr_extent_of(call->buffer, call->offset, call->size, &source);
 	if (err)
 		return err;
-	peer->pins++;
-	err = start(peer, call, &source, options);
+	amr_peer_pin(peer);
+	err = bulk_start(peer, call, &source, options);
 	amr_extent_drop(&source);
 	if (!peer->ep)
 		return -EBADF;

@@ -1,117 +1,100 @@
 // SPDX-License-Identifier: MIT
-/* An answer that is put into a locator of the caller's. The flow then carries its length. */
-#include "rma/rma.h"
+/*
+ * A reply that is put into a locator of the caller's. The flow carries only its length, and only
+ * once the put has ended, so a caller that hears of the reply finds the data in place.
+ */
+#include "endpoint.h"
 
-struct delivery {
-	struct mail mail;
-	struct amrdma_call call;
-	struct extent source;
-	size_t size;
-	char small[];
-};
-
-static void delivered(struct amrdma_peer *peer, int error, void *arg)
+/* Counts the peer's bulk calls that wait for data to move, either way. A caller has a limit. */
+void amr_bulk_count(struct amrdma_peer *peer, int change)
 {
-	struct delivery *delivery = arg;
-	__le64 length = htole64(delivery->size);
+	peer->rma.bulk_arrived += change;
+}
 
-	amr_answer_in_flow(peer, delivery->call.number, error, &length, sizeof(length));
-	free(delivery);
-	peer->bulk_arrived--;
+static void delivery_done(struct amrdma_peer *peer, int error, void *arg)
+{
+	struct amr_reply_mail *reply = arg;
+	__le64 length = htole64(reply->size);
+
+	amr_reply_in_flow(peer, reply->call.number, error, &length, sizeof(length));
+	amr_reply_mail_free(reply);
+	amr_bulk_count(peer, -1);
 	amr_peer_work_end(peer);
 }
 
-static int put(struct delivery *delivery)
+/* After success, delivery_done() runs in a later round of callbacks. */
+static int delivery_put(struct amr_reply_mail *reply)
 {
 	static const struct amrdma_call_options forced = { .flags = CALL_FORCED };
-	struct amrdma_peer *peer = delivery->call.peer;
+	struct amrdma_peer *peer = reply->call.peer;
 	struct item item = {};
 	struct operation *op;
 	int err;
 
-	amr_reap(peer->ep);
-	if (peer->error || peer->disconnected)
+	amr_events_reap(peer->ep);
+	if (peer->flow.error || amr_peer_disconnected(peer))
 		return amrdma_peer_error(peer);
 	op = amr_operation_create(peer, NULL);
 	if (!op)
 		return -ENOMEM;
-	err = amr_operation_aim(op, &delivery->call.result, 0, delivery->size);
+	err = amr_operation_aim(op, &reply->call.result, 0, reply->size);
 	if (err) {
 		amr_operation_withdraw(op);
 		return err;
 	}
+	/* Other replies need not wait for this one's data. */
 	op->unordered = true;
-	op->done = delivered;
-	op->arg = delivery;
-	amr_operation_put(op, &delivery->source, &item);
+	op->done = delivery_done;
+	op->arg = reply;
+	amr_operation_put(op, &reply->source, &item);
 	return amr_operation_send(op, &item, &forced);
 }
 
-static void start(struct amrdma_endpoint *ep, struct mail *mail)
+static void delivery_start(struct amr_reply_mail *reply)
 {
-	struct delivery *delivery = list_owner(mail, struct delivery, mail);
-	struct amrdma_peer *peer = delivery->call.peer;
+	struct amrdma_peer *peer = reply->call.peer;
 	int err;
 
-	if (peer->serial != delivery->call.serial) {
-		amr_extent_drop(&delivery->source);
-		free(delivery);
-		return;
-	}
-	peer->bulk_arrived++;
+	amr_bulk_count(peer, 1);
 	amr_peer_work_begin(peer);
-	err = put(delivery);
-	amr_extent_drop(&delivery->source);
+	err = delivery_put(reply);
 	if (err)
-		delivered(peer, err, delivery);
+		delivery_done(peer, err, reply);
 }
 
-static int copy(struct delivery *delivery, const void *data)
+/* A transfer needs registered memory: the reply's own buffer, or else a copy in a new one. */
+static int delivery_take_large(struct amr_reply_mail *mail, const struct reply *reply)
 {
 	struct amrdma_buffer *buffer;
 	int err;
 
-	delivery->source = (struct extent) { .data = delivery->small, .size = delivery->size };
-	if (delivery->size > AMRDMA_SMALL_MAX) {
-		err = amr_buffer_alloc(delivery->call.shared->memory, delivery->size, 0, &buffer);
-		if (err)
-			return err;
-		amr_extent_of(buffer, 0, delivery->size, &delivery->source);
-		amrdma_buffer_drop(buffer);
-	}
-	memcpy(delivery->source.data, data, delivery->size);
+	if (reply->buffer)
+		return amr_extent_of(reply->buffer, reply->offset, reply->size, &mail->source);
+	err = amr_buffer_alloc(mail->call.mailbox->memory, reply->size, 0, &buffer);
+	if (err)
+		return err;
+	amr_extent_of(buffer, 0, reply->size, &mail->source);
+	amrdma_buffer_drop(buffer);
+	memcpy(mail->source.data, reply->data, reply->size);
 	return 0;
 }
 
-/* From any thread. After an error the call has not been answered. */
-int amr_deliver(const struct amrdma_call *call, const struct answer *answer)
+/* From any thread. After an error the call has had no reply. */
+int amr_deliver(const struct amrdma_call *call, const struct reply *reply)
 {
-	bool small = answer->size <= AMRDMA_SMALL_MAX;
-	struct delivery *delivery;
+	bool small = reply->size <= AMRDMA_SMALL_MAX;
+	struct amr_reply_mail *mail;
 	int err;
 
-	if (answer->size > call->result.length)
+	if (reply->size > call->result.length)
 		return -EOVERFLOW;
-	delivery = malloc(sizeof(*delivery) + (small ? answer->size : 0));
-	if (!delivery)
+	mail = amr_reply_mail_create(call, small ? reply->data : NULL, reply->size);
+	if (!mail)
 		return -ENOMEM;
-	*delivery = (struct delivery) { .mail.run = start, .call = *call, .size = answer->size };
-	if (call->place == CALL_IN_HANDLER) {
-		delivery->call.shared = call->peer->ep->shared;
-		delivery->call.serial = call->peer->serial;
+	err = small ? 0 : delivery_take_large(mail, reply);
+	if (err) {
+		amr_reply_mail_free(mail);
+		return err;
 	}
-	if (answer->buffer && !small)
-		err = amr_extent_of(answer->buffer, answer->offset, answer->size,
-				    &delivery->source);
-	else
-		err = copy(delivery, answer->data);
-
-	if (!err && amr_current == delivery->call.shared) {
-		start(amr_current->ep, &delivery->mail);
-	} else if (err || !amr_post(delivery->call.shared, &delivery->mail)) {
-		amr_extent_drop(&delivery->source);
-		free(delivery);
-		return err ?: -EBADF;
-	}
-	return 0;
+	return amr_reply_mail_post(mail, delivery_start);
 }

@@ -7,12 +7,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "region/region.h"
+#include "endpoint.h"
 
-/* How often a wait looks for what nothing will wake it for. */
+/* How often a wait checks for what nothing will wake it for. */
 #define POLL_MS		1
 #define PEER_CHECK_MS	200
 
+/* An eventfd that the kernel signals. Each has one sleeper at a time, and is then reused. */
 struct bell {
 	int fd;
 	bool in_use;
@@ -26,7 +27,7 @@ struct amrdma_semaphore {
 	int error;			/* the bound peer's */
 
 	/* Under the lock of the peer's endpoint, which nests outside the one below. */
-	struct shared *shared;
+	struct amr_mailbox *mailbox;
 	struct amrdma_peer *peer;
 	struct list node;
 
@@ -42,7 +43,7 @@ uint64_t *amrdma_semaphore_word(const struct amrdma_semaphore *semaphore)
 	return semaphore ? (uint64_t *)(semaphore->region->data + semaphore->offset) : NULL;
 }
 
-static int check_word(const struct amrdma_region *region, size_t offset)
+static int word_check(const struct amrdma_region *region, size_t offset)
 {
 	if (!within(offset, sizeof(uint64_t), region->size))
 		return -ERANGE;
@@ -69,11 +70,11 @@ int amrdma_semaphore_create(struct amrdma_endpoint *ep,
 	if (!semaphore)
 		return -ENOMEM;
 	if (options.region)
-		err = check_word(options.region, options.offset);
+		err = word_check(options.region, options.offset);
 	else if (options.offset)
 		err = -EINVAL;
 	else
-		err = amr_region_alloc(ep->shared->memory, sizeof(uint64_t), AMRDMA_ATOMIC,
+		err = amr_region_alloc(ep->mailbox->memory, sizeof(uint64_t), AMRDMA_ATOMIC,
 				       &semaphore->region);
 	if (err) {
 		free(semaphore);
@@ -93,7 +94,7 @@ int amrdma_semaphore_create(struct amrdma_endpoint *ep,
 	return 0;
 }
 
-static int watch(struct amrdma_semaphore *semaphore, int fd)
+static int semaphore_watch(struct amrdma_semaphore *semaphore, int fd)
 {
 	struct amrdma_cmd_watch cmd = {
 		.size = sizeof(cmd),
@@ -117,15 +118,15 @@ int amrdma_semaphore_destroy(struct amrdma_semaphore *semaphore)
 	if (waiters)
 		return -EBUSY;
 
-	if (semaphore->shared) {
-		if (amr_shared_lock(semaphore->shared)) {
+	if (semaphore->mailbox) {
+		if (amr_mailbox_lock(semaphore->mailbox)) {
 			list_remove(&semaphore->node);
-			pthread_mutex_unlock(&semaphore->shared->lock);
+			pthread_mutex_unlock(&semaphore->mailbox->lock);
 		}
-		amr_shared_put(semaphore->shared);
+		amr_mailbox_put(semaphore->mailbox);
 	}
 	if (semaphore->bell_count)
-		watch(semaphore, -1);
+		semaphore_watch(semaphore, -1);
 	for (unsigned int i = 0; i < semaphore->bell_count; i++)
 		close(semaphore->bells[i].fd);
 	amr_region_put(semaphore->region);
@@ -144,7 +145,7 @@ struct amrdma_locator amrdma_semaphore_locator(const struct amrdma_semaphore *se
 }
 
 /* Call with the lock held. Returns the bell's index, or an error. */
-static int take_bell(struct amrdma_semaphore *semaphore)
+static int bell_take(struct amrdma_semaphore *semaphore)
 {
 	unsigned int i = 0;
 	int fd, err;
@@ -156,7 +157,7 @@ static int take_bell(struct amrdma_semaphore *semaphore)
 	if (i == semaphore->bell_count) {
 		/* It starts rung, for the signals that came before it. */
 		fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
-		err = fd < 0 ? -errno : watch(semaphore, fd);
+		err = fd < 0 ? -errno : semaphore_watch(semaphore, fd);
 		if (err && fd >= 0)
 			close(fd);
 		if (err)
@@ -168,7 +169,7 @@ static int take_bell(struct amrdma_semaphore *semaphore)
 }
 
 /* Call with the lock held. */
-static void ring(struct amrdma_semaphore *semaphore)
+static void bells_ring(struct amrdma_semaphore *semaphore)
 {
 	for (unsigned int i = 0; i < semaphore->bell_count; i++) {
 		if (semaphore->bells[i].in_use)
@@ -183,27 +184,29 @@ int amrdma_semaphore_post(struct amrdma_semaphore *semaphore, uint64_t count)
 	/* Under the lock, so that a waiter that sees it cannot destroy the semaphore too soon. */
 	pthread_mutex_lock(&semaphore->lock);
 	__atomic_add_fetch(amrdma_semaphore_word(semaphore), count, __ATOMIC_SEQ_CST);
-	ring(semaphore);
+	bells_ring(semaphore);
 	pthread_mutex_unlock(&semaphore->lock);
 	return 0;
 }
 
-static void peer_ended(struct amrdma_semaphore *semaphore, int error)
+static void semaphore_peer_ended(struct amrdma_semaphore *semaphore, int error)
 {
 	list_remove(&semaphore->node);
 	semaphore->peer = NULL;
 	pthread_mutex_lock(&semaphore->lock);
 	store_release(&semaphore->error, error);
-	ring(semaphore);
+	bells_ring(semaphore);
 	pthread_mutex_unlock(&semaphore->lock);
 }
 
 void amr_semaphores_end(struct amrdma_peer *peer, int error)
 {
-	pthread_mutex_lock(&peer->ep->shared->lock);
-	while (!list_empty(&peer->semaphores))
-		peer_ended(list_owner(peer->semaphores.next, struct amrdma_semaphore, node), error);
-	pthread_mutex_unlock(&peer->ep->shared->lock);
+	struct list *bound = &peer->rma.semaphores;
+
+	pthread_mutex_lock(&peer->ep->mailbox->lock);
+	while (!list_empty(bound))
+		semaphore_peer_ended(list_owner(bound->next, struct amrdma_semaphore, node), error);
+	pthread_mutex_unlock(&peer->ep->mailbox->lock);
 }
 
 int amrdma_semaphore_bind(struct amrdma_semaphore *semaphore, struct amrdma_peer *peer)
@@ -212,36 +215,35 @@ int amrdma_semaphore_bind(struct amrdma_semaphore *semaphore, struct amrdma_peer
 
 	if (err)
 		return err;
-	if (semaphore->shared)
+	if (semaphore->mailbox)
 		return -EALREADY;
-	store_release(&semaphore->shared, amr_shared_get(peer->ep->shared));
-	pthread_mutex_lock(&semaphore->shared->lock);
+	store_release(&semaphore->mailbox, amr_mailbox_get(peer->ep->mailbox));
+	pthread_mutex_lock(&semaphore->mailbox->lock);
 	semaphore->peer = peer;
-	list_append(&peer->semaphores, &semaphore->node);
-	if (peer->announced || peer->leaving)
-		peer_ended(semaphore, amrdma_peer_error(peer));
-	pthread_mutex_unlock(&semaphore->shared->lock);
-	/* Waits that have begun must start to look at the peer. */
+	list_append(&peer->rma.semaphores, &semaphore->node);
+	if (amr_peer_announced(peer) || amr_peer_leaving(peer))
+		semaphore_peer_ended(semaphore, amrdma_peer_error(peer));
+	pthread_mutex_unlock(&semaphore->mailbox->lock);
+	/* Waits that have begun must start to check the peer. */
 	return amrdma_semaphore_post(semaphore, 0);
 }
 
 /* Asks the kernel, since the peer's endpoint may not be polled for a long time. */
-static void check_peer(struct amrdma_semaphore *semaphore, struct shared *shared)
+static void semaphore_check_peer(struct amrdma_semaphore *semaphore, struct amr_mailbox *mailbox)
 {
-	struct amrdma_cmd_query cmd = { .size = sizeof(cmd) };
+	struct amrdma_cmd_query query;
 
-	if (!amr_shared_lock(shared))
+	if (!amr_mailbox_lock(mailbox))
 		return;
-	if (semaphore->peer) {
-		cmd.flow = semaphore->peer - shared->ep->peers;
-		if (!amr_shared_command(shared, AMRDMA_CMD_QUERY, &cmd) && cmd.out_ended)
-			peer_ended(semaphore, -(int)cmd.out_error ?: -EPIPE);
-	}
-	pthread_mutex_unlock(&shared->lock);
+	if (semaphore->peer &&
+	    !amr_flow_query(&mailbox->device, semaphore->peer - mailbox->ep->peers, &query) &&
+	    query.out_ended)
+		semaphore_peer_ended(semaphore, -(int)query.out_error ?: -EPIPE);
+	pthread_mutex_unlock(&mailbox->lock);
 }
 
 /* Returns 1 if it took them, 0 if not, or the error of a peer that will send no more. */
-static int try_take(struct amrdma_semaphore *semaphore, uint64_t count)
+static int semaphore_try_take(struct amrdma_semaphore *semaphore, uint64_t count)
 {
 	/* Read first: a peer's signals come before its end. */
 	int error = load_acquire(&semaphore->error);
@@ -258,12 +260,12 @@ int amrdma_semaphore_poll(struct amrdma_semaphore *semaphore)
 
 	if (!semaphore)
 		return -EINVAL;
-	ret = try_take(semaphore, 1);
+	ret = semaphore_try_take(semaphore, 1);
 	fd = load_acquire(&semaphore->loop_fd);
 	if (ret || fd < 0 || eventfd_read(fd, &rings))
 		return ret;
-	/* A signal may have come between the look and the read. */
-	ret = try_take(semaphore, 1);
+	/* A signal may have come between the try and the read. */
+	ret = semaphore_try_take(semaphore, 1);
 	if (ret)
 		eventfd_write(fd, 1);
 	return ret;
@@ -278,11 +280,15 @@ int amrdma_semaphore_fd(struct amrdma_semaphore *semaphore)
 	if (semaphore->polled)
 		return -EOPNOTSUPP;
 	pthread_mutex_lock(&semaphore->lock);
-	ret = semaphore->loop_fd >= 0 ? semaphore->loop_fd : take_bell(semaphore);
-	if (ret >= 0 && semaphore->loop_fd < 0) {
-		ret = semaphore->bells[ret].fd;
-		eventfd_write(ret, 1);
-		store_release(&semaphore->loop_fd, ret);
+	ret = semaphore->loop_fd;
+	if (ret < 0) {
+		ret = bell_take(semaphore);
+		if (ret >= 0) {
+			ret = semaphore->bells[ret].fd;
+			/* A bell that is reused was not rung for signals that came meanwhile. */
+			eventfd_write(ret, 1);
+			store_release(&semaphore->loop_fd, ret);
+		}
 	}
 	pthread_mutex_unlock(&semaphore->lock);
 	return ret;
@@ -295,49 +301,51 @@ struct wait {
 	int *result;
 };
 
-static bool over(const void *arg)
+/* Keeps its first result, since signals must be taken only once. */
+static bool wait_over(const void *arg)
 {
 	const struct wait *wait = arg;
 
 	if (!*wait->result)
-		*wait->result = try_take(wait->semaphore, wait->count) ?:
-				wait->ep ? amr_job_error(wait->ep) : 0;
+		*wait->result = semaphore_try_take(wait->semaphore, wait->count);
+	if (!*wait->result && wait->ep)
+		*wait->result = amr_job_error(wait->ep);
 	return *wait->result;
 }
 
 /* Returns when the bell rings, if there is one, or sooner. */
-static int doze(const struct wait *wait, int fd, int64_t deadline)
+static int wait_sleep(const struct wait *wait, int fd, int64_t deadline)
 {
 	struct pollfd bell = { .fd = fd, .events = POLLIN };
 	eventfd_t rings;
 	int err = 0;
 
 	if (wait->ep)
-		err = amr_step(wait->ep, over, wait, &bell, deadline);
-	else if (!amr_spin(over, wait, SPIN_US, deadline) && !amr_expired(deadline))
-		poll(&bell, 1, amr_ms_until(deadline));
+		err = amr_step(wait->ep, wait_over, wait, &bell, deadline);
+	else if (!amr_spin(wait_over, wait, SPIN_US, deadline) && !amr_expired(deadline))
+		amr_sleep(&bell, 1, deadline);
 	if (bell.revents)
 		eventfd_read(fd, &rings);
 	return err;
 }
 
-static int await(const struct wait *wait, int fd, int64_t deadline)
+static int wait_run(const struct wait *wait, int fd, int64_t deadline)
 {
 	struct amrdma_semaphore *semaphore = wait->semaphore;
 	int64_t next_check = 0;
 
-	while (!over(wait)) {
-		struct shared *shared = load_acquire(&semaphore->shared);
-		bool unwatched = shared && (!wait->ep || wait->ep->shared != shared);
+	while (!wait_over(wait)) {
+		struct amr_mailbox *mailbox = load_acquire(&semaphore->mailbox);
+		bool unwatched = mailbox && (!wait->ep || wait->ep->mailbox != mailbox);
 		int64_t until = fd < 0 ? MIN(deadline, amr_deadline(POLL_MS)) : deadline;
 		int err;
 
 		if (unwatched && amr_expired(next_check)) {
-			check_peer(semaphore, shared);
+			semaphore_check_peer(semaphore, mailbox);
 			next_check = amr_deadline(PEER_CHECK_MS);
 		}
-		err = doze(wait, fd, unwatched ? MIN(until, next_check) : until);
-		if (!over(wait) && (err || amr_expired(deadline)))
+		err = wait_sleep(wait, fd, unwatched ? MIN(until, next_check) : until);
+		if (!wait_over(wait) && (err || amr_expired(deadline)))
 			return err ?: -ETIMEDOUT;
 	}
 	return MIN(*wait->result, 0);
@@ -351,17 +359,19 @@ int amrdma_semaphore_wait(struct amrdma_semaphore *semaphore, uint64_t count,
 
 	if (!semaphore)
 		return -EINVAL;
-	err = ep ? amr_check_may_dispatch(ep) : amr_current ? -EDEADLK : 0;
-	if (err || over(&wait))
-		return err ?: MIN(result, 0);
+	err = amr_check_may_wait(ep);
+	if (err)
+		return err;
+	if (wait_over(&wait))
+		return MIN(result, 0);
 
 	/* Without a bell, it polls. */
 	pthread_mutex_lock(&semaphore->lock);
 	semaphore->waiters++;
-	bell = semaphore->polled ? -1 : take_bell(semaphore);
+	bell = semaphore->polled ? -1 : bell_take(semaphore);
 	pthread_mutex_unlock(&semaphore->lock);
-	err = await(&wait, bell < 0 ? -1 : semaphore->bells[bell].fd,
-		    amr_deadline(timeout_ms));
+	err = wait_run(&wait, bell < 0 ? -1 : semaphore->bells[bell].fd,
+		       amr_deadline(timeout_ms));
 	pthread_mutex_lock(&semaphore->lock);
 	semaphore->waiters--;
 	if (bell >= 0)

@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: MIT
-/* Operations that travel in a batch, and whose results come back in their slot. */
+/*
+ * Operations that travel in a batch. The kernel writes each one's result over its record, so
+ * that is read from the slot when the slot comes back.
+ */
 #include "send/pack.h"
-#include "rma/rma.h"
 
 _Static_assert(2 * AMRDMA_RUN_HEADER + sizeof(struct amrdma_operation) + AMRDMA_SMALL_MAX +
 	       sizeof(struct bulk_header) + AMRDMA_ARGS_MAX <= AMRDMA_SLOT_SIZE,
 	       "a small push fits any slot");
 
-static void write_operation(struct amrdma_peer *peer, struct operation *op, const struct item *item,
-			    uint32_t size)
+static void small_write(struct amrdma_peer *peer, struct operation *op, const struct item *item,
+			uint32_t size)
 {
 	uint32_t tag = AMRDMA_TAG(op->opcode, size);
-	struct amrdma_operation *record = (struct amrdma_operation *)record_place(peer, tag);
+	struct amrdma_operation *record = (void *)record_place(&peer->batch, tag);
 	char *body = (char *)(record + 1);
 
 	record_pad((char *)record, size);
@@ -24,40 +26,43 @@ static void write_operation(struct amrdma_peer *peer, struct operation *op, cons
 		memset(body, 0, op->local.size);
 	else if (item->size)
 		memcpy(body, item->data, item->size);
-	record_commit(peer, tag);
+	record_commit(&peer->batch, tag);
 	op->record = record;
 }
 
 /* Returns false if there is no room. An operation with no opcode is just a bulk call's run. */
 bool amr_small_pack(struct amrdma_peer *peer, const struct item *item)
 {
-	struct operation *op = item->operation;
+	struct operation *op = operation_of(item->pending);
 	uint32_t size = sizeof(struct amrdma_operation) + item->size, need;
 
 	if (op->opcode == AMRDMA_OP_GET)
 		size += op->local.size;
 	else if (op->opcode == AMRDMA_OP_PUT_SIGNAL)
 		size += sizeof(op->signal);
-	need = record_need(size) + op->call_size;
-	if (slot_room(peer) < need && !amr_slot_next(peer, need))
+	/* A push and its call share a slot, so that one event ends both. */
+	need = record_need(size) + AMRDMA_RUN_END(op->call_commit);
+	if (batch_room(&peer->batch) < need && !amr_slot_next(peer, need))
 		return false;
 
 	if (op->opcode)
-		write_operation(peer, op, item, size);
+		small_write(peer, op, item, size);
 	if (op->call) {
-		uint32_t tag = AMRDMA_RUN_TAG(le64toh(op->call[0]));
+		uint32_t tag = AMRDMA_RUN_TAG(op->call_commit);
 
-		record_write(peer, tag - tag_size(tag), op->call + 1, tag_size(tag));
+		record_write(&peer->batch, tag - tag_size(tag), op->call + AMRDMA_RUN_HEADER,
+			     tag_size(tag));
 	}
 	op->place = OPERATION_IN_SLOT;
-	amr_operations_append(&peer->slot->operations, op);
+	amr_pending_append(&peer->share.open->operations, &op->pending);
 	if (!item->flush)
 		amr_flush_soon(peer);
 	amr_packed(peer, item);
 	return true;
 }
 
-static int take_result(const struct operation *op)
+/* Returns its error. The kernel marks a failure by clearing the record's region. */
+int amr_small_take_result(const struct operation *op)
 {
 	const struct amrdma_operation *record = op->record;
 	uint64_t old;
@@ -71,16 +76,4 @@ static int take_result(const struct operation *op)
 	old = le64toh(*(const __le64 *)(record + 1));
 	memcpy(op->local.data, &old, sizeof(old));
 	return 0;
-}
-
-void amr_small_returned(struct slot *slot, const struct amrdma_event *event)
-{
-	struct operation *op;
-
-	while ((op = amr_operations_pop(&slot->operations))) {
-		if (event->error)
-			amr_operation_lost(op, -event->error, event->flags & AMRDMA_EVENT_UNSENT);
-		else
-			amr_operation_moved(op, take_result(op), true);
-	}
 }

@@ -1,34 +1,32 @@
 // SPDX-License-Identifier: MIT
-/* Putting an item into slots, whole or in fragments. */
+/*
+ * Putting an item into slots, whole or in fragments. An item that is half packed stays at the
+ * head of its peer's queue, so nothing else of this thread's comes between its fragments.
+ */
 #include "send/pack.h"
 
 /* Less room than this is not worth a fragment. */
 #define FRAGMENT_MIN	256
 
-static void pack_whole(struct amrdma_peer *peer, struct item *item)
-{
-	record_write(peer, item->type, item->data, item->size);
-	item->packed = item->size;
-}
-
-static void pack_fragment(struct amrdma_peer *peer, struct item *item)
+/* Writes as much of the rest of @item as @batch has room for, as one fragment. */
+void amr_fragment_write(struct amr_batch *batch, struct item *item)
 {
 	struct fragment header = {
 		.type = htole32(item->type),
 		.total = htole32(item->packed ? 0 : item->size),
 	};
-	uint32_t size = slot_room(peer) - AMRDMA_RUN_HEADER - sizeof(header);
+	uint32_t size = batch_room(batch) - AMRDMA_RUN_HEADER - sizeof(header);
 	uint32_t tag;
 	char *place;
 
 	if (size > item->size - item->packed)
 		size = item->size - item->packed;
 	tag = record_type(KIND_CONTROL, CONTROL_FRAGMENT) | (uint32_t)(sizeof(header) + size);
-	place = record_place(peer, tag);
+	place = record_place(batch, tag);
 	record_pad(place, tag_size(tag));
 	memcpy(place, &header, sizeof(header));
 	memcpy(place + sizeof(header), item->data, size);
-	record_commit(peer, tag);
+	record_commit(batch, tag);
 	item->data += size;
 	item->packed += size;
 }
@@ -37,32 +35,36 @@ static void pack_fragment(struct amrdma_peer *peer, struct item *item)
 void amr_packed(struct amrdma_peer *peer, const struct item *item)
 {
 	if (tag_is_call(item->type))
-		peer->calls++;
-	if (item->request)
-		amr_request_packed(peer, item->request);
+		batch_count_call(&peer->batch);
+	if (item->pending)
+		amr_request_packed(peer, item->pending);
 	if (item->flush)
 		amr_flush(peer);
-	else if (timer_stopped(peer))
-		amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
+	else
+		batch_keep_timer(peer);
 }
 
 /* Returns false if the peer's share of slots ran out; item->packed tells how far it got. */
 bool amr_pack(struct amrdma_peer *peer, struct item *item)
 {
+	struct amr_batch *batch = &peer->batch;
 	uint32_t need = record_need(item->size);
 	bool whole = !item->packed && item->size <= RECORD_MAX;
 
-	if (item->operation)
-		return amr_operation_pack(peer, item);
-	if (whole && slot_room(peer) < need && !amr_slot_next(peer, need))
+	if (item->pending && item->pending->ops)
+		return item->pending->ops->pack(peer, item);
+	if (whole && batch_room(batch) < need && !amr_slot_next(peer, need))
 		return false;
-	if (whole && slot_room(peer) >= need)
-		pack_whole(peer, item);
+	/* The new slot may be a narrow one, and then even a short record goes in fragments. */
+	if (whole && batch_room(batch) >= need) {
+		record_write(batch, item->type, item->data, item->size);
+		item->packed = item->size;
+	}
 	while (item->packed < item->size) {
-		if (slot_room(peer) < FRAGMENT_MIN &&
+		if (batch_room(batch) < FRAGMENT_MIN &&
 		    !amr_slot_next(peer, item->size - item->packed))
 			return false;
-		pack_fragment(peer, item);
+		amr_fragment_write(batch, item);
 	}
 	amr_packed(peer, item);
 	return true;

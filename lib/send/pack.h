@@ -1,9 +1,22 @@
 /* SPDX-License-Identifier: MIT */
-/* Writing one record into a peer's open slot. The caller has checked for room. */
+/*
+ * The fast paths of this layer, inline so that the layers above pay no call for them. Each
+ * writes only the parts of the file that it is listed under. The caller has checked for room.
+ */
 #ifndef AMR_PACK_H
 #define AMR_PACK_H
 
-#include "internal.h"
+#include "endpoint.h"
+
+/* pool.c: writing records into a batch. */
+
+/* A batch in plain memory, for the kernel to copy. It needs no commit word of the kernel's. */
+static inline struct amr_batch batch_on_buffer(char *data, uint32_t capacity, __le64 *commit_word)
+{
+	return (struct amr_batch) {
+		.data = data, .capacity = capacity, .commit_word = commit_word,
+	};
+}
 
 /* Room for the record, and for a header in case it starts a run. */
 static inline uint32_t record_need(uint32_t size)
@@ -11,16 +24,16 @@ static inline uint32_t record_need(uint32_t size)
 	return AMRDMA_RUN_HEADER + record_stride(size);
 }
 
-static inline uint32_t slot_room(const struct amrdma_peer *peer)
+static inline uint32_t batch_room(const struct amr_batch *batch)
 {
-	return peer->capacity - AMRDMA_RUN_END(peer->commit);
+	return batch->capacity - AMRDMA_RUN_END(batch->commit);
 }
 
 /* Where the next record with @tag would go. */
-static inline char *record_place(const struct amrdma_peer *peer, uint32_t tag)
+static inline char *record_place(const struct amr_batch *batch, uint32_t tag)
 {
-	return peer->data + AMRDMA_RUN_END(peer->commit) +
-	       (tag == AMRDMA_RUN_TAG(peer->commit) ? 0 : AMRDMA_RUN_HEADER);
+	return batch->data + AMRDMA_RUN_END(batch->commit) +
+	       (tag == AMRDMA_RUN_TAG(batch->commit) ? 0 : AMRDMA_RUN_HEADER);
 }
 
 /* Zeroes the padding, which would otherwise show this peer what another was sent. */
@@ -29,35 +42,35 @@ static inline void record_pad(char *place, uint32_t size)
 	memset(place + record_stride(size) - 8, 0, 8);
 }
 
-static inline void publish(struct amrdma_peer *peer, uint64_t commit)
+static inline void batch_publish(struct amr_batch *batch, uint64_t commit)
 {
-	peer->commit = commit;
+	batch->commit = commit;
 	/* Pairs with the read barrier in the kernel's amrdma_sendq_refresh(). */
-	store_release(peer->commit_word, htole64(commit));
+	store_release(batch->commit_word, htole64(commit));
 }
 
 /* Makes the record at record_place() visible to the kernel. */
-static inline void record_commit(struct amrdma_peer *peer, uint32_t tag)
+static inline void record_commit(struct amr_batch *batch, uint32_t tag)
 {
-	uint64_t commit = peer->commit;
+	uint64_t commit = batch->commit;
 
 	if (unlikely(tag != AMRDMA_RUN_TAG(commit))) {
 		uint32_t end = AMRDMA_RUN_END(commit);
 
-		peer->word_limit = 0;
+		batch->word_limit = 0;
 		/* A run's last commit word becomes its header. */
-		*(__le64 *)(peer->data + AMRDMA_RUN_START(commit)) = htole64(commit);
+		*(__le64 *)(batch->data + AMRDMA_RUN_START(commit)) = htole64(commit);
 		/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it misses the cast to 64 bits */
 		commit = AMRDMA_RUN(tag, end, end + AMRDMA_RUN_HEADER);
 	}
-	publish(peer, commit + record_stride(tag_size(tag)));
+	batch_publish(batch, commit + record_stride(tag_size(tag)));
 }
 
-static inline void record_write(struct amrdma_peer *peer, uint32_t type, const void *data,
+static inline void record_write(struct amr_batch *batch, uint32_t type, const void *data,
 				size_t size)
 {
 	uint32_t tag = type | (uint32_t)size;
-	char *place = record_place(peer, tag);
+	char *place = record_place(batch, tag);
 
 	if (size % 8 || !size)
 		record_pad(place, size);
@@ -65,20 +78,157 @@ static inline void record_write(struct amrdma_peer *peer, uint32_t type, const v
 		memcpy(place, data, 8);
 	else if (size)
 		memcpy(place, data, size);
-	record_commit(peer, tag);
+	record_commit(batch, tag);
 }
 
 /* Whether a record of up to RECORD_MAX bytes may go straight into the open slot. */
 static inline bool record_fits(const struct amrdma_peer *peer, size_t size)
 {
-	return AMRDMA_RUN_END(peer->commit) + record_need(size) <= peer->limit;
+	return AMRDMA_RUN_END(peer->batch.commit) + record_need(size) <= peer->batch.limit;
 }
 
-/* Call after committing. The kernel's last look makes up for the missing fence. */
-static inline bool timer_stopped(const struct amrdma_peer *peer)
+/* Lets the fast paths into the open slot, unless something must go first. */
+static inline void batch_update_limit(struct amrdma_peer *peer)
+{
+	bool barred = peer->flow.error || amr_peer_leaving(peer) || peer->reservation.data ||
+		      !amr_queue_empty(peer);
+
+	peer->batch.limit = barred ? 0 : peer->batch.capacity;
+	peer->batch.word_limit = 0;
+}
+
+/* Returns the place of the call that has just been packed, counting from 1. */
+static inline uint64_t batch_count_call(struct amr_batch *batch)
+{
+	return ++batch->calls;
+}
+
+static inline void batch_add_call(struct amr_batch *batch, uint32_t id, const void *data,
+				  size_t size)
+{
+	record_write(batch, record_type(KIND_CALL, id), data, size);
+	batch_count_call(batch);
+	if (size == 8) {
+		/* The tag and the start are the word's high bits, so one comparison checks all. */
+		batch->word_id = id;
+		batch->word_limit = batch->commit - AMRDMA_RUN_END(batch->commit) + batch->limit;
+	}
+}
+
+/* Whether the open run is one of 8-byte calls to @id, and has room for another. */
+static inline bool batch_takes_word(const struct amr_batch *batch, uint32_t id)
+{
+	return id == batch->word_id && batch->commit < batch->word_limit;
+}
+
+/* Adds @count calls of @size bytes, which need no padding, to the open run. */
+static inline void batch_extend_run(struct amr_batch *batch, const void *data, size_t size,
+				    size_t count)
+{
+	uint64_t commit = batch->commit;
+
+	memcpy(batch->data + AMRDMA_RUN_END(commit), data, count * size);
+	batch_publish(batch, commit + count * size);
+	batch->calls += count;
+}
+
+/*
+ * Call after committing: sees to it that the kernel's timer will send the batch. Returns 0.
+ * There is no fence between the commit and this load, so a timer that is just stopping can
+ * be missed. The kernel makes up for that by looking once more, a tick after it sets the flag.
+ */
+static inline int batch_keep_timer(struct amrdma_peer *peer)
 {
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	return load_relaxed(peer->need_wakeup);
+	return unlikely(load_relaxed(peer->batch.need_wakeup)) ? amr_timer_restart(peer) : 0;
+}
+
+/* pending.c */
+
+/*
+ * The first of a row of operations keeps their completion above zero, so the others need no
+ * atomic instruction each. Their holds are added before any is released.
+ */
+static inline void amr_pending_count_in(struct amrdma_endpoint *ep,
+					struct amrdma_completion *completion)
+{
+	ep->pending.live++;
+	if (!completion)
+		return;
+	if (likely(completion == ep->pending.held))
+		ep->pending.holds_owed++;
+	else
+		amr_pending_hold_another(ep, completion);
+}
+
+static inline void amr_pending_count_out(struct amrdma_endpoint *ep, uint32_t count)
+{
+	ep->pending.live -= count;
+}
+
+/* request.c */
+
+static inline struct amr_pending **request_bucket(struct amr_requests *requests, uint64_t number)
+{
+	return &requests->buckets[number & (requests->bucket_count - 1)];
+}
+
+static inline void request_push(struct amr_pending **list, struct amr_pending *request)
+{
+	request->next = *list;
+	*list = request;
+}
+
+static inline struct amr_pending *request_pop(struct amr_pending **list)
+{
+	struct amr_pending *request = *list;
+
+	if (request)
+		*list = request->next;
+	return request;
+}
+
+/* Numbers follow the order in the flow, so a request gets its own only once packed. */
+static inline void request_await_reply(struct amr_requests *requests, struct amr_pending *request)
+{
+	request->number = requests->next_number++;
+	request_push(request_bucket(requests, request->number), request);
+}
+
+/* Whether a request needs no waiting and no allocation. Check record_fits() first. */
+static inline bool amr_request_fits(const struct amrdma_peer *peer)
+{
+	return !amr_requests_full(peer) && peer->requests.count < peer->requests.bucket_count &&
+	       peer->ep->free_requests;
+}
+
+static inline void amr_request_pack(struct amrdma_peer *peer, uint32_t id, const void *data,
+				    size_t size, void *result, size_t result_size,
+				    struct amrdma_completion *completion)
+{
+	struct amr_pending *request = request_pop(&peer->ep->free_requests);
+
+	/* Field by field: gcc clears a whole struct with a slow string instruction. */
+	request->cancelled = false;
+	request->wants_reply = true;
+	request->completion = completion;
+	request->result = result;
+	request->result_size = result_size;
+	request->result_length = NULL;
+	request->on_result = NULL;
+	peer->requests.count++;
+	amr_pending_count_in(peer->ep, completion);
+	record_write(&peer->batch, record_type(KIND_REQUEST, id), data, size);
+	request->call = batch_count_call(&peer->batch);
+	request_await_reply(&peer->requests, request);
+}
+
+/* status.c */
+
+/* Counts calls that have run or been refused, or that a worker has. */
+static inline void amr_status_consume(struct amrdma_peer *peer, uint64_t count)
+{
+	peer->status.consumed += count;
 }
 
 #endif

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The pool of slots: sharing it among peers, and handing slots to the kernel. */
-#include "internal.h"
+/*
+ * The pool of slots: sharing it among peers, and handing slots to the kernel. The kernel
+ * learns of a slot when it opens, so that the timer or the process's death can send what is
+ * committed. A sealed slot is the kernel's until an event returns it.
+ */
+#include "send/pack.h"
 
 /* A wide slot is this many neighbours, one byte of the free map. */
 #define WIDE		8
@@ -9,7 +13,7 @@
 
 _Static_assert((AMRDMA_SPAN_MAX - 1) / AMRDMA_SLOT_SIZE < WIDE, "a wide slot holds any span");
 
-int amr_pool_init(struct pool *pool, char *map, const struct amrdma_cmd_setup *setup)
+int amr_pool_init(struct amr_pool *pool, char *map, const struct amrdma_cmd_setup *setup)
 {
 	pool->data = map + setup->out_pool_offset;
 	pool->commits = (__le64 *)(map + setup->out_commit_offset);
@@ -28,7 +32,7 @@ int amr_pool_init(struct pool *pool, char *map, const struct amrdma_cmd_setup *s
 	return 0;
 }
 
-void amr_pool_destroy(struct pool *pool)
+void amr_pool_destroy(struct amr_pool *pool)
 {
 	free(pool->slots);
 	free(pool->free_map);
@@ -38,50 +42,60 @@ int amr_doorbell(struct amrdma_endpoint *ep, uint32_t flags)
 {
 	ep->pool.rung_tail = ep->pool.tail;
 	ep->pool.unrung_bytes = 0;
-	return amr_command(&ep->door, AMRDMA_CMD_DOORBELL, flags);
+	return amr_command(&ep->device, AMRDMA_CMD_DOORBELL, flags);
+}
+
+/* Out of line, to keep the fast paths short. The call is committed, so it cannot fail now. */
+int amr_timer_restart(struct amrdma_peer *peer)
+{
+	amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
+	return 0;
 }
 
 /* The kernel sizes the ring so that this cannot overflow it. */
-static void post(struct amrdma_peer *peer, enum amrdma_desc_op op, uint32_t slot)
+static void desc_post(struct amrdma_peer *peer, enum amrdma_desc_op op, uint32_t slot)
 {
-	struct pool *pool = &peer->ep->pool;
+	struct amr_pool *pool = &peer->ep->pool;
 
 	pool->descs[pool->tail++ & pool->desc_mask] = (struct amrdma_desc) {
 		.flow = amr_flow(peer),
 		.slot = slot,
 		.op = op,
+		/* The target delays acknowledgments, unless somebody is waiting for this one. */
 		.flags = peer->requests.accepting ? AMRDMA_DESC_ACK_NOW : 0,
 	};
+	/* Pairs with the kernel's acquire, before it reads the descriptor. */
 	store_release(&peer->ep->control->send_tail, pool->tail);
 }
 
-static void close_slot(struct amrdma_peer *peer)
+/* Leaves the peer with no open slot, and so with no room on any fast path. */
+void amr_slot_close(struct amrdma_peer *peer)
 {
-	peer->slot->calls = peer->calls;
-	peer->slot = NULL;
-	peer->commit = 0;
-	peer->capacity = 0;
-	peer->limit = 0;
-	peer->word_limit = 0;
-	list_remove(&peer->open_node);
+	peer->share.open->calls = peer->batch.calls;
+	peer->share.open = NULL;
+	peer->batch.commit = 0;
+	peer->batch.capacity = 0;
+	peer->batch.limit = 0;
+	peer->batch.word_limit = 0;
+	list_remove(&peer->share.open_node);
 }
 
 void amr_seal(struct amrdma_peer *peer)
 {
-	if (!peer->slot)
+	if (!peer->share.open)
 		return;
-	peer->ep->pool.unrung_bytes += AMRDMA_RUN_END(peer->commit);
-	post(peer, AMRDMA_DESC_SEAL, 0);
-	close_slot(peer);
+	peer->ep->pool.unrung_bytes += AMRDMA_RUN_END(peer->batch.commit);
+	desc_post(peer, AMRDMA_DESC_SEAL, 0);
+	amr_slot_close(peer);
 }
 
 /* Returns the doorbell's flags: a slot with a reservation in it has to stay open. */
-static uint32_t end_batch(struct amrdma_peer *peer)
+static uint32_t batch_end(struct amrdma_peer *peer)
 {
 	if (peer->reservation.in_place)
 		return AMRDMA_DOORBELL_OPEN_SLOTS;
 	amr_seal(peer);
-	peer->streaming = false;
+	peer->share.streaming = false;
 	return 0;
 }
 
@@ -92,17 +106,16 @@ int amr_ring_if_due(struct amrdma_endpoint *ep, uint32_t flags)
 
 int amr_flush(struct amrdma_peer *peer)
 {
-	return amr_ring_if_due(peer->ep, end_batch(peer));
+	return amr_ring_if_due(peer->ep, batch_end(peer));
 }
 
 /* A slot comes back only once it is sealed, so have the next pass do that. */
 void amr_flush_soon(struct amrdma_peer *peer)
 {
-	if (peer->flush_due)
+	if (peer->handle.due & DUE_FLUSH)
 		return;
-	peer->flush_due = true;
-	amr_peer_has_news(peer);
-	amr_wake(peer->ep->shared);
+	amr_peer_schedule(peer, DUE_FLUSH);
+	amr_wake(peer->ep->mailbox);
 }
 
 /* Returns the flags for the doorbell that must follow. */
@@ -112,10 +125,10 @@ uint32_t amr_seal_all(struct amrdma_endpoint *ep)
 	uint32_t flags = 0;
 
 	while (node != &ep->pool.open) {
-		struct amrdma_peer *peer = list_owner(node, struct amrdma_peer, open_node);
+		struct amrdma_peer *peer = list_owner(node, struct amrdma_peer, share.open_node);
 
 		node = node->next;
-		flags |= end_batch(peer);
+		flags |= batch_end(peer);
 	}
 	return flags;
 }
@@ -130,20 +143,20 @@ int amr_flush_all(struct amrdma_endpoint *ep)
  * out late acknowledgments. Beyond it a peer may hold a quarter of what is still free, and
  * always one slot. So each further stalled peer ties up a fifth of what the others left.
  */
-static bool within_share(const struct amrdma_peer *peer, uint32_t span)
+static bool share_allows(const struct amrdma_peer *peer, uint32_t span)
 {
-	const struct pool *pool = &peer->ep->pool;
+	const struct amr_pool *pool = &peer->ep->pool;
 
-	return pool->free >= pool->count / 2 + span || peer->held + span <= pool->free / 4;
+	return pool->free >= pool->count / 2 + span || peer->share.held + span <= pool->free / 4;
 }
 
 bool amr_slot_available(const struct amrdma_peer *peer)
 {
-	return peer->held ? within_share(peer, 1) : peer->ep->pool.free;
+	return peer->share.held ? share_allows(peer, 1) : peer->ep->pool.free;
 }
 
 /* Wide slots come from the top and narrow ones from the bottom, to keep them apart. */
-static struct slot *take_wide(struct pool *pool)
+static struct slot *slot_take_wide(struct amr_pool *pool)
 {
 	uint8_t *byte = memrchr(pool->free_map, 0xff, pool->count / WIDE);
 	struct slot *slot;
@@ -156,7 +169,7 @@ static struct slot *take_wide(struct pool *pool)
 	return slot;
 }
 
-static struct slot *take_narrow(struct pool *pool)
+static struct slot *slot_take_narrow(struct amr_pool *pool)
 {
 	uint8_t *byte = pool->free_map;
 	struct slot *slot;
@@ -169,22 +182,22 @@ static struct slot *take_narrow(struct pool *pool)
 	return slot;
 }
 
-static void open_slot(struct amrdma_peer *peer, struct slot *slot)
+static void slot_open(struct amrdma_peer *peer, struct slot *slot)
 {
-	struct pool *pool = &peer->ep->pool;
+	struct amr_pool *pool = &peer->ep->pool;
 	size_t index = slot - pool->slots;
 
 	pool->free -= slot->span;
-	peer->held += slot->span;
+	peer->share.held += slot->span;
 	slot->peer = peer;
-	peer->slot = slot;
-	peer->data = pool->data + index * AMRDMA_SLOT_SIZE;
-	peer->capacity = slot->span == WIDE ? AMRDMA_SPAN_MAX : AMRDMA_SLOT_SIZE;
-	peer->commit_word = &pool->commits[index];
-	*peer->commit_word = 0;
-	list_append(&pool->open, &peer->open_node);
-	amr_update_limit(peer);
-	post(peer, AMRDMA_DESC_OPEN, index);
+	peer->share.open = slot;
+	peer->batch.data = pool->data + index * AMRDMA_SLOT_SIZE;
+	peer->batch.capacity = slot->span == WIDE ? AMRDMA_SPAN_MAX : AMRDMA_SLOT_SIZE;
+	peer->batch.commit_word = &pool->commits[index];
+	*peer->batch.commit_word = 0;
+	list_append(&pool->open, &peer->share.open_node);
+	batch_update_limit(peer);
+	desc_post(peer, AMRDMA_DESC_OPEN, index);
 }
 
 /*
@@ -194,11 +207,12 @@ static void open_slot(struct amrdma_peer *peer, struct slot *slot)
 bool amr_slot_next(struct amrdma_peer *peer, size_t wanted)
 {
 	struct amrdma_endpoint *ep = peer->ep;
-	struct pool *pool = &ep->pool;
+	struct amr_pool *pool = &ep->pool;
 	struct slot *slot = NULL;
+	bool wide;
 
-	if (peer->slot)
-		peer->streaming = true;
+	if (peer->share.open)
+		peer->share.streaming = true;
 	amr_seal(peer);
 	if (!amr_slot_available(peer)) {
 		/* Open slots may be what fills the pool. */
@@ -211,51 +225,63 @@ bool amr_slot_next(struct amrdma_peer *peer, size_t wanted)
 	if (pool->unrung_bytes >= pool->batch_bytes)
 		amr_doorbell(ep, 0);
 
-	if ((wanted > AMRDMA_SLOT_SIZE || (peer->streaming && pool->free > pool->count / 2)) &&
-	    within_share(peer, WIDE))
-		slot = take_wide(pool);
-	open_slot(peer, slot ?: take_narrow(pool));
+	/* A stream gets wide slots, for fewer descriptors, but only while slots are plentiful. */
+	wide = wanted > AMRDMA_SLOT_SIZE || (peer->share.streaming && pool->free > pool->count / 2);
+	if (wide && share_allows(peer, WIDE))
+		slot = slot_take_wide(pool);
+	slot_open(peer, slot ?: slot_take_narrow(pool));
 	return true;
 }
 
-void amr_slot_free(struct amrdma_peer *peer, struct slot *slot)
+static void slot_free(struct amrdma_peer *peer, struct slot *slot)
 {
-	struct pool *pool = &peer->ep->pool;
+	struct amr_pool *pool = &peer->ep->pool;
 	size_t index = slot - pool->slots;
 
 	pool->free_map[index / WIDE] |= slot->span == WIDE ? 0xff : 1U << index % WIDE;
 	pool->free += slot->span;
-	peer->held -= slot->span;
-	if (peer->announced)
-		amr_peer_has_news(peer);
+	peer->share.held -= slot->span;
+	/* This may be the last thing that kept its index. */
+	if (amr_peer_announced(peer))
+		amr_peer_schedule(peer, 0);
 }
 
-void amr_slot_returned(struct amrdma_endpoint *ep, const struct amrdma_event *event)
+/* For a slot that the kernel has returned. The user may still be writing to a reservation in it. */
+void amr_slot_recycle(struct slot *slot, bool was_open)
 {
-	struct slot *slot = &ep->pool.slots[event->index];
 	struct amrdma_peer *peer = slot->peer;
-	bool was_open = slot == peer->slot;
-
-	/* Only a flow that has failed gives an open slot back. */
-	if (was_open)
-		close_slot(peer);
-	if (!(event->flags & AMRDMA_EVENT_UNSENT) && slot->calls > peer->maybe_sent)
-		peer->maybe_sent = slot->calls;
-	if (event->error) {
-		amr_peer_fail(peer, -event->error);
-	} else {
-		ep->control->calls_sent += slot->calls - peer->accepted;
-		peer->accepted = slot->calls;
-	}
-	if (peer->requests.accepting)
-		amr_requests_accepted(peer);
-	if (slot->operations.first)
-		amr_small_returned(slot, event);
 
 	if (was_open && peer->reservation.in_place)
 		peer->reservation.returned_slot = slot;
 	else
-		amr_slot_free(peer, slot);
+		slot_free(peer, slot);
+}
+
+/* Bars the fast paths until the reservation ends. */
+void amr_reservation_begin(struct amrdma_peer *peer, const struct reservation *reservation)
+{
+	peer->reservation = *reservation;
+	peer->ep->pool.reservations += reservation->in_place;
+	batch_update_limit(peer);
+}
+
+/* Ends the reservation, and returns its memory for the caller to free if that is on the heap. */
+char *amr_reservation_detach(struct amrdma_peer *peer)
+{
+	struct reservation *reservation = &peer->reservation;
+	char *heap = reservation->in_place ? NULL : reservation->data;
+
+	if (reservation->returned_slot)
+		slot_free(peer, reservation->returned_slot);
+	peer->ep->pool.reservations -= reservation->in_place;
+	memset(reservation, 0, sizeof(*reservation));
+	batch_update_limit(peer);
+	return heap;
+}
+
+void amr_reservation_end(struct amrdma_peer *peer)
+{
+	free(amr_reservation_detach(peer));
 }
 
 int amrdma_flush(struct amrdma_peer *peer)

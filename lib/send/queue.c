@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Each peer's queue of items that found no slot. */
-#include "internal.h"
+/*
+ * Each peer's queue of items that found no slot. While it is not empty the fast paths are
+ * barred, so nothing overtakes what waits in it.
+ */
+#include "send/pack.h"
 
-static size_t charge(size_t size)
+static size_t item_charge(size_t size)
 {
 	return sizeof(struct item) + size;
 }
@@ -10,31 +13,19 @@ static size_t charge(size_t size)
 /* An empty queue admits any size, or a handler could never make a large call. */
 bool amr_queue_admits(struct amrdma_peer *peer, size_t size)
 {
-	return !peer->queued_bytes ||
-	       peer->queued_bytes + charge(size) <= peer->ep->options.queue_size;
-}
-
-static void block(struct amrdma_peer *peer)
-{
-	if (list_empty(&peer->blocked_node))
-		list_append(&peer->ep->blocked, &peer->blocked_node);
-}
-
-void amr_queue_want_room(struct amrdma_peer *peer)
-{
-	peer->wants_room = true;
-	block(peer);
+	return !peer->queue.bytes ||
+	       peer->queue.bytes + item_charge(size) <= peer->ep->options.queue_size;
 }
 
 void amr_queue_add(struct amrdma_peer *peer, struct item *item)
 {
 	list_init(&item->node);
-	list_append(&peer->queue, &item->node);
-	peer->queued_bytes += item->charge;
-	peer->queued_calls += tag_is_call(item->type);
-	peer->queued_controls += tag_kind(item->type) == KIND_CONTROL;
-	amr_update_limit(peer);
-	block(peer);
+	list_append(&peer->queue.items, &item->node);
+	peer->queue.bytes += item->charge;
+	peer->queue.calls += tag_is_call(item->type);
+	peer->queue.controls += tag_kind(item->type) == KIND_CONTROL;
+	batch_update_limit(peer);
+	amr_room_block(peer);
 }
 
 /* Queues a copy of what is left of @item. */
@@ -47,7 +38,7 @@ int amr_queue_copy(struct amrdma_peer *peer, const struct item *item)
 		return -ENOMEM;
 	*copy = *item;
 	copy->owner = ITEM_HEAP;
-	copy->charge = charge(left);
+	copy->charge = item_charge(left);
 	copy->data = (char *)(copy + 1);
 	if (left)
 		memcpy(copy + 1, item->data, left);
@@ -59,44 +50,51 @@ int amr_queue_copy(struct amrdma_peer *peer, const struct item *item)
 void amr_queue_remove(struct amrdma_peer *peer, struct item *item)
 {
 	list_remove(&item->node);
-	peer->queued_bytes -= item->charge;
-	peer->queued_calls -= tag_is_call(item->type);
-	peer->queued_controls -= tag_kind(item->type) == KIND_CONTROL;
-	amr_update_limit(peer);
+	peer->queue.bytes -= item->charge;
+	peer->queue.calls -= tag_is_call(item->type);
+	peer->queue.controls -= tag_kind(item->type) == KIND_CONTROL;
+	batch_update_limit(peer);
 	if (item->owner == ITEM_HEAP)
 		free(item);
 }
 
+/* The item was accepted, so its loss must be counted. */
+static void item_lose(struct amrdma_peer *peer, const struct item *item)
+{
+	struct amr_pending *pending = item->pending;
+
+	peer->queue.dropped += tag_is_call(item->type);
+	if (!pending)
+		return;
+	amr_request_dropped(peer, pending);
+	if (pending->ops)
+		pending->ops->ended(pending, item->error, true);
+}
+
+/* Empties the queue of a flow that will send nothing more. Runs no callback. */
 void amr_queue_drop(struct amrdma_peer *peer)
 {
-	struct list *node = peer->queue.next;
+	struct list *node = peer->queue.items.next;
 
-	while (node != &peer->queue) {
+	while (node != &peer->queue.items) {
 		struct item *item = list_owner(node, struct item, node);
 
 		node = node->next;
 		/* The sender of a borrowed item gets the error itself. */
-		item->error = peer->error ?: -EPIPE;
-		if (item->owner == ITEM_HEAP && item->request) {
-			item->request->next = peer->requests.dropped;
-			peer->requests.dropped = item->request;
-		}
-		if (item->owner == ITEM_HEAP && tag_is_call(item->type))
-			peer->dropped++;
-		if (item->owner == ITEM_HEAP && item->operation)
-			amr_operation_dropped(item->operation, item->error);
+		item->error = peer->flow.error ?: -EPIPE;
+		if (item->owner == ITEM_HEAP)
+			item_lose(peer, item);
 		amr_queue_remove(peer, item);
 	}
-	peer->wants_room = false;
-	list_remove(&peer->blocked_node);
+	amr_room_unblock(peer);
 }
 
 /* Packs as much as there is room for. Returns whether the queue is now empty. */
 bool amr_queue_pump(struct amrdma_peer *peer)
 {
-	struct list *node = peer->queue.next;
+	struct list *node = peer->queue.items.next;
 
-	while (node != &peer->queue && !peer->reservation.in_place) {
+	while (node != &peer->queue.items && !peer->reservation.in_place) {
 		struct item *item = list_owner(node, struct item, node);
 
 		node = node->next;
@@ -104,39 +102,34 @@ bool amr_queue_pump(struct amrdma_peer *peer)
 			return false;
 		amr_queue_remove(peer, item);
 	}
-	return list_empty(&peer->queue);
+	return amr_queue_empty(peer);
+}
+
+/* Whether a send that was refused a slot would be refused again. */
+static bool room_still_lacking(const struct amrdma_peer *peer)
+{
+	if (!(peer->room.wanted & ROOM_SLOT))
+		return false;
+	if (!amr_slot_available(peer))
+		return true;
+	return peer->room.wanted & ROOM_TRANSFER && !peer->ep->rma_hooks->transfer_available(peer);
 }
 
 /* Returns whether the peer has nothing more to wait for. */
-static bool unblock(struct amrdma_peer *peer)
+static bool queue_take_room(struct amrdma_peer *peer)
 {
-	if (!amr_queue_pump(peer) || (peer->wants_room && !amr_slot_available(peer)) ||
-	    (peer->wants_room && peer->wants_transfer && !amr_transfer_available(peer)))
+	if (!amr_queue_pump(peer) || room_still_lacking(peer))
 		return false;
-	peer->wants_transfer = false;
-	peer->room_due |= peer->wants_room;
-	peer->wants_room = false;
-	if (peer->room_due || peer->leaving)
-		amr_peer_has_news(peer);
+	amr_room_forget(peer, ROOM_TRANSFER);
+	amr_room_announce(peer, ROOM_SLOT);
+	/* Its disconnection was waiting for the queue to drain. */
+	if (amr_peer_leaving(peer))
+		amr_peer_schedule(peer, 0);
 	return true;
 }
 
-/* Peers that got slots go to the back, so that none starves when slots are few. */
 void amr_queue_pump_all(struct amrdma_endpoint *ep)
 {
-	struct list *node = ep->blocked.next;
-	struct list served;
-
-	list_init(&served);
-	while (node != &ep->blocked) {
-		struct amrdma_peer *peer = list_owner(node, struct amrdma_peer, blocked_node);
-		uint32_t held = peer->held;
-
-		node = node->next;
-		if (unblock(peer))
-			list_remove(&peer->blocked_node);
-		else if (peer->held != held)
-			list_append(&served, &peer->blocked_node);
-	}
-	list_append_all(&ep->blocked, &served);
+	if (!list_empty(&ep->blocked))
+		amr_room_offer(ep, queue_take_room);
 }

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * The caller's side of results. A cancelled request stays until its answer comes,
- * so its number is never reused early, and it still counts against the limit.
+ * The caller's side of requests: numbering them, and matching replies to them. A cancelled
+ * request stays until its reply comes, so its number is never reused early, and it still counts
+ * against the limit. That limit is what bounds the replies that a target may have to queue.
  */
 #include "send/pack.h"
 
@@ -10,176 +11,92 @@ bool amr_wants_request(const struct amrdma_call_options *options)
 	return options->completion || options->on_result;
 }
 
-bool amr_requests_full(const struct amrdma_peer *peer)
-{
-	return peer->requests.count >= peer->ep->options.max_results;
-}
-
 bool amr_bulk_calls_full(const struct amrdma_peer *peer)
 {
 	return amr_requests_full(peer) || peer->requests.bulk_count >= BULK_CALLS_MAX;
 }
 
-static struct request **bucket(struct requests *requests, uint64_t number)
+/* Makes the table large enough for one more, so that packing a request cannot fail. */
+int amr_requests_grow(struct amrdma_peer *peer)
 {
-	return &requests->buckets[number & (requests->bucket_count - 1)];
-}
+	struct amr_requests *requests = &peer->requests;
+	struct amr_pending **old = requests->buckets, **buckets, *request;
+	uint32_t old_count = requests->bucket_count, count = 2 * old_count ?: 16;
 
-static void push(struct request **list, struct request *request)
-{
-	request->next = *list;
-	*list = request;
-}
-
-static struct request *pop(struct request **list)
-{
-	struct request *request = *list;
-
-	if (request)
-		*list = request->next;
-	return request;
-}
-
-static int grow_buckets(struct requests *requests)
-{
-	struct request **old = requests->buckets, *request;
-	uint32_t count = requests->bucket_count;
-
-	requests->buckets = calloc(2 * count ?: 16, sizeof(struct request *));
-	if (!requests->buckets) {
-		requests->buckets = old;
+	if (requests->count < old_count)
+		return 0;
+	buckets = calloc(count, sizeof(struct amr_pending *));
+	if (!buckets)
 		return -ENOMEM;
-	}
-	requests->bucket_count = 2 * count ?: 16;
-	for (uint32_t i = 0; i < count; i++) {
-		while ((request = pop(&old[i])))
-			push(bucket(requests, request->number), request);
+	requests->buckets = buckets;
+	requests->bucket_count = count;
+	for (uint32_t i = 0; i < old_count; i++) {
+		while ((request = request_pop(&old[i])))
+			request_push(request_bucket(requests, request->number), request);
 	}
 	free(old);
 	return 0;
 }
 
-static bool may_request(const void *peer)
+static void request_count_in(struct amrdma_peer *peer, struct amr_pending *request,
+			     const struct amrdma_call_options *options)
 {
-	return !amr_requests_full(peer) || amrdma_peer_error(peer);
-}
-
-static bool may_make_bulk_call(const void *peer)
-{
-	return !amr_bulk_calls_full(peer) || amrdma_peer_error(peer);
-}
-
-/* A handler's request is refused, not queued: answers must never wait behind it. */
-static int wait_for_limit(struct amrdma_peer *peer, struct item *item,
-			  const struct amrdma_call_options *options)
-{
-	if (peer->ep->in_handler || options->flags & AMRDMA_NONBLOCK) {
-		peer->requests.wants_room = true;
-		return peer->ep->in_handler ? -ENOBUFS : -EAGAIN;
-	}
-	item->deadline = amr_deadline(options->timeout_ms);
-	return amr_await(peer->ep, options->flags & CALL_BULK ? may_make_bulk_call : may_request,
-			 peer, item->deadline) ?: amr_ready_to_send(peer);
-}
-
-static void settle_holds(struct amrdma_endpoint *ep)
-{
-	if (ep->holds_owed)
-		amr_completion_hold_many(ep->held, ep->holds_owed);
-	ep->holds_owed = 0;
-	ep->held = NULL;
-}
-
-static __attribute__((noinline)) void hold_another(struct amrdma_endpoint *ep,
-						   struct amrdma_completion *completion)
-{
-	settle_holds(ep);
-	amr_completion_hold(completion);
-	ep->held = completion;
-}
-
-/*
- * The first of a row of requests keeps their completion above zero, so the others
- * need no atomic operation each. Their holds are added before any is released.
- */
-static inline void count_in(struct amrdma_peer *peer, struct amrdma_completion *completion)
-{
-	struct amrdma_endpoint *ep = peer->ep;
-
+	request->wants_reply = !(options->flags & AMRDMA_ACCEPTED);
+	request->result = options->result;
+	request->result_size = options->result_size;
+	request->result_length = options->result_length;
+	request->on_result = options->on_result;
+	request->arg = options->arg;
 	peer->requests.count++;
-	ep->live_requests++;
-	if (!completion)
-		return;
-	if (likely(completion == ep->held))
-		ep->holds_owed++;
-	else
-		hold_another(ep, completion);
 }
 
-static void release(struct amrdma_endpoint *ep, struct amrdma_completion *completion, int error)
+/* Gives @item a plain request. If the item then cannot be sent, withdraw that. */
+int amr_request_create(struct amrdma_peer *peer, struct item *item,
+		       const struct amrdma_call_options *options)
 {
-	/* A callback may have forked, and the child has no endpoint. */
-	if (ep)
-		settle_holds(ep);
-	if (completion)
-		amr_completion_release(completion, error);
-}
+	/* What only an operation sets is zero here, and stays so on the free list. */
+	struct amr_pending *request = request_pop(&peer->ep->free_requests) ?:
+				      calloc(1, sizeof(*request));
 
-/* Gives @item a request. If it then cannot be sent, withdraw that. */
-int amr_request_make(struct amrdma_peer *peer, struct item *item,
-		     const struct amrdma_call_options *options)
-{
-	bool bulk = options->flags & CALL_BULK;
-	struct request *request;
-	int err = 0;
-
-	if ((bulk ? amr_bulk_calls_full(peer) : amr_requests_full(peer)) &&
-	    !(options->flags & CALL_FORCED))
-		err = wait_for_limit(peer, item, options);
-	if (!err && peer->requests.count >= peer->requests.bucket_count)
-		err = grow_buckets(&peer->requests);
-	if (err)
-		return err;
-	request = pop(&peer->ep->free_requests) ?: malloc(sizeof(*request));
 	if (!request)
 		return -ENOMEM;
-
-	*request = (struct request) {
-		.wants_answer = !(options->flags & AMRDMA_ACCEPTED),
-		.bulk = bulk,
-		.completion = options->completion,
-		.result = options->result,
-		.result_size = options->result_size,
-		.result_length = options->result_length,
-		.on_result = options->on_result,
-		.arg = options->arg,
-	};
-	count_in(peer, options->completion);
-	peer->requests.bulk_count += bulk;
-	item->request = request;
-	if (request->wants_answer && !bulk)
+	request->cancelled = false;
+	request->call = 0;
+	request->completion = options->completion;
+	request_count_in(peer, request, options);
+	amr_pending_count_in(peer->ep, options->completion);
+	item->pending = request;
+	if (request->wants_reply)
 		item->type = record_type(KIND_REQUEST, tag_id(item->type));
 	return 0;
 }
 
-/* Numbers follow the order in the flow, so a request gets its own only once packed. */
-static inline void await_answer(struct requests *requests, struct request *request)
+/*
+ * Makes @operation a bulk call. It has a number of its own, since its record may reach the
+ * flow long after those of later calls.
+ */
+void amr_request_attach(struct amrdma_peer *peer, struct amr_pending *operation,
+			const struct amrdma_call_options *options, bool to_locator)
 {
-	request->number = requests->next_number++;
-	push(bucket(requests, request->number), request);
+	request_count_in(peer, operation, options);
+	operation->to_locator = to_locator;
+	operation->number = BULK_NUMBER | peer->requests.next_bulk++;
+	peer->requests.bulk_count++;
 }
 
-void amr_request_packed(struct amrdma_peer *peer, struct request *request)
+/* Does nothing for an operation that is not a bulk call. */
+void amr_request_packed(struct amrdma_peer *peer, struct amr_pending *request)
 {
-	struct requests *requests = &peer->requests;
+	struct amr_requests *requests = &peer->requests;
 
-	if (request->bulk) {
-		push(bucket(requests, request->number), request);
+	if (request->ops) {
+		if (request->wants_reply)
+			request_push(request_bucket(requests, request->number), request);
 		return;
 	}
-	request->call = peer->calls;
-	if (request->wants_answer) {
-		await_answer(requests, request);
+	request->call = peer->batch.calls;
+	if (request->wants_reply) {
+		request_await_reply(requests, request);
 		return;
 	}
 	request->next = NULL;
@@ -191,43 +108,37 @@ void amr_request_packed(struct amrdma_peer *peer, struct request *request)
 	amr_flush_soon(peer);
 }
 
-static void announce_room(struct amrdma_peer *peer)
+/* Its item has left the queue unsent. It fails when the peer's end is announced. */
+void amr_request_dropped(struct amrdma_peer *peer, struct amr_pending *request)
 {
-	if (unlikely(peer->requests.wants_room)) {
-		peer->requests.wants_room = false;
-		peer->room_due = true;
-		amr_peer_has_news(peer);
-	}
+	if (!request->ops || request->wants_reply)
+		request_push(&peer->requests.dropped, request);
 }
 
-static void count_out(struct amrdma_peer *peer, struct request *request)
+/* Frees a plain request. An operation only ceases to be a request. */
+static void request_count_out(struct amrdma_peer *peer, struct amr_pending *request)
 {
-	push(&peer->ep->free_requests, request);
+	if (request->ops) {
+		request->wants_reply = false;
+		peer->requests.bulk_count--;
+	} else {
+		request_push(&peer->ep->free_requests, request);
+		amr_pending_count_out(peer->ep, !request->cancelled);
+	}
 	peer->requests.count--;
-	peer->requests.bulk_count -= request->bulk;
-	announce_room(peer);
+	if (unlikely(peer->room.wanted))
+		amr_room_announce(peer, ROOM_REQUEST);
 }
 
-void amr_request_withdraw(struct amrdma_peer *peer, struct request *request)
+/* For one whose item was not accepted, and of which nobody is to hear. */
+void amr_request_withdraw(struct amrdma_peer *peer, struct amr_pending *request)
 {
-	if (!request->cancelled) {
-		peer->ep->live_requests--;
-		release(peer->ep, request->completion, 0);
-	}
-	count_out(peer, request);
+	if (!request->ops && !request->cancelled)
+		amr_pending_release(peer->ep, request->completion, 0);
+	request_count_out(peer, request);
 }
 
-void amr_request_cancel(struct amrdma_endpoint *ep, struct request *request)
-{
-	request->cancelled = true;
-	ep->live_requests--;
-	release(ep, request->completion, -ECANCELED);
-	/* A quiesce may have been waiting for just this. */
-	if (ep->member && !ep->live_requests)
-		amr_wake(ep->shared);
-}
-
-static inline int store(const struct request *request, const void *data, size_t size)
+static inline int result_store(const struct amr_pending *request, const void *data, size_t size)
 {
 	if (request->result_length)
 		*request->result_length = size;
@@ -242,90 +153,130 @@ static inline int store(const struct request *request, const void *data, size_t 
 	return 0;
 }
 
-/* @request must be on no list. Its callback may make another, which may reuse it. */
-static void resolve(struct amrdma_peer *peer, struct request *request, int error, const void *data,
-		    size_t size)
+/*
+ * @request must be on no list. It is counted out first, so that its callback has room to make
+ * another. That may reuse a plain request, so nothing is read from one after the callback.
+ */
+static void request_resolve(struct amrdma_peer *peer, struct amr_pending *request, int error,
+			    const void *data, size_t size)
 {
 	struct amrdma_completion *completion = request->completion;
-	struct operation *operation = request->operation;
+	const struct amr_pending_ops *ops = request->ops;
 
 	if (request->to_locator) {
 		size = size == sizeof(__le64) && !error ? le64toh(*(const __le64 *)data) : 0;
 		data = NULL;
 	}
-	count_out(peer, request);
+	request_count_out(peer, request);
 	if (!request->cancelled) {
-		peer->ep->live_requests--;
-		peer->ep->had_news = true;
-		error = error ?: store(request, data, size);
-		/* Before the callback, which may cancel it. */
-		if (operation)
-			amr_operation_forget_request(operation);
+		peer->ep->notified = true;
+		error = error ?: result_store(request, data, size);
 		if (request->on_result)
 			request->on_result(error, error ? NULL : data, error ? 0 : size,
 					   request->arg);
-		release(peer->ep, completion, error);
+		/* An operation's completion waits for its data too. */
+		if (!ops)
+			amr_pending_release(peer->ep, completion, error);
 	}
-	if (operation && peer->ep)
-		amr_operation_answered(operation, error);
+	if (ops && peer->ep)
+		ops->replied(request, error);
 }
 
 /* Returns false if there is no such request. */
-bool amr_request_answered(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-			  size_t size)
+bool amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
+			 size_t size)
 {
-	struct request **link;
+	struct amr_requests *requests = &peer->requests;
+	struct amr_pending **link;
 
-	if (!peer->requests.buckets)
+	if (!requests->buckets)
 		return false;
-	for (link = bucket(&peer->requests, number); *link; link = &(*link)->next) {
+	for (link = request_bucket(requests, number); *link; link = &(*link)->next) {
 		if ((*link)->number == number) {
-			peer->answered = MAX(peer->answered, (*link)->call);
-			resolve(peer, pop(link), error, data, size);
+			requests->replied = MAX(requests->replied, (*link)->call);
+			request_resolve(peer, request_pop(link), error, data, size);
 			return true;
 		}
 	}
 	return false;
 }
 
+/* Takes a CONTROL_REPLY. @data is NULL if there was no memory to put it together. */
+int amr_requests_take_reply(struct amrdma_peer *peer, const void *data, size_t size)
+{
+	struct amr_requests *requests = &peer->requests;
+	uint64_t number = requests->unordered_follows ? requests->unordered_number :
+							requests->next_reply++;
+
+	requests->unordered_follows = false;
+	if (!amr_request_replied(peer, number, data ? 0 : -ENOMEM, data, size))
+		return -EPROTO;
+	return 0;
+}
+
+/* Takes a CONTROL_REPLY_TO or a CONTROL_REPLY_UNORDERED: see struct reply_to. */
+int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_t size,
+			       bool unordered)
+{
+	struct amr_requests *requests = &peer->requests;
+	const struct reply_to *to = data;
+	uint64_t number;
+	int error;
+
+	if (size < sizeof(*to) || requests->unordered_follows)
+		return -EPROTO;
+	number = le64toh(to->number);
+	error = (int)le32toh(to->error);
+	if (unordered) {
+		requests->unordered_number = number;
+		requests->unordered_follows = !error;
+	} else {
+		requests->next_reply = error ? number + 1 : number;
+	}
+	if (error > 0 || (error && !amr_request_replied(peer, number, error, NULL, 0)))
+		return -EPROTO;
+	return 0;
+}
+
 /*
- * Takes up to @count answers of @size bytes, for as long as they only need storing
- * and share one completion. Returns how many that was.
+ * Takes up to @count replies of @size bytes, for as long as they only need storing and share
+ * one completion, which it then releases in one go. Returns how many that was.
  */
 uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
 				uint32_t count)
 {
-	struct requests *requests = &peer->requests;
+	struct amr_requests *requests = &peer->requests;
+	struct amr_pending *spare = peer->ep->free_requests;
 	struct amrdma_completion *completion = NULL;
-	struct request *spare = peer->ep->free_requests;
-	uint64_t number = requests->next_answer, call = 0;
+	uint64_t number = requests->next_reply, call = 0;
 	uint32_t done;
 
-	if (!requests->buckets || requests->aside_follows)
+	if (!requests->buckets || requests->unordered_follows)
 		return 0;
 	for (done = 0; done < count; done++, number++, data += record_stride(size)) {
-		struct request **link = bucket(requests, number);
-		struct request *request = *link;
+		struct amr_pending **link = request_bucket(requests, number);
+		struct amr_pending *request = *link;
 
 		if (!request || request->number != number || request->cancelled ||
-		    request->on_result || request->bulk ||
-		    (done && request->completion != completion) || store(request, data, size))
+		    request->on_result || request->ops ||
+		    (done && request->completion != completion) ||
+		    result_store(request, data, size))
 			break;
 		completion = request->completion;
 		call = request->call;
 		*link = request->next;
-		push(&spare, request);
+		request_push(&spare, request);
 	}
 	if (!done)
 		return 0;
-	requests->next_answer = number;
+	requests->next_reply = number;
 	requests->count -= done;
-	announce_room(peer);
-	peer->answered = MAX(peer->answered, call);
+	requests->replied = MAX(requests->replied, call);
+	amr_room_announce(peer, ROOM_REQUEST);
 	peer->ep->free_requests = spare;
-	peer->ep->live_requests -= done;
-	peer->ep->had_news = true;
-	settle_holds(peer->ep);
+	peer->ep->notified = true;
+	amr_pending_count_out(peer->ep, done);
+	amr_pending_settle_holds(peer->ep);
 	amr_completion_release_many(completion, done);
 	return done;
 }
@@ -333,145 +284,102 @@ uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint
 /* These have no callback, so this may run inside a send. */
 void amr_requests_accepted(struct amrdma_peer *peer)
 {
-	struct requests *requests = &peer->requests;
+	struct amr_requests *requests = &peer->requests;
 
-	while (requests->accepting && requests->accepting->call <= peer->accepted)
-		resolve(peer, pop(&requests->accepting), 0, NULL, 0);
+	while (requests->accepting && requests->accepting->call <= peer->outcome.accepted)
+		request_resolve(peer, request_pop(&requests->accepting), 0, NULL, 0);
 }
 
-/* The error for a call that certainly did not run, or that may have. */
-int amr_outcome(const struct amrdma_peer *peer, int cause, bool not_run)
+static void requests_fail_list(struct amrdma_peer *peer, struct amr_pending **list,
+			       struct amrdma_error *error, struct amr_bounds bounds)
 {
-	if (cause == -EOWNERDEAD || cause == -ECANCELED)
-		return cause;
-	if (peer->leaving && !peer->rejected)
-		return -ECANCELED;
-	if (cause == -EPIPE)
-		return not_run ? cause : -ECONNABORTED;
-	return not_run && peer->connected ? -ECOMM : cause;
-}
+	struct amr_pending *request;
 
-static void fail_list(struct amrdma_peer *peer, struct request **list, struct amrdma_error *error,
-		      uint64_t known, uint64_t maybe)
-{
-	struct request *request;
+	while (peer->ep && (request = request_pop(list))) {
+		bool not_run = !request->call || request->call > bounds.maybe;
 
-	while (peer->ep && (request = pop(list))) {
-		bool not_run = !request->call || request->call > maybe;
-
-		if (request->operation)
-			not_run = amr_operation_not_run(request->operation);
+		if (request->ops)
+			not_run = request->not_run;
 		else if (not_run)
 			error->not_run--;
-		else if (request->call > known)
+		else if (request->call > bounds.known)
 			error->unknown--;
-		resolve(peer, request, amr_outcome(peer, error->error, not_run), NULL, 0);
+		request_resolve(peer, request, amr_outcome_error(peer, error->error, not_run), NULL,
+				0);
 	}
 }
 
-/* Calls up to @known ran, and those after @maybe did not. Takes the requests out of @error. */
-void amr_requests_fail(struct amrdma_peer *peer, struct amrdma_error *error, uint64_t known,
-		       uint64_t maybe)
+/* Each request hears of its own loss, so this takes them out of @error's counts. */
+void amr_requests_fail(struct amrdma_peer *peer, struct amrdma_error *error,
+		       struct amr_bounds bounds)
 {
-	struct requests *requests = &peer->requests;
+	struct amr_requests *requests = &peer->requests;
 
-	fail_list(peer, &requests->accepting, error, known, maybe);
+	requests_fail_list(peer, &requests->accepting, error, bounds);
+	/* From the bucket after the newest, which is roughly oldest first. */
 	for (uint32_t i = 0; i < requests->bucket_count; i++)
-		fail_list(peer, bucket(requests, requests->next_number + i), error, known, maybe);
-	fail_list(peer, &requests->dropped, error, known, maybe);
+		requests_fail_list(peer, request_bucket(requests, requests->next_number + i), error,
+				   bounds);
+	requests_fail_list(peer, &requests->dropped, error, bounds);
 }
 
 void amr_requests_destroy(struct amrdma_endpoint *ep)
 {
 	while (ep->free_requests)
-		free(pop(&ep->free_requests));
+		free(request_pop(&ep->free_requests));
 }
 
-static int cancel_one(struct amrdma_endpoint *ep, struct request *request,
-		      const struct amrdma_completion *completion)
+static int pending_cancel_if(struct amrdma_endpoint *ep, struct amr_pending *pending,
+			     const struct amrdma_completion *completion)
 {
-	if (!request || request->cancelled || request->completion != completion)
+	if (!pending || pending->cancelled || pending->completion != completion)
 		return 0;
-	amr_request_cancel(ep, request);
+	amr_pending_cancel(ep, pending);
 	return 1;
 }
 
-static int cancel_list(struct amrdma_endpoint *ep, struct request *request,
-		       const struct amrdma_completion *completion)
+static int requests_cancel_list(struct amrdma_endpoint *ep, struct amr_pending *request,
+				const struct amrdma_completion *completion)
 {
 	int count = 0;
 
 	for (; request; request = request->next)
-		count += cancel_one(ep, request, completion);
+		count += pending_cancel_if(ep, request, completion);
+	return count;
+}
+
+/* A bulk call is met twice, but by the second time it has been cancelled. */
+static int peer_cancel(struct amrdma_peer *peer, const struct amrdma_completion *completion)
+{
+	struct list *operations = &peer->operations.list, *items = &peer->queue.items, *node;
+	struct amr_requests *requests = &peer->requests;
+	struct amrdma_endpoint *ep = peer->ep;
+	int count = 0;
+
+	for (node = operations->next; node != operations; node = node->next)
+		count += pending_cancel_if(ep, list_owner(node, struct amr_pending, node),
+					   completion);
+	if (!requests->count)
+		return count;
+	count += requests_cancel_list(ep, requests->accepting, completion);
+	count += requests_cancel_list(ep, requests->dropped, completion);
+	for (uint32_t i = 0; i < requests->bucket_count; i++)
+		count += requests_cancel_list(ep, requests->buckets[i], completion);
+	for (node = items->next; node != items; node = node->next)
+		count += pending_cancel_if(ep, list_owner(node, struct item, node)->pending,
+					   completion);
 	return count;
 }
 
 int amrdma_cancel(struct amrdma_endpoint *ep, struct amrdma_completion *completion)
 {
-	int count = completion ? amr_check_endpoint(ep) : -EINVAL;
+	int err = completion ? amr_check_endpoint(ep) : -EINVAL, count = 0;
 
-	for (unsigned int i = 0; count >= 0 && i < ep->peer_end; i++) {
-		struct amrdma_peer *peer = &ep->peers[i];
-		struct requests *requests = &peer->requests;
-
-		if (peer->ep)
-			count += amr_operations_cancel(peer, completion);
-		if (!requests->count)
-			continue;
-		count += cancel_list(ep, requests->accepting, completion);
-		count += cancel_list(ep, requests->dropped, completion);
-		for (uint32_t b = 0; b < requests->bucket_count; b++)
-			count += cancel_list(ep, requests->buckets[b], completion);
-		for (struct list *node = peer->queue.next; node != &peer->queue; node = node->next)
-			count += cancel_one(ep, list_owner(node, struct item, node)->request,
-					    completion);
+	if (err)
+		return err;
+	for (unsigned int i = 0; i < ep->table.end; i++) {
+		if (ep->peers[i].ep)
+			count += peer_cancel(&ep->peers[i], completion);
 	}
 	return count;
-}
-
-static __attribute__((noinline)) int request_slowly(struct amrdma_peer *peer, unsigned int id,
-						    const void *data, size_t size, void *result,
-						    size_t result_size,
-						    struct amrdma_completion *completion)
-{
-	const struct amrdma_call_options options = {
-		.size = sizeof(options),
-		.completion = completion,
-		.result = result,
-		.result_size = result_size,
-	};
-
-	return completion ? amrdma_call_with(peer, id, data, size, &options) : -EINVAL;
-}
-
-int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
-		   void *result, size_t result_size, struct amrdma_completion *completion)
-{
-	struct request *request;
-
-	if (unlikely(!peer || !data || !result || !completion || id > AMRDMA_ID_MAX ||
-		     size > RECORD_MAX || !record_fits(peer, size) || amr_requests_full(peer) ||
-		     peer->requests.count >= peer->requests.bucket_count ||
-		     !peer->ep->free_requests))
-		return request_slowly(peer, id, data, size, result, result_size, completion);
-
-	request = pop(&peer->ep->free_requests);
-	/* Field by field: gcc clears a whole struct with a slow string instruction. */
-	request->wants_answer = true;
-	request->cancelled = false;
-	request->to_locator = false;
-	request->bulk = false;
-	request->operation = NULL;
-	request->completion = completion;
-	request->result = result;
-	request->result_size = result_size;
-	request->result_length = NULL;
-	request->on_result = NULL;
-	count_in(peer, completion);
-	record_write(peer, record_type(KIND_REQUEST, id), data, size);
-	request->call = ++peer->calls;
-	await_answer(&peer->requests, request);
-	if (unlikely(timer_stopped(peer)))
-		amr_doorbell(peer->ep, AMRDMA_DOORBELL_OPEN_SLOTS);
-	return 0;
 }

@@ -1,27 +1,31 @@
 // SPDX-License-Identifier: MIT
-/* Telling a caller how far its calls have got, and amrdma_sync(), which asks. */
-#include "internal.h"
+/*
+ * Telling a caller how far its calls have got: when it asks with a SYNC, and when one is
+ * refused. A status vouches for every call that it counts, so it waits while any is working.
+ */
+#include "endpoint.h"
 
 /*
  * A newer status replaces one that is still queued, so none is ever refused.
  * It goes to the back, behind the calls that the handlers so far have made.
  */
-void amr_status_send(struct amrdma_peer *peer)
+static void status_send(struct amrdma_peer *peer)
 {
-	struct item *item = &peer->status_item;
+	struct amr_status *status = &peer->status;
+	struct item *item = &status->item;
 
-	/* It would vouch for calls that workers have not finished. */
-	peer->status_due = peer->working;
-	if (peer->error || peer->status_due)
+	status->due = status->working;
+	if (peer->flow.error || status->due)
 		return;
 	if (!list_empty(&item->node))
 		amr_queue_remove(peer, item);
-	peer->status.consumed = htole64(peer->consumed);
-	peer->status.refused = htole64(peer->refused_here);
+	status->record.counts.consumed = htole64(status->consumed);
+	status->record.counts.refused = htole64(status->refused);
+	status->record.features = amr_own_features;
 	*item = (struct item) {
-		.data = (const char *)&peer->status,
+		.data = (const char *)&status->record,
 		.type = record_type(KIND_CONTROL, CONTROL_STATUS),
-		.size = sizeof(peer->status),
+		.size = peer->features.wanted ? sizeof(status->record) : sizeof(struct status),
 		.owner = ITEM_BORROWED,
 		.flush = true,
 	};
@@ -29,103 +33,47 @@ void amr_status_send(struct amrdma_peer *peer)
 	amr_queue_pump(peer);
 }
 
+/* For @count plain calls to @id, which have no reply to carry an error. */
 void amr_status_refuse(struct amrdma_peer *peer, uint32_t id, uint64_t count, enum refusal why)
 {
-	peer->refused_here += count;
-	peer->status.id = htole32(id);
-	peer->status.refusal = htole32(why);
-	amr_status_send(peer);
+	peer->status.refused += count;
+	peer->status.record.counts.id = htole32(id);
+	peer->status.record.counts.refusal = htole32(why);
+	status_send(peer);
 }
 
-/* Returns false if the status makes no sense. */
-bool amr_status_receive(struct amrdma_peer *peer, const void *data, size_t size)
+void amr_status_take_sync(struct amrdma_peer *peer, const void *data, size_t size)
 {
-	struct amrdma_error error = { .peer = peer };
+	amr_features_take_sync(peer, data, size);
+	status_send(peer);
+}
+
+/* Returns false if the status makes no sense. It may run on_error, so that comes last. */
+bool amr_status_take(struct amrdma_peer *peer, const void *data, size_t size)
+{
 	const struct status *status = data;
-	uint64_t consumed, refused;
 
 	if (size < sizeof(*status))
 		return false;
-	consumed = le64toh(status->consumed);
-	refused = le64toh(status->refused);
-	if (consumed < peer->confirmed || consumed > peer->calls ||
-	    refused - peer->refused_there > consumed - peer->confirmed)
-		return false;
-	peer->confirmed = consumed;
-	if (refused == peer->refused_there)
-		return true;
-
-	error.error = le32toh(status->refusal) == REFUSED_NO_MEMORY ? -ENOMEM : -ENOSYS;
-	error.id = le32toh(status->id);
-	error.not_run = refused - peer->refused_there;
-	peer->refused_there = refused;
-	peer->sync_error = peer->sync_error ?: error.error;
-	amr_report(&error);
-	return true;
+	amr_features_take_status(peer, status + 1, size - sizeof(*status));
+	return amr_outcome_note_status(peer, status);
 }
 
-struct sync {
-	const struct amrdma_peer *peer;
-	uint64_t calls;
-	uint64_t last_operation;
-};
-
-static bool confirmed(const struct sync *sync)
+/* One of the peer's calls goes on after dispatch has left it. */
+void amr_peer_work_begin(struct amrdma_peer *peer)
 {
-	return sync->peer->connected && sync->peer->confirmed >= sync->calls;
+	peer->status.working++;
 }
 
-/* Waits for the announcement, not just the failure: the peer's last word may confirm. */
-static bool settled(const void *arg)
+void amr_peer_work_end(struct amrdma_peer *peer)
 {
-	const struct sync *sync = arg;
-
-	if (!sync->peer->ep || sync->peer->leaving)
-		return true;
-	return amr_operations_ended(sync->peer, sync->last_operation) &&
-	       (sync->peer->announced || (confirmed(sync) && !sync->peer->error));
-}
-
-static int ask_and_wait(struct amrdma_peer *peer, const struct sync *sync, int64_t deadline)
-{
-	struct item item = { .type = record_type(KIND_CONTROL, CONTROL_SYNC), .flush = true };
-	struct amrdma_endpoint *ep = peer->ep;
-	int err = amr_ready_to_send(peer);
-
-	if (!err && peer->confirmed < sync->calls &&
-	    (!list_empty(&peer->queue) || !amr_pack(peer, &item)))
-		err = amr_send_waiting(peer, &item, deadline);
-	if (err && !peer->error)
-		return err;
-	err = amr_await(ep, settled, sync, deadline);
-	if (err)
-		return err;
-
-	/* A peer that ran everything and then closed has done what was asked. */
-	if (!confirmed(sync) || (peer->error && peer->error != -EPIPE))
-		err = amrdma_peer_error(peer);
-	else
-		err = peer->sync_error;
-	peer->sync_error = 0;
-	if (err)
-		peer->unreported = 0;
-	return err;
-}
-
-int amrdma_sync(struct amrdma_peer *peer, int timeout_ms)
-{
-	struct sync sync = { .peer = peer };
-	int err = amr_check_peer(peer);
-
-	if (err)
-		return err;
-	if (peer->ep->in_handler)
-		return -EDEADLK;
-	sync.calls = peer->calls + peer->queued_calls + peer->dropped;
-	sync.last_operation = peer->last_operation;
-	peer->pins++;
-	err = ask_and_wait(peer, &sync, amr_deadline(timeout_ms));
-	if (peer->ep)
-		amr_peer_unpin(peer);
-	return err;
+	if (--peer->status.working)
+		return;
+	if (peer->status.due)
+		status_send(peer);
+	/* Its disconnection or its announcement was waiting for this. */
+	if (amr_peer_leaving(peer) || amr_peer_ended(peer)) {
+		amr_peer_schedule(peer, 0);
+		amr_pass_set_due(peer->ep, true);
+	}
 }

@@ -3,9 +3,7 @@
  * Completions. The count reaches zero only under the lock, so whoever sees zero
  * and then destroys the completion waits for the last thread to be done with it.
  */
-#include <time.h>
-
-#include "internal.h"
+#include "endpoint.h"
 
 /* The count has the library's operations above, and the user's additions below. */
 #define OPERATION	(UINT64_C(1) << 32)
@@ -20,16 +18,12 @@ struct amrdma_completion {
 	struct list waiters;
 	void (*callback)(struct amrdma_completion *completion, int error, void *arg);
 	void *arg;
-	struct shared *owner;	/* until the callback is posted */
-	struct mail mail;
+	struct amr_mailbox *owner;	/* until the callback is posted */
+	struct amr_mail mail;
 };
 
-struct waiter {
-	struct list node;
-	struct shared *shared;	/* NULL if it sleeps on the condition */
-};
-
-static void run_callback(struct amrdma_endpoint *ep, struct mail *mail)
+/* The callback may destroy the completion or ask to be called again, so it is cleared first. */
+static void callback_run(struct amrdma_endpoint *ep, struct amr_mail *mail)
 {
 	struct amrdma_completion *completion = list_owner(mail, struct amrdma_completion, mail);
 	void (*callback)(struct amrdma_completion *completion, int error, void *arg);
@@ -40,14 +34,13 @@ static void run_callback(struct amrdma_endpoint *ep, struct mail *mail)
 	arg = completion->arg;
 	completion->callback = NULL;
 	pthread_mutex_unlock(&completion->lock);
-	ep->had_news = true;
+	ep->notified = true;
 	callback(completion, load_relaxed(&completion->error), arg);
 }
 
 int amrdma_completion_create(struct amrdma_completion **result)
 {
 	struct amrdma_completion *completion;
-	pthread_condattr_t attr;
 
 	if (!result)
 		return -EINVAL;
@@ -56,12 +49,9 @@ int amrdma_completion_create(struct amrdma_completion **result)
 	if (!completion)
 		return -ENOMEM;
 	pthread_mutex_init(&completion->lock, NULL);
-	pthread_condattr_init(&attr);
-	pthread_condattr_setclock(&attr, CLOCK_MONOTONIC);
-	pthread_cond_init(&completion->zero, &attr);
-	pthread_condattr_destroy(&attr);
+	amr_cond_init(&completion->zero);
 	list_init(&completion->waiters);
-	completion->mail.run = run_callback;
+	completion->mail.run = callback_run;
 	return 0;
 }
 
@@ -72,48 +62,50 @@ int amrdma_completion_destroy(struct amrdma_completion *completion)
 	if (!completion)
 		return 0;
 	pthread_mutex_lock(&completion->lock);
+	/* A callback without an owner has been posted, and its mail is part of this memory. */
 	busy = load_relaxed(&completion->count) >= OPERATION || !list_empty(&completion->waiters) ||
 	       (completion->callback && !completion->owner);
 	pthread_mutex_unlock(&completion->lock);
 	if (busy)
 		return -EBUSY;
 	if (completion->owner)
-		amr_shared_put(completion->owner);
+		amr_mailbox_put(completion->owner);
 	pthread_cond_destroy(&completion->zero);
 	pthread_mutex_destroy(&completion->lock);
 	free(completion);
 	return 0;
 }
 
-static void post_callback(struct amrdma_completion *completion)
+static void callback_post(struct amrdma_completion *completion)
 {
-	struct shared *owner = completion->owner;
+	struct amr_mailbox *owner = completion->owner;
 
 	completion->owner = NULL;
 	if (!amr_post(owner, &completion->mail))
 		completion->callback = NULL;
-	amr_shared_put(owner);
+	amr_mailbox_put(owner);
 }
 
-static void reached_zero(struct amrdma_completion *completion)
+/* Call with the lock held, once the count is zero. */
+static void completion_announce(struct amrdma_completion *completion)
 {
 	struct list *node;
 
 	for (node = completion->waiters.next; node != &completion->waiters; node = node->next) {
-		struct shared *shared = list_owner(node, struct waiter, node)->shared;
+		struct amr_mailbox *mailbox = list_owner(node, struct amr_waiter, node)->mailbox;
 
-		if (!shared)
+		if (!mailbox)
 			pthread_cond_broadcast(&completion->zero);
-		else if (shared != amr_current)
-			amr_wake(shared);
+		else if (mailbox != amr_current)
+			amr_wake(mailbox);
 	}
 	if (completion->owner)
-		post_callback(completion);
+		callback_post(completion);
 }
 
 /* Returns false if that part of the count is already zero. */
-static bool count_down(struct amrdma_completion *completion, uint64_t unit, uint64_t mask,
-		       int error)
+static bool completion_count_down(struct amrdma_completion *completion, uint64_t unit,
+				  uint64_t mask, int error)
 {
 	uint64_t count = load_relaxed(&completion->count);
 	bool locked = false;
@@ -133,7 +125,7 @@ static bool count_down(struct amrdma_completion *completion, uint64_t unit, uint
 			break;
 	}
 	if (count == unit && count & mask)
-		reached_zero(completion);
+		completion_announce(completion);
 	if (locked)
 		pthread_mutex_unlock(&completion->lock);
 	return count & mask;
@@ -151,12 +143,12 @@ void amr_completion_hold(struct amrdma_completion *completion)
 
 void amr_completion_release(struct amrdma_completion *completion, int error)
 {
-	count_down(completion, OPERATION, ~USER_MASK, error);
+	completion_count_down(completion, OPERATION, ~USER_MASK, error);
 }
 
 void amr_completion_release_many(struct amrdma_completion *completion, uint32_t count)
 {
-	count_down(completion, count * OPERATION, ~USER_MASK, 0);
+	completion_count_down(completion, count * OPERATION, ~USER_MASK, 0);
 }
 
 int amrdma_completion_add(struct amrdma_completion *completion, unsigned int more)
@@ -178,10 +170,11 @@ int amrdma_completion_done(struct amrdma_completion *completion, int error)
 {
 	if (!completion || error > 0)
 		return -EINVAL;
-	return count_down(completion, 1, USER_MASK, error) ? 0 : -ERANGE;
+	return completion_count_down(completion, 1, USER_MASK, error) ? 0 : -ERANGE;
 }
 
-static bool at_zero(const struct amrdma_completion *completion)
+/* Pairs with the exchange that takes the count to zero. */
+bool amr_completion_at_zero(const struct amrdma_completion *completion)
 {
 	return !load_acquire(&completion->count);
 }
@@ -190,7 +183,9 @@ int amrdma_completion_test(const struct amrdma_completion *completion)
 {
 	if (!completion)
 		return -EINVAL;
-	return at_zero(completion) ? load_relaxed(&completion->error) : -EINPROGRESS;
+	if (!amr_completion_at_zero(completion))
+		return -EINPROGRESS;
+	return load_relaxed(&completion->error);
 }
 
 int amrdma_completion_reset(struct amrdma_completion *completion)
@@ -205,7 +200,7 @@ int amrdma_completion_reset(struct amrdma_completion *completion)
 		__atomic_store_n(&completion->error, 0, __ATOMIC_RELAXED);
 		if (__atomic_compare_exchange_n(&completion->count, &count, 0, false,
 						__ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
-			reached_zero(completion);
+			completion_announce(completion);
 			break;
 		}
 	}
@@ -228,67 +223,47 @@ int amrdma_completion_notify(struct amrdma_completion *completion, struct amrdma
 	} else {
 		completion->callback = callback;
 		completion->arg = arg;
-		completion->owner = amr_shared_get(ep->shared);
-		if (at_zero(completion))
-			post_callback(completion);
+		completion->owner = amr_mailbox_get(ep->mailbox);
+		if (amr_completion_at_zero(completion))
+			callback_post(completion);
 	}
 	pthread_mutex_unlock(&completion->lock);
 	return err;
 }
 
-struct wait {
-	const struct amrdma_completion *completion;
-	const struct amrdma_endpoint *ep;
-};
-
-static bool over(const void *arg)
+/* Has zero wake the waiter's endpoint. Until it is removed, the completion cannot be destroyed. */
+void amr_completion_add_waiter(struct amrdma_completion *completion, struct amr_waiter *waiter)
 {
-	const struct wait *wait = arg;
-
-	return at_zero(wait->completion) || amr_job_error(wait->ep);
+	list_init(&waiter->node);
+	pthread_mutex_lock(&completion->lock);
+	list_append(&completion->waiters, &waiter->node);
+	pthread_mutex_unlock(&completion->lock);
 }
 
-/* Call with the lock held. */
-static int sleep_until_zero(struct amrdma_completion *completion, int64_t deadline)
+/* Returns the completion's error, since afterwards another thread may destroy it. */
+int amr_completion_remove_waiter(struct amrdma_completion *completion, struct amr_waiter *waiter)
 {
-	const struct timespec end = { deadline / 1000000000, deadline % 1000000000 };
+	int error;
 
-	while (!at_zero(completion)) {
-		if (amr_expired(deadline))
-			return -ETIMEDOUT;
-		pthread_cond_timedwait(&completion->zero, &completion->lock, &end);
-	}
-	return 0;
+	pthread_mutex_lock(&completion->lock);
+	list_remove(&waiter->node);
+	error = load_relaxed(&completion->error);
+	pthread_mutex_unlock(&completion->lock);
+	return error;
 }
 
-int amrdma_completion_wait(struct amrdma_completion *completion, struct amrdma_endpoint *ep,
-			   int timeout_ms)
+/* For a thread that has no endpoint to poll. Returns the completion's error, or -ETIMEDOUT. */
+int amr_completion_sleep(struct amrdma_completion *completion, int64_t deadline)
 {
-	int64_t deadline = amr_deadline(timeout_ms);
-	struct wait wait = { completion, ep };
-	struct waiter waiter = {};
-	int err;
+	struct amr_waiter waiter = {};
+	int err = 0;
 
-	if (!completion)
-		return -EINVAL;
-	err = ep ? amr_check_may_dispatch(ep) : amr_current ? -EDEADLK : 0;
-	if (err)
-		return err;
-
-	waiter.shared = ep ? ep->shared : NULL;
 	list_init(&waiter.node);
 	pthread_mutex_lock(&completion->lock);
 	list_append(&completion->waiters, &waiter.node);
-	if (ep) {
-		pthread_mutex_unlock(&completion->lock);
-		err = amr_await(ep, over, &wait, deadline);
-		if (!err && !at_zero(completion)) {
-			amrdma_cancel(ep, completion);
-			err = amr_job_error(ep);
-		}
-		pthread_mutex_lock(&completion->lock);
-	} else {
-		err = sleep_until_zero(completion, deadline);
+	while (!err && !amr_completion_at_zero(completion)) {
+		if (!amr_cond_sleep(&completion->zero, &completion->lock, deadline))
+			err = -ETIMEDOUT;
 	}
 	list_remove(&waiter.node);
 	err = err ?: load_relaxed(&completion->error);

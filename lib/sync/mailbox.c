@@ -1,119 +1,124 @@
 // SPDX-License-Identifier: MIT
-/* How other threads reach an endpoint: waking it, posting mail, and declaring work. */
-#include <sys/ioctl.h>
+/*
+ * How other threads reach an endpoint: waking it, posting mail, and declaring work. They may
+ * use the endpoint's file only while they hold the lock and mailbox->ep is set.
+ */
 #include <unistd.h>
 
-#include "internal.h"
+#include "endpoint.h"
 
-__thread struct shared *amr_current;
+__thread struct amr_mailbox *amr_current;
 
-struct shared *amr_shared_create(struct amrdma_endpoint *ep, const uint8_t *key)
+/* Takes over a reference to @memory, unless it fails. */
+struct amr_mailbox *amr_mailbox_create(struct amrdma_endpoint *ep, struct memory *memory,
+				       void (*memory_put)(struct memory *memory))
 {
-	struct shared *shared = calloc(1, sizeof(*shared));
+	struct amr_mailbox *mailbox = calloc(1, sizeof(*mailbox));
 
-	if (shared)
-		shared->memory = amr_memory_create(key);
-	if (!shared || !shared->memory) {
-		free(shared);
+	if (!mailbox)
 		return NULL;
-	}
-	shared->refs = 1;
-	shared->pid = getpid();
-	shared->ep = ep;
-	pthread_mutex_init(&shared->lock, NULL);
-	list_init(&shared->mail);
-	return shared;
+	mailbox->refs = 1;
+	mailbox->pid = getpid();
+	mailbox->memory = memory;
+	mailbox->memory_put = memory_put;
+	mailbox->ep = ep;
+	mailbox->device.fd = ep->device.fd;
+	pthread_mutex_init(&mailbox->lock, NULL);
+	list_init(&mailbox->mail);
+	return mailbox;
 }
 
-struct shared *amr_shared_get(struct shared *shared)
+struct amr_mailbox *amr_mailbox_get(struct amr_mailbox *mailbox)
 {
-	__atomic_add_fetch(&shared->refs, 1, __ATOMIC_RELAXED);
-	return shared;
+	__atomic_add_fetch(&mailbox->refs, 1, __ATOMIC_RELAXED);
+	return mailbox;
 }
 
-void amr_shared_put(struct shared *shared)
+void amr_mailbox_put(struct amr_mailbox *mailbox)
 {
-	if (__atomic_sub_fetch(&shared->refs, 1, __ATOMIC_ACQ_REL))
+	if (__atomic_sub_fetch(&mailbox->refs, 1, __ATOMIC_ACQ_REL))
 		return;
-	amr_memory_put(shared->memory);
-	pthread_mutex_destroy(&shared->lock);
-	free(shared);
+	mailbox->memory_put(mailbox->memory);
+	pthread_mutex_destroy(&mailbox->lock);
+	free(mailbox);
 }
 
 /* Locks and returns true, unless the endpoint has closed or belongs to a parent process. */
-bool amr_shared_lock(struct shared *shared)
+bool amr_mailbox_lock(struct amr_mailbox *mailbox)
 {
-	if (shared->pid != getpid())
+	/* In a child, the lock may be held by a thread that was not copied. */
+	if (mailbox->pid != getpid())
 		return false;
-	pthread_mutex_lock(&shared->lock);
-	if (shared->ep)
+	pthread_mutex_lock(&mailbox->lock);
+	if (mailbox->ep)
 		return true;
-	pthread_mutex_unlock(&shared->lock);
+	pthread_mutex_unlock(&mailbox->lock);
 	return false;
 }
 
-/* Call with the lock held. By ioctl(), since the io_uring is the owner's alone. */
-int amr_shared_command(struct shared *shared, uint32_t number, void *arg)
-{
-	return ioctl(shared->ep->door.fd, number, arg) < 0 ? -errno : 0;
-}
-
-static void wake_locked(struct shared *shared)
+static void mailbox_wake_locked(struct amr_mailbox *mailbox)
 {
 	/* In the middle of a pass, the owner sees to itself. */
-	if (amr_current == shared)
-		shared->ep->pass_due = true;
-	else if (!shared->woken)
-		shared->woken = !amr_shared_command(shared, AMRDMA_CMD_WAKE, NULL);
+	if (amr_current == mailbox)
+		mailbox->ep->due.pass = true;
+	else if (!mailbox->woken)
+		mailbox->woken = !amr_command(&mailbox->device, AMRDMA_CMD_WAKE, 0);
 }
 
 /* Has the endpoint make another pass. */
-void amr_wake(struct shared *shared)
+void amr_wake(struct amr_mailbox *mailbox)
 {
-	if (!amr_shared_lock(shared))
+	if (!amr_mailbox_lock(mailbox))
 		return;
-	wake_locked(shared);
-	pthread_mutex_unlock(&shared->lock);
+	mailbox_wake_locked(mailbox);
+	pthread_mutex_unlock(&mailbox->lock);
 }
 
+/* Takes the event. Whoever posts mail after this must send another. */
 void amr_woken(struct amrdma_endpoint *ep)
 {
-	pthread_mutex_lock(&ep->shared->lock);
-	ep->shared->woken = false;
-	pthread_mutex_unlock(&ep->shared->lock);
-	ep->mail_due = true;
+	pthread_mutex_lock(&ep->mailbox->lock);
+	ep->mailbox->woken = false;
+	pthread_mutex_unlock(&ep->mailbox->lock);
+	ep->due.mail = true;
+}
+
+/* For the endpoint's thread: whether the pass that is running must be followed by another. */
+void amr_pass_set_due(struct amrdma_endpoint *ep, bool due)
+{
+	ep->due.pass = due;
 }
 
 /* Returns false if the endpoint has closed. */
-bool amr_post(struct shared *shared, struct mail *mail)
+bool amr_post(struct amr_mailbox *mailbox, struct amr_mail *mail)
 {
-	if (!amr_shared_lock(shared))
+	if (!amr_mailbox_lock(mailbox))
 		return false;
 	list_init(&mail->node);
-	list_append(&shared->mail, &mail->node);
-	if (amr_current == shared)
-		shared->ep->mail_due = true;
+	list_append(&mailbox->mail, &mail->node);
+	if (amr_current == mailbox)
+		mailbox->ep->due.mail = true;
 	else
-		wake_locked(shared);
-	pthread_mutex_unlock(&shared->lock);
+		mailbox_wake_locked(mailbox);
+	pthread_mutex_unlock(&mailbox->lock);
 	return true;
 }
 
-static void run_mail(struct amrdma_endpoint *ep, bool last)
+static void mail_run_round(struct amrdma_endpoint *ep, bool last)
 {
-	struct shared *shared = ep->shared;
+	struct amr_mailbox *mailbox = ep->mailbox;
 	struct list round;
 
 	list_init(&round);
-	ep->mail_due = false;
-	pthread_mutex_lock(&shared->lock);
-	list_append_all(&round, &shared->mail);
+	ep->due.mail = false;
+	pthread_mutex_lock(&mailbox->lock);
+	list_append_all(&round, &mailbox->mail);
 	if (last)
-		shared->ep = NULL;
-	pthread_mutex_unlock(&shared->lock);
+		mailbox->ep = NULL;
+	pthread_mutex_unlock(&mailbox->lock);
 
-	while (ep->control && !list_empty(&round)) {
-		struct mail *mail = list_owner(round.next, struct mail, node);
+	while (!amr_forked(ep) && !list_empty(&round)) {
+		struct amr_mail *mail = list_owner(round.next, struct amr_mail, node);
 
 		list_remove(&mail->node);
 		mail->run(ep, mail);
@@ -123,37 +128,53 @@ static void run_mail(struct amrdma_endpoint *ep, bool last)
 /* Mail that this causes waits for the next round. */
 void amr_mail_run(struct amrdma_endpoint *ep)
 {
-	run_mail(ep, false);
+	mail_run_round(ep, false);
 }
 
 /* Runs the last of the mail. No other thread touches the endpoint after this. */
-void amr_shared_close(struct amrdma_endpoint *ep)
+void amr_mailbox_close(struct amrdma_endpoint *ep)
 {
-	run_mail(ep, true);
+	mail_run_round(ep, true);
 }
 
-void amr_work_begin(struct shared *shared, uint64_t count)
+void amr_work_begin(struct amr_mailbox *mailbox, uint64_t count)
 {
-	pthread_mutex_lock(&shared->lock);
-	shared->work_begun += count;
-	pthread_mutex_unlock(&shared->lock);
+	pthread_mutex_lock(&mailbox->lock);
+	mailbox->work_begun += count;
+	pthread_mutex_unlock(&mailbox->lock);
 }
 
-int amr_work_end(struct shared *shared, uint64_t count)
+int amr_work_end(struct amr_mailbox *mailbox, uint64_t count)
 {
 	int err = 0;
 
-	pthread_mutex_lock(&shared->lock);
-	if (count > shared->work_begun - shared->work_ended)
+	pthread_mutex_lock(&mailbox->lock);
+	if (count > mailbox->work_begun - mailbox->work_ended)
 		err = -ERANGE;
 	else
-		shared->work_ended += count;
-	if (shared->ep && shared->wake_when_idle && shared->work_ended == shared->work_begun) {
-		shared->wake_when_idle = false;
-		wake_locked(shared);
+		mailbox->work_ended += count;
+	if (mailbox->ep && mailbox->wake_when_idle && mailbox->work_ended == mailbox->work_begun) {
+		mailbox->wake_when_idle = false;
+		mailbox_wake_locked(mailbox);
 	}
-	pthread_mutex_unlock(&shared->lock);
+	pthread_mutex_unlock(&mailbox->lock);
 	return err;
+}
+
+/*
+ * Returns whether there is no work and no mail, and sets @begun to all the work ever begun. If
+ * there is work, the end of the last of it will wake the endpoint.
+ */
+bool amr_work_idle(struct amr_mailbox *mailbox, uint64_t *begun)
+{
+	bool idle;
+
+	pthread_mutex_lock(&mailbox->lock);
+	*begun = mailbox->work_begun;
+	mailbox->wake_when_idle = mailbox->work_begun != mailbox->work_ended;
+	idle = !mailbox->wake_when_idle && list_empty(&mailbox->mail);
+	pthread_mutex_unlock(&mailbox->lock);
+	return idle;
 }
 
 int amrdma_work_begin(struct amrdma_endpoint *ep, uint64_t count)
@@ -161,11 +182,11 @@ int amrdma_work_begin(struct amrdma_endpoint *ep, uint64_t count)
 	int err = amr_check_endpoint(ep);
 
 	if (!err)
-		amr_work_begin(ep->shared, count);
+		amr_work_begin(ep->mailbox, count);
 	return err;
 }
 
 int amrdma_work_end(struct amrdma_endpoint *ep, uint64_t count)
 {
-	return amr_check_endpoint(ep) ?: amr_work_end(ep->shared, count);
+	return amr_check_endpoint(ep) ?: amr_work_end(ep->mailbox, count);
 }

@@ -1,26 +1,33 @@
 /* SPDX-License-Identifier: MIT */
-/* The part of an endpoint that other threads may touch, and completions. */
-#ifndef AMR_SHARED_H
-#define AMR_SHARED_H
+/* What threads share: an endpoint's mailbox, and completions. */
+#ifndef AMR_SYNC_H
+#define AMR_SYNC_H
 
-#include <amrdma.h>
-#include <pthread.h>
+#include "base/base.h"
 
-#include "base/list.h"
+/* mailbox.c */
+struct memory;
 
 /* Something to be done on the endpoint's thread, under the rules of a handler. */
-struct mail {
+struct amr_mail {
 	struct list node;
-	void (*run)(struct amrdma_endpoint *ep, struct mail *mail);
+	void (*run)(struct amrdma_endpoint *ep, struct amr_mail *mail);
 };
 
-/* Deferred calls and completions keep it after the endpoint has closed. */
-struct shared {
+/*
+ * The only part of an endpoint that other threads may touch. Deferred calls, completions
+ * and semaphores hold references, so it can outlive the endpoint.
+ */
+struct amr_mailbox {
 	unsigned int refs;
 	int pid;
+	/* The endpoint's regions, which a late reply may need. Opaque to this layer. */
 	struct memory *memory;
+	void (*memory_put)(struct memory *memory);
+
 	pthread_mutex_t lock;		/* the rest; nests inside a completion's */
 	struct amrdma_endpoint *ep;	/* NULL once closed */
+	struct amr_device device;	/* the endpoint's file, without the owner's io_uring */
 	struct list mail;
 	bool woken;			/* an event is on its way */
 	uint64_t work_begun;
@@ -28,25 +35,44 @@ struct shared {
 	bool wake_when_idle;
 };
 
-/* That of the endpoint whose handlers this thread is running. */
-extern __thread struct shared *amr_current;
+/* What the endpoint's own thread has asked of itself. It needs no lock and no system call. */
+struct amr_due {
+	bool mail;
+	bool pass;
+};
 
-struct shared *amr_shared_create(struct amrdma_endpoint *ep, const uint8_t *key);
-struct shared *amr_shared_get(struct shared *shared);
-void amr_shared_put(struct shared *shared);
-void amr_shared_close(struct amrdma_endpoint *ep);
-bool amr_shared_lock(struct shared *shared);
-int amr_shared_command(struct shared *shared, uint32_t number, void *arg);
-void amr_wake(struct shared *shared);
+/* That of the endpoint whose handlers this thread is running. */
+extern __thread struct amr_mailbox *amr_current;
+
+struct amr_mailbox *amr_mailbox_create(struct amrdma_endpoint *ep, struct memory *memory,
+				       void (*memory_put)(struct memory *memory));
+struct amr_mailbox *amr_mailbox_get(struct amr_mailbox *mailbox);
+void amr_mailbox_put(struct amr_mailbox *mailbox);
+void amr_mailbox_close(struct amrdma_endpoint *ep);
+bool amr_mailbox_lock(struct amr_mailbox *mailbox);
+void amr_wake(struct amr_mailbox *mailbox);
 void amr_woken(struct amrdma_endpoint *ep);
-bool amr_post(struct shared *shared, struct mail *mail);
+void amr_pass_set_due(struct amrdma_endpoint *ep, bool due);
+bool amr_post(struct amr_mailbox *mailbox, struct amr_mail *mail);
 void amr_mail_run(struct amrdma_endpoint *ep);
-void amr_work_begin(struct shared *shared, uint64_t count);
-int amr_work_end(struct shared *shared, uint64_t count);
+void amr_work_begin(struct amr_mailbox *mailbox, uint64_t count);
+int amr_work_end(struct amr_mailbox *mailbox, uint64_t count);
+bool amr_work_idle(struct amr_mailbox *mailbox, uint64_t *begun);
+
+/* completion.c */
+/* A thread that waits for a completion. It lives on that thread's stack. */
+struct amr_waiter {
+	struct list node;
+	struct amr_mailbox *mailbox;	/* to wake; NULL if the thread sleeps on the condition */
+};
 
 void amr_completion_hold(struct amrdma_completion *completion);
 void amr_completion_hold_many(struct amrdma_completion *completion, uint32_t count);
 void amr_completion_release(struct amrdma_completion *completion, int error);
 void amr_completion_release_many(struct amrdma_completion *completion, uint32_t count);
+bool amr_completion_at_zero(const struct amrdma_completion *completion);
+void amr_completion_add_waiter(struct amrdma_completion *completion, struct amr_waiter *waiter);
+int amr_completion_remove_waiter(struct amrdma_completion *completion, struct amr_waiter *waiter);
+int amr_completion_sleep(struct amrdma_completion *completion, int64_t deadline);
 
 #endif

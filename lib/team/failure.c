@@ -7,11 +7,6 @@
 
 #include "team/team.h"
 
-#define TEXT_SIZE	160
-
-static pthread_mutex_t text_lock = PTHREAD_MUTEX_INITIALIZER;
-static char text[TEXT_SIZE] = "a rank of the job was lost";
-
 static const char *const explanations[] = {
 	[LOSS_DIED] = "died, or exited without leaving the job",
 	[LOSS_UNREACHABLE] = "cannot be reached; check its node",
@@ -22,21 +17,12 @@ static const char *const explanations[] = {
 /* Returns -EOWNERDEAD, whose text this then is. */
 int amr_describe_loss(int rank, int endpoints, enum loss loss)
 {
-	pthread_mutex_lock(&text_lock);
+	char text[FAILURE_TEXT_SIZE];
+
 	snprintf(text, sizeof(text), "rank %d (process %d) %s", rank, rank / endpoints,
 		 explanations[loss]);
-	pthread_mutex_unlock(&text_lock);
+	amr_failure_text_set(text);
 	return -EOWNERDEAD;
-}
-
-const char *amr_failure_text(void)
-{
-	static __thread char copy[TEXT_SIZE];
-
-	pthread_mutex_lock(&text_lock);
-	memcpy(copy, text, sizeof(copy));
-	pthread_mutex_unlock(&text_lock);
-	return copy;
 }
 
 /* From any thread. Each local member is woken, and passes the loss on at the end of its pass. */
@@ -49,7 +35,7 @@ void amr_team_lose(struct team *team, int rank, enum loss loss)
 		/* Pairs with the acquire in amr_member_spread_loss(), which reads the cause. */
 		store_release(&team->lost, rank + 1);
 		for (int i = 0; i < team_local_count(team); i++)
-			amr_wake(team->locals[i]->shared);
+			amr_wake(team->locals[i]->mailbox);
 	}
 	pthread_mutex_unlock(&team->lock);
 }

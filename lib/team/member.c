@@ -21,9 +21,9 @@ static int team_member_count(const struct team *team)
 /* If two members dial each other at once, each keeps calling on the flow that it had first. */
 static void member_adopt_peer(struct member *member, struct amrdma_peer *peer, int index)
 {
-	peer->kept = true;
-	peer->member = index + 1;
-	peer->caller_rank = index < team_size(member->team) ? index + 1 : 0;
+	amr_peer_set_kept(peer, true);
+	peer->team.member = index + 1;
+	peer->team.caller_rank = index < team_size(member->team) ? index + 1 : 0;
 	if (!member->peers[index])
 		member->peers[index] = peer;
 }
@@ -33,14 +33,13 @@ static int member_send_own(struct member *member, struct amrdma_peer *peer, uint
 			   const void *data, size_t size, unsigned int flags)
 {
 	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
-	const struct amrdma_call_options options = { .flags = CALL_FORCED | flags };
 	int err;
 
-	amr_reap(peer->ep);
+	amr_events_reap(peer->ep);
 	/* A peer that has ended is dealt with when that is announced. */
 	if (amrdma_peer_error(peer))
 		return 0;
-	err = amr_send(peer, &item, &options);
+	err = amr_send_nowait(peer, &item, CALL_FORCED | flags);
 	if (err) {
 		amr_peer_reject(peer, err);
 		return err;
@@ -93,7 +92,7 @@ int amr_member_send(struct member *member, int index, uint32_t id, const void *d
 /* For the handler of a call from amr_member_send(): counts it as the library's own. */
 struct member *amr_member_called(struct amrdma_call *call)
 {
-	struct member *member = call->peer->ep->member;
+	struct member *member = call->peer->ep->team.member;
 
 	member->own.done++;
 	return member;
@@ -101,10 +100,10 @@ struct member *amr_member_called(struct amrdma_call *call)
 
 void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct member *member = call->peer->ep->member;
+	struct member *member = call->peer->ep->team.member;
 	uint32_t index = size == sizeof(__le32) ? le32toh(*(const __le32 *)data) : UINT32_MAX;
 
-	if (index >= (uint32_t)team_member_count(member->team) || call->peer->member)
+	if (index >= (uint32_t)team_member_count(member->team) || call->peer->team.member)
 		amr_peer_reject(call->peer, -EPROTO);
 	else
 		member_adopt_peer(member, call->peer, (int)index);
@@ -125,17 +124,17 @@ void amr_member_lost(struct amrdma_call *call, const void *data, size_t size, vo
 /* A flow to a member has ended. Unless the job is ending, that loses the member's rank. */
 void amr_member_peer_ended(struct amrdma_peer *peer)
 {
-	struct member *member = peer->ep->member;
+	struct member *member = peer->ep->team.member;
 	struct team *team = member->team;
-	int index = peer->member - 1;
+	int index = peer->team.member - 1;
 	enum loss loss;
 
 	/* No rank can finish leaving before all have begun to. */
-	if (peer->error == -EPIPE && load_acquire(&member->leaving))
+	if (peer->flow.error == -EPIPE && load_acquire(&member->leaving))
 		return;
-	if (peer->error == -EPIPE)
+	if (peer->flow.error == -EPIPE)
 		loss = LOSS_LEFT;
-	else if (peer->error == -ECONNRESET || peer->error == -ECONNREFUSED)
+	else if (peer->flow.error == -ECONNRESET || peer->flow.error == -ECONNREFUSED)
 		loss = LOSS_DIED;
 	else
 		loss = LOSS_UNREACHABLE;
@@ -143,7 +142,7 @@ void amr_member_peer_ended(struct amrdma_peer *peer)
 	if (index >= team_size(team))
 		index = (index - team_size(team)) * team->endpoints;
 	amr_team_lose(team, index, loss);
-	peer->error = -EOWNERDEAD;
+	amr_peer_blame(peer, -EOWNERDEAD);
 }
 
 /* From here on, a peer that closes has left in good order. */
@@ -164,22 +163,17 @@ bool amr_member_spread_loss(struct member *member)
 	struct amrdma_endpoint *ep = member->ep;
 	struct loss_notice notice;
 
-	if (member->loss_seen || !load_acquire(&team->lost))
+	if (amr_job_error(ep) || !load_acquire(&team->lost))
 		return false;
-	member->loss_seen = true;
+	/* Not before now, since the program may exit at this error. */
+	ep->team.error = -EOWNERDEAD;
 	notice = (struct loss_notice) { htole32(team->lost - 1), htole32(team->loss) };
-	for (unsigned int i = 0; i < ep->peer_end; i++) {
-		if (ep->peers[i].ep && (ep->peers[i].member || !ep->peers[i].kept))
+	for (unsigned int i = 0; i < ep->table.end; i++) {
+		if (ep->peers[i].ep && (ep->peers[i].team.member || !ep->peers[i].handle.kept))
 			member_send_own(member, &ep->peers[i], ID_LOST, &notice, sizeof(notice),
 					AMRDMA_UNBATCHED);
 	}
 	return true;
-}
-
-/* Only once the loss has been passed on, since the program may exit at this error. */
-int amr_member_error(const struct amrdma_endpoint *ep)
-{
-	return ep->member->loss_seen ? -EOWNERDEAD : 0;
 }
 
 /* Whether @ep may start a collective. */
@@ -189,11 +183,11 @@ int amr_check_rank(const struct amrdma_endpoint *ep)
 
 	if (err < 0)
 		return err;
-	err = amr_member_error(ep);
+	err = amr_job_error(ep);
 	if (err)
 		return err;
 	/* The library's own calls would wait behind a reservation. */
-	return ep->reservations ? -EBUSY : 0;
+	return ep->pool.reservations ? -EBUSY : 0;
 }
 
 int amrdma_rank(const struct amrdma_endpoint *ep)
@@ -202,9 +196,9 @@ int amrdma_rank(const struct amrdma_endpoint *ep)
 
 	if (err)
 		return err;
-	if (!ep->member || member_is_service(ep->member))
+	if (!ep->team.member || member_is_service(ep->team.member))
 		return -ENOTSOCK;
-	return ep->member->index;
+	return ep->team.member->index;
 }
 
 static int member_check_lookup(const struct amrdma_endpoint *ep, struct amrdma_peer **peer)
@@ -213,7 +207,7 @@ static int member_check_lookup(const struct amrdma_endpoint *ep, struct amrdma_p
 
 	if (err)
 		return err;
-	return ep->member ? 0 : -ENOTSOCK;
+	return ep->team.member ? 0 : -ENOTSOCK;
 }
 
 int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer)
@@ -222,10 +216,10 @@ int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **
 
 	if (err)
 		return err;
-	if (rank < 0 || rank >= team_size(ep->member->team))
+	if (rank < 0 || rank >= team_size(ep->team.member->team))
 		return -EINVAL;
-	*peer = ep->member->peers[rank];
-	return likely(*peer) ? 0 : amr_member_peer(ep->member, rank, peer);
+	*peer = ep->team.member->peers[rank];
+	return likely(*peer) ? 0 : amr_member_peer(ep->team.member, rank, peer);
 }
 
 int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_peer **peer)
@@ -235,8 +229,8 @@ int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_p
 
 	if (err)
 		return err;
-	team = ep->member->team;
+	team = ep->team.member->team;
 	if (!team->has_service || process < 0 || process >= team->processes)
 		return -EINVAL;
-	return amr_member_peer(ep->member, team_size(team) + process, peer);
+	return amr_member_peer(ep->team.member, team_size(team) + process, peer);
 }

@@ -44,7 +44,7 @@ int amr_team_open(struct team *team, const struct amrdma_options *given)
 			return err;
 		member->team = team;
 		/* A loss wakes every member, even one whose endpoint has been closed already. */
-		member->shared = amr_shared_get(member->ep->shared);
+		member->mailbox = amr_mailbox_get(member->ep->mailbox);
 		if (i < team->endpoints)
 			member->index = team->process * team->endpoints + i;
 		else
@@ -72,12 +72,15 @@ static int member_connect_tree(struct member *member)
 }
 
 /* Makes the endpoints members. Needs every process's address and ports. */
-int amr_team_start(struct team *team)
+int amr_team_start(struct team *team, const struct amr_job_hooks *hooks)
 {
 	int err = 0;
 
 	for (int i = 0; i < team_local_count(team); i++)
-		team->locals[i]->ep->member = team->locals[i];
+		team->locals[i]->ep->team = (struct amr_endpoint_team) {
+			.member = team->locals[i],
+			.hooks = hooks,
+		};
 	for (int i = 0; !err && i < team->endpoints; i++)
 		err = member_connect_tree(team->locals[i]);
 	return err;
@@ -87,8 +90,8 @@ int amr_team_start(struct team *team)
 void amr_team_destroy(struct team *team)
 {
 	for (int i = 0; team->locals && i < team_local_count(team) && team->locals[i]; i++) {
-		if (team->locals[i]->shared)
-			amr_shared_put(team->locals[i]->shared);
+		if (team->locals[i]->mailbox)
+			amr_mailbox_put(team->locals[i]->mailbox);
 		free(team->locals[i]->peers);
 	}
 	pthread_mutex_destroy(&team->lock);

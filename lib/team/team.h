@@ -8,7 +8,7 @@
 #ifndef AMR_TEAM_H
 #define AMR_TEAM_H
 
-#include "internal.h"
+#include "endpoint.h"
 
 /* Loss detection, collectives and broadcasts follow trees with this many children to a parent. */
 #define FAN_OUT		4
@@ -42,13 +42,12 @@ struct member {
 	/* team.c's, and constant once the endpoint is open, so any thread may read them. */
 	struct team *team;
 	struct amrdma_endpoint *ep;
-	struct shared *shared;
+	struct amr_mailbox *mailbox;
 	int index;
 
 	/* member.c's. */
 	struct amrdma_peer **peers;	/* by index, once used */
 	struct totals own;		/* the library's own calls, which quiesce leaves out */
-	bool loss_seen;			/* and passed on to every peer */
 	bool leaving;			/* set by the thread that leaves, with a release store */
 };
 
@@ -114,13 +113,14 @@ int amr_member_send(struct member *member, int index, uint32_t id, const void *d
 struct member *amr_member_called(struct amrdma_call *call);
 void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void amr_member_lost(struct amrdma_call *call, const void *data, size_t size, void *arg);
+void amr_member_peer_ended(struct amrdma_peer *peer);
 bool amr_member_spread_loss(struct member *member);
 void amr_member_begin_leaving(struct member *member);
 
 /* team.c */
 int amr_team_init(struct team *team, int process, int processes, int endpoints, bool has_service);
 int amr_team_open(struct team *team, const struct amrdma_options *options);
-int amr_team_start(struct team *team);
+int amr_team_start(struct team *team, const struct amr_job_hooks *hooks);
 void amr_team_destroy(struct team *team);
 
 #endif

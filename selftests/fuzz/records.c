@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Fuzzes the library's parser of records. Each input gets a new endpoint with two peers,
- * which have requests of every sort to answer, and is a list of steps that fill its ring.
+ * which have requests of every sort outstanding, and is a list of steps that fill its ring.
  */
-#include "internal.h"
+#include "endpoint.h"
 #include "fuzz.h"
 #include "plain.h"
 
@@ -18,7 +18,7 @@
 #define STEP_JOIN	4	/* the next step adds to the same entry */
 #define STEP_MOVED	8	/* afterwards, the transfers so far succeed */
 #define STEP_REFUSED	16	/* or fail */
-#define STEP_ANSWER	32	/* and the deferred calls are answered */
+#define STEP_REPLY	32	/* and the deferred calls get their replies */
 
 /* The records follow. Mutations would seldom keep a run's header true, so that is made here. */
 struct step {
@@ -46,7 +46,7 @@ struct caller {
 	struct awaited plain, pull, located;
 };
 
-static void handle(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void handler_read(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	size_t args_size;
 	const void *args = amrdma_call_args(call, &args_size);
@@ -58,44 +58,45 @@ static void handle(struct amrdma_call *call, const void *data, size_t size, void
 	touch(args, args_size);
 }
 
-static void echo(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void handler_echo(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	handle(call, data, size, arg);
+	handler_read(call, data, size, arg);
 	amrdma_reply(call, data, size);
 }
 
-static void fail(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void handler_fail(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	handle(call, data, size, arg);
+	handler_read(call, data, size, arg);
 	amrdma_reply_error(call, -EDOM);
 }
 
-static void defer(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void handler_defer(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	handle(call, data, size, arg);
+	handler_read(call, data, size, arg);
 	if (deferred_count < DEFERRED_MAX)
 		require(!amrdma_defer(call, &deferred[deferred_count++]));
 }
 
-static void disconnect(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void handler_disconnect(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	handle(call, data, size, arg);
+	handler_read(call, data, size, arg);
 	require(!amrdma_disconnect(amrdma_caller(call)));
 }
 
-static void once(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static void handler_once(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	handle(call, data, size, arg);
+	handler_read(call, data, size, arg);
 	require(amr_find_handler(ep, ONCE) && !amrdma_register(ep, ONCE, NULL, NULL));
 }
 
 /* Too small for some pulls. */
-static int place(struct amrdma_call *call, size_t size, struct amrdma_buffer **buffer, void *arg)
+static int pull_place(struct amrdma_call *call, size_t size, struct amrdma_buffer **buffer,
+		      void *arg)
 {
 	return amrdma_buffer_alloc(ep, BULK_SIZE / 2, 0, buffer);
 }
 
-static void answer_deferred(void)
+static void reply_to_deferred(void)
 {
 	while (deferred_count)
 		amrdma_reply(deferred[--deferred_count], "late", 4);
@@ -114,8 +115,11 @@ static void on_result(int error, const void *data, size_t size, void *arg)
 
 static void on_error(const struct amrdma_error *error, void *arg)
 {
-	require(error->error < 0 && error->not_run <= error->peer->calls + error->peer->dropped +
-						      error->peer->last_operation);
+	const struct amrdma_peer *peer = error->peer;
+
+	require(error->error < 0 &&
+		error->not_run <= peer->batch.calls + peer->queue.dropped +
+				  peer->operations.last_serial);
 }
 
 /* Requests 0 to STORED - 1 are only stored, the next has a callback, and the last is cancelled. */
@@ -159,10 +163,27 @@ static void make_bulk_calls(struct amrdma_peer *peer, struct caller *caller,
 	amrdma_buffer_drop(buffer);
 }
 
+/* The first time sends a SYNC, which seals the open slot. The second sends nothing. */
+static void ask_for_features(struct amrdma_peer *peer)
+{
+	uint32_t tail = ep->pool.tail;
+
+	require(!amr_features_ask(peer) && ep->pool.tail != tail);
+	tail = ep->pool.tail;
+	require(!amr_features_ask(peer) && ep->pool.tail == tail);
+	require(!amr_peer_has_feature(peer, RECORD_FEATURE_EXCHANGE));
+}
+
 static void open_endpoint(void)
 {
 	static const amrdma_handler_fn handlers[HANDLERS] = {
-		handle, echo, fail, defer, echo, disconnect, once,
+		[READ] = handler_read,
+		[ECHO] = handler_echo,
+		[FAIL] = handler_fail,
+		[DEFER] = handler_defer,
+		[PLACED] = handler_echo,
+		[DISCONNECT] = handler_disconnect,
+		[ONCE] = handler_once,
 	};
 	const struct amrdma_options options = {
 		.size = sizeof(options),
@@ -180,14 +201,14 @@ static void open_endpoint(void)
 	ep->options.close_timeout_ms = 0;
 	for (unsigned int id = 0; id < HANDLERS; id++)
 		require(!amrdma_register(ep, id, handlers[id], NULL));
-	require(!amrdma_register_placer(ep, PLACED, place));
+	require(!amrdma_register_placer(ep, PLACED, pull_place));
 	for (uint32_t flow = 0; flow < FLOWS; flow++)
 		plain_post((struct amrdma_event) { .type = AMRDMA_EVENT_ARRIVED, .index = flow });
 	require(!amrdma_poll(ep, 0, 0));
 }
 
 /* A pass that stops short of its budget must have consumed everything. */
-static void dispatch(unsigned int budget)
+static void ring_dispatch(unsigned int budget)
 {
 	int ran;
 
@@ -233,12 +254,12 @@ static void take_steps(const uint8_t *data, size_t size)
 			continue;
 		plain_put_entry(step.flags & STEP_FLOW, runs, used);
 		used = 0;
-		dispatch(step.budget);
+		ring_dispatch(step.budget);
 		if (step.flags & (STEP_MOVED | STEP_REFUSED))
 			plain_end_transfers(step.flags & STEP_MOVED ? 0 : EREMOTE);
-		if (step.flags & STEP_ANSWER)
-			answer_deferred();
-		dispatch(step.budget);
+		if (step.flags & STEP_REPLY)
+			reply_to_deferred();
+		ring_dispatch(step.budget);
 	}
 }
 
@@ -254,11 +275,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		make_bulk_calls(&ep->peers[flow], &callers[flow], completion);
 	}
 	require(amrdma_cancel(ep, unwanted) == FLOWS);
+	ask_for_features(&ep->peers[0]);
 
 	take_steps(data, size);
+	for (int flow = 0; flow < FLOWS; flow++)
+		require(!(ep->peers[flow].features.bits & ~RECORD_FEATURE_EXCHANGE));
 
 	amrdma_close(ep);
-	answer_deferred();
+	reply_to_deferred();
 	require(!amrdma_completion_destroy(completion) && !amrdma_completion_destroy(unwanted));
 	for (int flow = 0; flow < FLOWS; flow++) {
 		struct caller *caller = &callers[flow];
@@ -291,11 +315,11 @@ static void seed_control(uint8_t flags, enum control_id id, const void *data, si
 /* Two of 8 bytes each. */
 static void seed_fragments(uint32_t type, uint32_t total)
 {
-	struct fragment pieces[2] = { { htole32(type), htole32(total) } };
+	struct fragment fragments[2] = { { htole32(type), htole32(total) } };
 
-	seed_control(STEP_JOIN, CONTROL_FRAGMENT, pieces, sizeof(pieces));
-	pieces[0].total = 0;
-	seed_control(0, CONTROL_FRAGMENT, pieces, sizeof(pieces));
+	seed_control(STEP_JOIN, CONTROL_FRAGMENT, fragments, sizeof(fragments));
+	fragments[0].total = 0;
+	seed_control(0, CONTROL_FRAGMENT, fragments, sizeof(fragments));
 }
 
 static void seed_calls(uint32_t id)
@@ -307,7 +331,7 @@ static void seed_calls(uint32_t id)
 	};
 
 	seed_run(STEP_JOIN, record_type(KIND_CALL, id), "", 0, 5, 3);
-	seed_run(STEP_ANSWER, record_type(KIND_REQUEST, id), "", 0, 8, 3);
+	seed_run(STEP_REPLY, record_type(KIND_REQUEST, id), "", 0, 8, 3);
 	seed_fragments(record_type(KIND_REQUEST, id), 16);
 	seed_control(0, CONTROL_SYNC, "", 0);
 	seed_end();
@@ -317,11 +341,11 @@ static void seed_calls(uint32_t id)
 	bulk.region = htole64(PLAIN_REGION);
 	bulk.result_region = htole64(PLAIN_REGION);
 	bulk.result_length = bulk.size;
-	seed_control(STEP_MOVED | STEP_ANSWER, CONTROL_BULK, &bulk, sizeof(bulk));
+	seed_control(STEP_MOVED | STEP_REPLY, CONTROL_BULK, &bulk, sizeof(bulk));
 	seed_end();
 }
 
-static void seed_answers(enum control_id id, uint64_t number)
+static void seed_replies(enum control_id id, uint64_t number)
 {
 	struct reply_to to = { .number = htole64(number) };
 
@@ -335,16 +359,21 @@ static void seed_answers(enum control_id id, uint64_t number)
 void write_seeds(void)
 {
 	const struct status status = { htole64(2), htole64(1), 0, htole32(REFUSED_NO_HANDLER) };
+	const struct features features = { htole64(UINT64_MAX) };
 	const __le64 raw[] = { htole64(AMRDMA_RUN(record_type(KIND_CALL, READ) | 8, 0, 16)), 0 };
 
 	for (uint32_t id = 0; id <= HANDLERS; id++)
 		seed_calls(id);
-	seed_answers(CONTROL_REPLY_TO, STORED);
-	seed_answers(CONTROL_REPLY_UNORDERED, 1);
-	seed_answers(CONTROL_REPLY_TO, BULK_NUMBER);
+	seed_replies(CONTROL_REPLY_TO, STORED);
+	seed_replies(CONTROL_REPLY_UNORDERED, 1);
+	seed_replies(CONTROL_REPLY_TO, BULK_NUMBER);
 	seed_run(0, record_type(KIND_CONTROL, CONTROL_REPLY), "", 0, RESULT_SIZE, STORED + 2);
 	seed_end();
 	seed_control(0, CONTROL_STATUS, &status, sizeof(status));
+	seed_end();
+	seed_control(0, CONTROL_SYNC, &features, sizeof(features));
+	seed_run(0, record_type(KIND_CONTROL, CONTROL_STATUS), &status, sizeof(status),
+		 sizeof(status) + sizeof(features), 1);
 	seed_end();
 	seed_run(STEP_RAW, 0, raw, sizeof(raw), sizeof(raw), 2);
 	seed_end();

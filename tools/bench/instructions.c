@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
  * instructions CALLS: packs 8-byte calls and dispatches them, for callgrind to count. It is
- * linked with the library's own objects. Only the door is missing, so this program moves
+ * linked with the library's own objects. Only the module is missing, so this program moves
  * each slot to the receive ring itself, outside the functions that are counted.
  */
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "endpoint.h"
 #include "bench.h"
 
 #define EVENTS	4096
@@ -16,13 +16,13 @@ static struct amrdma_cmd_setup layout;
 static uint64_t received;
 static int memory;
 
-static uint32_t place(uint32_t size)
+static uint32_t layout_place(uint32_t size)
 {
 	layout.out_map_size += size;
 	return layout.out_map_size - size;
 }
 
-int amr_command(struct door *door, uint32_t number, uint64_t arg)
+int amr_command(struct amr_device *device, uint32_t number, uint64_t arg)
 {
 	void *setup = (void *)(uintptr_t)arg;	/* NOLINT(performance-no-int-to-ptr) */
 
@@ -31,28 +31,28 @@ int amr_command(struct door *door, uint32_t number, uint64_t arg)
 	memcpy(&layout, setup, sizeof(layout));
 	layout.out_desc_count = 4 * layout.pool_size / AMRDMA_SLOT_SIZE;
 	layout.out_event_count = EVENTS;
-	place(sizeof(struct amrdma_control));
-	layout.out_desc_offset = place(layout.out_desc_count * sizeof(struct amrdma_desc));
-	layout.out_event_offset = place(EVENTS * sizeof(struct amrdma_event));
-	layout.out_commit_offset = place(layout.pool_size / AMRDMA_SLOT_SIZE * 8);
-	layout.out_pool_offset = place(layout.pool_size);
-	layout.out_recv_offset = place(2 * layout.recv_size);
+	layout_place(sizeof(struct amrdma_control));
+	layout.out_desc_offset = layout_place(layout.out_desc_count * sizeof(struct amrdma_desc));
+	layout.out_event_offset = layout_place(EVENTS * sizeof(struct amrdma_event));
+	layout.out_commit_offset = layout_place(layout.pool_size / AMRDMA_SLOT_SIZE * 8);
+	layout.out_pool_offset = layout_place(layout.pool_size);
+	layout.out_recv_offset = layout_place(2 * layout.recv_size);
 	memcpy(setup, &layout, sizeof(layout));
 	return ftruncate(memory, layout.out_map_size);
 }
 
-int amr_door_open(struct door *door, enum door_kind kind, int spin_us)
+int amr_device_open(struct amr_device *device, enum amr_command_path path, int spin_us)
 {
 	memory = memfd_create("rings", 0);
-	door->fd = memory;
+	device->fd = memory;
 	return 0;
 }
 
-void amr_door_close(struct door *door)
+void amr_device_close(struct amr_device *device)
 {
 }
 
-static void deliver_slot(struct amrdma_endpoint *ep, uint32_t slot)
+static void slot_deliver(struct amrdma_endpoint *ep, uint32_t slot)
 {
 	struct amrdma_control *control = ep->control;
 	char *map = (char *)control;
@@ -69,7 +69,7 @@ static void deliver_slot(struct amrdma_endpoint *ep, uint32_t slot)
 		(struct amrdma_event) { .type = AMRDMA_EVENT_SLOT, .index = slot };
 }
 
-static void deliver(struct amrdma_endpoint *ep)
+static void slots_deliver(struct amrdma_endpoint *ep)
 {
 	static uint32_t head, open;
 
@@ -79,7 +79,7 @@ static void deliver(struct amrdma_endpoint *ep)
 		if (desc->op == AMRDMA_DESC_OPEN)
 			open = desc->slot;
 		else
-			deliver_slot(ep, open);
+			slot_deliver(ep, open);
 	}
 }
 
@@ -103,7 +103,7 @@ int main(int argc, char **argv)
 		if (i == calls - 1)
 			check(amrdma_flush(peer));
 		if (i % 8192 == 0 || i == calls - 1) {
-			deliver(ep);
+			slots_deliver(ep);
 			check(amrdma_poll(ep, 0, 0));
 		}
 	}

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: MIT */
+/* The lowest layer: commands to the module, time, threads and text. It knows no endpoint. */
+#ifndef AMR_BASE_H
+#define AMR_BASE_H
+
+#include <amrdma.h>
+#include <endian.h>
+#include <errno.h>
+#include <liburing.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/list.h"
+#include "base/record.h"
+
+#define likely(x)	__builtin_expect(!!(x), 1)
+#define unlikely(x)	__builtin_expect(!!(x), 0)
+#define load_relaxed(p)		__atomic_load_n(p, __ATOMIC_RELAXED)
+#define load_acquire(p)		__atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
+
+/* options.c */
+/* The size of a struct up to the end of @last. For its first release, that never changes. */
+#define END_OF(start, last)	((size_t)((char *)(&(last) + 1) - (char *)(start)))
+
+int amr_copy_options(void *to, size_t size, const void *from, size_t first_size);
+int amr_copy_key(uint8_t *to, const char *key);
+
+/* address.c */
+int amr_resolve(const char *text, struct amrdma_addr *addrs, int max);
+int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size);
+
+/* error.c */
+#define FAILURE_TEXT_SIZE	160
+
+void amr_failure_text_set(const char *text);
+
+/* wait.c. A deadline is a time on CLOCK_MONOTONIC, in nanoseconds. */
+#define NO_DEADLINE	INT64_MAX
+/* How long to spin where nothing is known of how long a wait will be. */
+#define SPIN_US		50
+
+int64_t amr_now(void);
+int64_t amr_deadline(int timeout_ms);
+bool amr_expired(int64_t deadline);
+int amr_ms_until(int64_t deadline);
+bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline);
+int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline);
+void amr_cond_init(pthread_cond_t *cond);
+bool amr_cond_sleep(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline);
+
+/* thread.c */
+int amr_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
+void *amr_handle_alloc(size_t size);
+
+/* uring.c */
+int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring_params *params);
+void amr_uring_close(struct io_uring *uring);
+
+/* command.c */
+enum amr_command_path { PATH_IOCTL, PATH_URING, PATH_SQPOLL };
+
+/* An open /dev/amrdma. With only @fd set it uses ioctl(), and then any thread may share it. */
+struct amr_device {
+	int fd;
+	enum amr_command_path path;
+	int spin_us;
+	struct io_uring uring;
+};
+
+int amr_device_open(struct amr_device *device, enum amr_command_path path, int spin_us);
+void amr_device_close(struct amr_device *device);
+void amr_command_prepare(const struct amr_device *device, struct io_uring_sqe *sqe, uint32_t number,
+			 uint64_t arg);
+int amr_command(struct amr_device *device, uint32_t number, uint64_t arg);
+
+#endif

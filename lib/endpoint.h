@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * An endpoint and its peers, put together from the parts that each layer's header defines.
+ *
+ * Only the owner that is named beside a part writes it. The exceptions are the making and
+ * unmaking of the whole: endpoint.c's for an endpoint, and send/state.c's for a peer.
+ *
+ * The parts are embedded, not pointed to, because all of this is MADV_WIPEONFORK memory. A
+ * child of fork() finds every part zero, and in every part zero means "no room" and "nothing
+ * to do". So the fast paths need no check of their own for a fork.
+ */
+#ifndef AMR_ENDPOINT_H
+#define AMR_ENDPOINT_H
+
+#include "rma/rma.h"
+
+/* How send/ and recv/ reach rma/, which is above them. Every endpoint has the same table. */
+struct amr_rma_hooks {
+	bool (*transfer_available)(const struct amrdma_peer *peer);
+	void (*transfer_ended)(struct amrdma_endpoint *ep, const struct amrdma_event *event);
+	int (*bulk_arrive)(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const void *data,
+			   size_t size);
+	void (*bulk_end)(struct amrdma_endpoint *ep, struct bulk *bulk);
+	bool (*pulls_ready)(const struct amrdma_endpoint *ep);
+	unsigned int (*pulls_run)(struct amrdma_endpoint *ep, unsigned int budget);
+	void (*semaphores_end)(struct amrdma_peer *peer, int error);
+};
+
+/* How recv/ and call/ reach the job of an endpoint that is in one. */
+struct amr_job_hooks {
+	/* For an ID above AMRDMA_ID_MAX. Returns NULL if there is none. */
+	const struct handler *(*find_handler)(uint32_t id);
+	void (*pass_begins)(struct amrdma_endpoint *ep);
+	void (*pass_ends)(struct amrdma_endpoint *ep);
+	/* For a peer that is a member, before its end is announced. */
+	void (*peer_ended)(struct amrdma_peer *peer);
+	int (*rank_peer)(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer);
+};
+
+/* All zero unless the endpoint is in a job. */
+struct amr_endpoint_team {
+	struct member *member;
+	const struct amr_job_hooks *hooks;
+	int error;		/* -EOWNERDEAD once the loss of a rank has been passed on */
+};
+
+struct amr_peer_team {
+	int member;		/* 1 + its index in the job, or 0 */
+	int caller_rank;	/* the same, but 0 for a service endpoint */
+};
+
+/* All zero when its index is unused. */
+struct amrdma_peer {
+	struct amr_batch batch;		/* send/pool.c; all that amrdma_call() needs, so first */
+	struct amrdma_endpoint *ep;	/* send/state.c */
+	struct amr_share share;		/* send/pool.c */
+	struct reservation reservation;	/* send/pool.c */
+	struct amr_queue queue;		/* send/queue.c */
+	struct amr_room room;		/* send/room.c */
+	struct amr_outcome outcome;	/* send/outcome.c */
+	struct amr_requests requests;	/* send/request.c */
+	struct amr_operations operations;	/* send/pending.c */
+	struct amr_inbound inbound;	/* recv/ */
+	struct amr_status status;	/* send/status.c */
+	struct amr_features features;	/* send/features.c */
+	struct amr_flow flow;		/* send/peer.c */
+	struct amr_handle handle;	/* send/state.c */
+	struct amr_peer_rma rma;	/* rma/ */
+	struct amr_peer_team team;	/* team/ */
+};
+
+struct amrdma_endpoint {
+	/* Set when it opens. */
+	struct amrdma_control *control;	/* the start of the module's mapping */
+	size_t map_size;
+	uint64_t module_features;	/* 0 from a module that reports none */
+	struct amrdma_options options;
+	struct amr_device device;
+	struct amr_mailbox *mailbox;
+	const struct amr_rma_hooks *rma_hooks;
+
+	/* The pass in progress, which every layer may consult. */
+	bool in_handler;		/* or in a callback: nothing may wait */
+	bool notified;			/* any layer sets it: amrdma_wait() has cause to return */
+	struct amrdma_peer *dispatching;	/* whose entry of the receive ring is half read */
+	const char *run_stop;		/* see amr_run_interrupt() */
+
+	struct amr_due due;		/* sync/mailbox.c */
+	struct amr_pool pool;		/* send/pool.c */
+	struct amr_events events;	/* send/event.c */
+	struct amr_pending_totals pending;	/* send/pending.c */
+	struct amr_pending *free_requests;	/* send/request.c */
+	struct list blocked;		/* send/room.c: peers with a queue, or that want a slot */
+	struct amr_peer_table table;	/* send/state.c */
+	unsigned int failing;		/* send/peer.c: peers that failed and are not announced */
+	struct cursor cursor;		/* recv/dispatch.c */
+	struct amr_call_table calls;	/* recv/handler.c */
+	struct assembly spare;		/* recv/assembly.c */
+	struct amr_work work;		/* recv/worker.c */
+	int spin_us;			/* recv/progress.c: for the next wait */
+	struct amr_driver driver;	/* call/service.c */
+	struct amr_endpoint_rma rma;	/* rma/ */
+	struct amr_endpoint_team team;	/* team/ */
+
+	struct amrdma_peer peers[];	/* by the kernel's index of the flow */
+};
+
+/* endpoint.c */
+int amr_close(struct amrdma_endpoint *ep);
+
+/* A callback may fork(). The child finds the endpoint wiped, and must only unwind. */
+static inline bool amr_forked(const struct amrdma_endpoint *ep)
+{
+	return !ep->control;
+}
+
+static inline int amr_check_endpoint(const struct amrdma_endpoint *ep)
+{
+	if (!ep)
+		return -EINVAL;
+	return amr_forked(ep) ? -EBADF : 0;
+}
+
+static inline int amr_check_peer(const struct amrdma_peer *peer)
+{
+	if (!peer)
+		return -EINVAL;
+	return peer->ep ? 0 : -EBADF;
+}
+
+/* 0, or -EOWNERDEAD once the endpoint's job has lost a rank. */
+static inline int amr_job_error(const struct amrdma_endpoint *ep)
+{
+	return ep->team.error;
+}
+
+/* Ends dispatch's loop over a run after the current handler. A fork() does the same. */
+static inline void amr_run_interrupt(struct amrdma_endpoint *ep)
+{
+	ep->run_stop = NULL;
+}
+
+/* Whether a send with these flags is queued when it finds no slot. */
+static inline bool amr_send_queues(const struct amrdma_endpoint *ep, unsigned int flags)
+{
+	return ep->in_handler || flags & CALL_QUEUES;
+}
+
+/* Whether it waits instead. If it does neither, it is refused. */
+static inline bool amr_send_may_wait(const struct amrdma_endpoint *ep, unsigned int flags)
+{
+	return !amr_send_queues(ep, flags) && !(flags & AMRDMA_NONBLOCK);
+}
+
+static inline uint32_t amr_flow(const struct amrdma_peer *peer)
+{
+	return peer - peer->ep->peers;
+}
+
+static inline bool amr_peer_leaving(const struct amrdma_peer *peer)
+{
+	return peer->flow.departure != DEPARTURE_NONE;
+}
+
+static inline bool amr_peer_disconnected(const struct amrdma_peer *peer)
+{
+	return peer->flow.departure == DEPARTURE_DISCONNECTED;
+}
+
+static inline bool amr_peer_ended(const struct amrdma_peer *peer)
+{
+	return peer->flow.ending != ENDING_NONE;
+}
+
+static inline bool amr_peer_announced(const struct amrdma_peer *peer)
+{
+	return peer->flow.ending == ENDING_ANNOUNCED;
+}
+
+/* Whether the peer's library is known to have @feature. See send/features.c. */
+static inline bool amr_peer_has_feature(const struct amrdma_peer *peer, uint64_t feature)
+{
+	return (peer->features.bits & feature) == feature;
+}
+
+static inline bool amr_queue_empty(const struct amrdma_peer *peer)
+{
+	return list_empty(&peer->queue.items);
+}
+
+static inline bool amr_requests_full(const struct amrdma_peer *peer)
+{
+	return peer->requests.count >= peer->ep->options.max_results;
+}
+
+/* Every call to the peer that this library has accepted. */
+static inline uint64_t amr_calls_made(const struct amrdma_peer *peer)
+{
+	return peer->batch.calls + peer->queue.calls + peer->queue.dropped;
+}
+
+#endif

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What became of the calls to a peer. Calls run in order, so a few counts tell, for each one,
+ * whether it ran, did not run, or may have. No loss goes unreported, and "did not run" is
+ * said only when it is certain.
+ */
+#include "endpoint.h"
+
+/* The error for a call that certainly did not run, or that may have, when @cause ends its flow. */
+int amr_outcome_error(const struct amrdma_peer *peer, int cause, bool not_run)
+{
+	if (cause == -EOWNERDEAD || cause == -ECANCELED)
+		return cause;
+	if (amr_peer_leaving(peer) && !peer->flow.rejected)
+		return -ECANCELED;
+	if (cause == -EPIPE)
+		return not_run ? cause : -ECONNABORTED;
+	return not_run && peer->flow.connected ? -ECOMM : cause;
+}
+
+/* Only in a pass, since it runs on_error. */
+void amr_outcome_report(const struct amrdma_error *error)
+{
+	struct amrdma_peer *peer = error->peer;
+	const struct amrdma_options *options = &peer->ep->options;
+
+	peer->ep->notified = true;
+	if (options->on_error)
+		options->on_error(error, options->arg);
+	else if (error->not_run || error->unknown)
+		peer->outcome.unreported = peer->outcome.unreported ?: error->error;
+}
+
+/* A slot has come back that held the peer's calls up to @calls. */
+void amr_outcome_note_slot(struct amrdma_peer *peer, uint64_t calls,
+			   const struct amrdma_event *event)
+{
+	struct amr_outcome *outcome = &peer->outcome;
+
+	if (!(event->flags & AMRDMA_EVENT_UNSENT) && calls > outcome->maybe_sent)
+		outcome->maybe_sent = calls;
+	if (event->error)
+		return;
+	peer->ep->control->calls_sent += calls - outcome->accepted;
+	outcome->accepted = calls;
+}
+
+/* Keeps the first error for the next amrdma_sync(). */
+void amr_outcome_note_error(struct amrdma_peer *peer, int error)
+{
+	peer->outcome.sync_error = peer->outcome.sync_error ?: error;
+}
+
+/* Reports any new refusals. Returns false if the counts go back, or beyond the calls made. */
+bool amr_outcome_note_status(struct amrdma_peer *peer, const struct status *status)
+{
+	uint64_t consumed = le64toh(status->consumed), refused = le64toh(status->refused);
+	struct amr_outcome *outcome = &peer->outcome;
+	struct amrdma_error error = { .peer = peer };
+
+	if (consumed < outcome->confirmed || consumed > peer->batch.calls ||
+	    refused - outcome->refused > consumed - outcome->confirmed)
+		return false;
+	outcome->confirmed = consumed;
+	if (refused == outcome->refused)
+		return true;
+
+	error.error = le32toh(status->refusal) == REFUSED_NO_MEMORY ? -ENOMEM : -ENOSYS;
+	error.id = le32toh(status->id);
+	error.not_run = refused - outcome->refused;
+	outcome->refused = refused;
+	amr_outcome_note_error(peer, error.error);
+	amr_outcome_report(&error);
+	return true;
+}
+
+/* For one that has nobody else to tell. The announcement of the peer's end will count it. */
+void amr_outcome_note_lost_operation(struct amrdma_peer *peer, bool not_run)
+{
+	peer->outcome.operations_not_run += not_run;
+	peer->outcome.operations_unknown += !not_run;
+}
+
+/* amrdma_sync() is returning @result. If that is an error, amrdma_close() need not repeat it. */
+void amr_outcome_note_sync(struct amrdma_peer *peer, int result)
+{
+	peer->outcome.sync_error = 0;
+	if (result)
+		peer->outcome.unreported = 0;
+}
+
+/* For a flow that has ended: counts in @error all that was lost with it, requests included. */
+struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrdma_error *error)
+{
+	struct amr_outcome *outcome = &peer->outcome;
+	const struct amr_flow *flow = &peer->flow;
+	uint64_t known, maybe;
+
+	if (flow->end_error == -EPIPE && flow->end_note >= outcome->confirmed &&
+	    flow->end_note <= peer->batch.calls) {
+		/* The peer closed in good order, and its note says exactly how many ran. */
+		outcome->confirmed = flow->end_note;
+		known = outcome->confirmed;
+		maybe = known;
+	} else {
+		known = MAX(outcome->confirmed, peer->requests.replied);
+		/* After a disconnect from this side, accepted is as much as anyone asks. */
+		if (!flow->end_error)
+			known = MAX(known, outcome->accepted);
+		maybe = MAX(known, outcome->maybe_sent);
+	}
+	error->unknown = maybe - known + outcome->operations_unknown;
+	error->not_run = peer->batch.calls + peer->queue.dropped - maybe +
+			 outcome->operations_not_run;
+	return (struct amr_bounds) { known, maybe };
+}
