@@ -15,6 +15,7 @@
 #include "endpoint.h"
 
 /* Its consumer is its reader, or whichever thread holds drain_lock. A fork wipes it. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps threads apart */
 struct amrdma_channel {
 	/* Constant once the channel is open, but for the count of references. */
 	struct amrdma_ring *ring;
