@@ -37,7 +37,7 @@ FIXTURE_SETUP(root)
 	self->team.key[0] = 'k';
 	ASSERT_EQ(0, amr_team_open(&self->team, PLAIN_OPTIONS()));
 	self->ep = self->member.member.ep;
-	ASSERT_EQ(0, amr_team_start(&self->team));
+	ASSERT_EQ(0, amr_team_start(&self->team, &amr_job_hooks));
 	ASSERT_EQ(0, amrdma_completion_create(&self->done));
 }
 

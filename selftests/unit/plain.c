@@ -141,7 +141,7 @@ void plain_start_indices(struct amrdma_endpoint *ep, uint32_t first)
 	};
 	ep->pool.tail = first;
 	ep->pool.rung_tail = first;
-	ep->event_next = first;
+	ep->events.next = first;
 	ep->cursor.head = first;
 }
 
