@@ -63,7 +63,7 @@ struct amrdma_error {
 };
 
 /**
- * enum amrdma_peer_event - news of a peer
+ * enum amrdma_peer_event - what has happened to a peer
  * @AMRDMA_PEER_ARRIVED: it connected to this endpoint; its calls come after this
  * @AMRDMA_PEER_CLOSED: it closed, and every call that it made has run here
  * @AMRDMA_PEER_FAILED: it died, or could not be reached; its calls may have been
@@ -174,11 +174,11 @@ struct amrdma_connect_options {
  * @size: sizeof(struct amrdma_call_options)
  * @flags: %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK, %AMRDMA_ACCEPTED
  * @timeout_ms: how long to wait for room; by default, as long as the peer lives
- * @completion: counts the call until it has been answered, or accepted
- * @result: where the answer goes; needs @completion or @on_result
- * @result_size: the room there. A longer answer gives -EOVERFLOW, and is not stored
- * @result_length: gets the answer's length, even then
- * @on_result: gets the call's error, or its answer, which lasts until it returns
+ * @completion: counts the call until it has its reply, or has been accepted
+ * @result: where the reply goes; needs @completion or @on_result
+ * @result_size: the room there. A longer reply gives -EOVERFLOW, and is not stored
+ * @result_length: gets the reply's length, even then
+ * @on_result: gets the call's error, or its reply, which lasts until it returns
  * @arg: passed to @on_result
  *
  * If the function that makes the call fails, none of these hears of it.
@@ -254,7 +254,7 @@ typedef void (*amrdma_array_fn)(struct amrdma_call *call, const void *data, size
  * @arg: passed to it
  *
  * Calls come together if one peer made them in a row, by any function, with one size
- * that is a multiple of 8. Those that want an answer, and all others, come singly.
+ * that is a multiple of 8. Those that want a reply, and all others, come singly.
  *
  * Return: as amrdma_register(), which also removes such a handler.
  */
@@ -543,7 +543,7 @@ int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int fl
  * @ep: the endpoint
  * @timeout_ms: how long to wait
  *
- * Return: how many handlers ran, which is 0 if there was only news for the
+ * Return: how many handlers ran, which is 0 if there was work only for the
  * callbacks; -ETIMEDOUT; -EINTR after a signal; or -EDEADLK in a handler.
  */
 int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);

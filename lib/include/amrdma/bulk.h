@@ -10,7 +10,7 @@
  * @size: sizeof(struct amrdma_bulk_options)
  * @flags: %AMRDMA_UNORDERED, %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK
  * @timeout_ms: how long to wait for room; by default, as long as the peer lives
- * @completion: counts the call until it is answered and its source may be reused
+ * @completion: counts the call until it has its reply and its source may be reused
  * @args: what the handler gets from amrdma_call_args(); copied at once
  * @args_size: its length, up to %AMRDMA_ARGS_MAX
  * @result: as in &struct amrdma_call_options
@@ -19,7 +19,7 @@
  * @on_result: likewise. With @result_locator, it gets the length but no data
  * @arg: likewise
  * @result_locator: in place of @result: writable memory of this process, into
- *	which the target puts its answer
+ *	which the target puts its reply
  */
 struct amrdma_bulk_options {
 	size_t size;
@@ -45,8 +45,8 @@ struct amrdma_bulk_options {
  * @size: its length
  * @options: options, or NULL
  *
- * The buffer may be dropped at once. A peer that takes nothing so large answers
- * -EFBIG. There is no room while 1024 bulk calls to it are unanswered.
+ * The buffer may be dropped at once. A peer that takes nothing so large replies
+ * -EFBIG. There is no room while 1024 bulk calls to it await replies.
  *
  * Return: as amrdma_call_with(), or -ERANGE.
  */
@@ -114,10 +114,10 @@ int amrdma_call_buffer(const struct amrdma_call *call, struct amrdma_buffer **bu
  * amrdma_reply_buffer() - amrdma_reply() from a buffer, which may be dropped at once
  * @call: as for amrdma_reply()
  * @buffer: the buffer
- * @offset: where the answer starts in its view
- * @size: the answer's length
+ * @offset: where the reply starts in its view
+ * @size: the reply's length
  *
- * If the caller gave a result locator, the answer may have any length, and moves
+ * If the caller gave a result locator, the reply may have any length, and moves
  * with no copy: leave it alone until the buffer is the sole owner again.
  *
  * Return: as amrdma_reply(), or -ERANGE, which the caller gets too.

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Completions, results and answers. Include <amrdma.h>, not this. */
+/* Completions, results and replies. Include <amrdma.h>, not this. */
 #ifndef AMRDMA_RESULTS_H
 #define AMRDMA_RESULTS_H
 
@@ -86,14 +86,14 @@ int amrdma_completion_notify(struct amrdma_completion *completion, struct amrdma
 			     void *arg);
 
 /**
- * amrdma_request() - make a call whose answer goes into memory
+ * amrdma_request() - make a call whose reply goes into memory
  * @peer: the peer
  * @id: the handler's ID
  * @data: the payload
  * @size: its length
- * @result: where the answer goes, or NULL to discard it
+ * @result: where the reply goes, or NULL to discard it
  * @result_size: the room there
- * @completion: counts the call until it is answered
+ * @completion: counts the call until it has its reply
  *
  * The quick form of amrdma_call_with() for these options. At max_results it
  * behaves as when there is no room, except that a handler gets -ENOBUFS.
@@ -104,16 +104,16 @@ int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, 
 		   void *result, size_t result_size, struct amrdma_completion *completion);
 
 /**
- * amrdma_invoke() - make a call and wait for its answer
+ * amrdma_invoke() - make a call and wait for its reply
  * @peer: the peer
  * @id: the handler's ID
  * @data: the payload
  * @size: its length
- * @result: where the answer goes, or NULL to discard it; never touched after return
+ * @result: where the reply goes, or NULL to discard it; never touched after return
  * @result_size: the room there
  * @timeout_ms: how long to wait
  *
- * Return: the answer's length; the handler's error; -EOVERFLOW; -ETIMEDOUT, and
+ * Return: the reply's length; the handler's error; -EOVERFLOW; -ETIMEDOUT, and
  * then the call may still run; -EDEADLK in a handler; or as amrdma_call().
  */
 int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
@@ -124,7 +124,7 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
  * @ep: the endpoint
  * @completion: gets -ECANCELED for each
  *
- * The calls may still run, but their answers are dropped: neither their memory
+ * The calls may still run, but their replies are dropped: neither their memory
  * nor their on_result is used again. A transfer may use its memory until the
  * completion ends, which takes at most about the module's timeout_ms. Broadcasts
  * along a tree, and collectives, are not affected.
@@ -134,13 +134,13 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 int amrdma_cancel(struct amrdma_endpoint *ep, struct amrdma_completion *completion);
 
 /**
- * amrdma_reply() - answer a call
+ * amrdma_reply() - reply to a call
  * @call: as given to the handler, or by amrdma_defer(), which this frees
- * @data: the answer, which may be reused on return
+ * @data: the reply, which may be reused on return
  * @size: its length, up to %AMRDMA_PAYLOAD_MAX
  *
  * Never waits, and is never refused for lack of room. A handler that returns
- * without answering or deferring gives an empty answer. If the caller asked for
+ * without replying or deferring gives an empty reply. If the caller asked for
  * none, this does nothing.
  *
  * Return: 0; -EALREADY; -EMSGSIZE or -EINVAL, which the caller gets too; or the
@@ -149,7 +149,7 @@ int amrdma_cancel(struct amrdma_endpoint *ep, struct amrdma_completion *completi
 int amrdma_reply(struct amrdma_call *call, const void *data, size_t size);
 
 /**
- * amrdma_reply_error() - answer a call with an error
+ * amrdma_reply_error() - reply to a call with an error
  * @call: as for amrdma_reply()
  * @error: a negative number, which the caller gets as it is
  *
@@ -158,9 +158,9 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size);
 int amrdma_reply_error(struct amrdma_call *call, int error);
 
 /**
- * amrdma_defer() - keep a call, to answer it later from any thread
+ * amrdma_defer() - keep a call, to reply to it later from any thread
  * @call: as given to the handler. Its payload is not kept
- * @later: gets a call that must be answered once, even after the endpoint has closed
+ * @later: gets a call that must get one reply, even after the endpoint has closed
  *
  * Return: 0; -EALREADY; or -ENOMEM, which the caller gets too.
  */
