@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * This node's identity, and the wait queue of everything that sets connections up. Every
- * such wait also ends when the node stops, so that unloading never waits for the network.
+ * This node's identity, and the wait queue of everything that sets connections up. A
+ * handshake also ends when the node stops, so that unloading need not wait for its timeout.
  */
 #include <linux/random.h>
 
@@ -11,7 +11,7 @@ u64 amrdma_node_id;
 DECLARE_WAIT_QUEUE_HEAD(amrdma_node_wait);
 static bool stopping;
 
-/* A new ID at each load tells other nodes that their old lanes lead nowhere. */
+/* A new ID at each load keeps a new lane from being refused as a stale one's duplicate. */
 void amrdma_node_init(void)
 {
 	amrdma_node_id = get_random_u64();

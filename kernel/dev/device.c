@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * /dev/amrdma and its file operations. Each open is one endpoint. ioctl() and io_uring lead to
- * the same commands, and poll() is the only way to sleep.
+ * the same commands, and poll() is the only way to sleep until an event.
  */
 #include <linux/miscdevice.h>
 #include <linux/module.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The STAT commands. Any user may ask, so nothing here takes a lock that sleeps, and a user
- * sees only their own endpoints. What the uapi calls a link is one lane.
+ * The STAT commands. Any user may ask, so nothing here takes a lock that sleeps. Without
+ * CAP_NET_ADMIN, users see only their own endpoints. What the uapi calls a link is one lane.
  */
 #include <linux/capability.h>
 #include <linux/cred.h>

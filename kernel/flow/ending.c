@@ -4,8 +4,8 @@
  *
  * The side that disconnects stops receiving at once, and says so with STOP. It goes on sending
  * what it had accepted, for linger_ms at most, and then sends CLOSE. The reason in CLOSE tells
- * the peer whether it got everything. The lane detaches each end as it sends or receives CLOSE,
- * and only that detaching ends a flow, whatever the cause.
+ * the peer whether it got everything. Every flow ends in amrdma_flow_detached(): when it sends
+ * or receives CLOSE, or when its lane or its dial fails.
  */
 #include "base/params.h"
 #include "base/trace.h"
@@ -46,7 +46,7 @@ void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason,
 		flow->ending.closing = reason;
 		flow->ending.note = note;
 		amrdma_sendq_seal(&flow->sendq);
-		amrdma_recvring_leave(&flow->port->rings.recv, &flow->inbox.waiter);
+		amrdma_inbox_leave_ring(flow);
 		kref_get(&flow->ref);
 		queue_delayed_work(amrdma_wq, &flow->ending.linger_work,
 				   msecs_to_jiffies(READ_ONCE(amrdma_linger_ms)));
@@ -143,8 +143,7 @@ void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
 	/* Work that has already started finds nothing to do, and drops its own reference. */
 	if (cancel_delayed_work(&flow->ending.linger_work))
 		amrdma_flow_put(flow);
-	if (cancel_delayed_work(&flow->inbox.retry_work))
-		amrdma_flow_put(flow);
+	amrdma_inbox_cancel_retry(flow);
 	amrdma_flow_put(flow);
 }
 

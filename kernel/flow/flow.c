@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Making a flow, at either end, and what its endpoint asks of it. None of this waits for the
- * lane or for the peer: it queues, and schedules the flow for the lane's next frame.
+ * Making a flow, at either end, and what its endpoint asks of it. Only connecting waits for
+ * the lane's lock. The rest queues, and schedules the flow for the lane's next frame.
  */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -215,6 +215,6 @@ void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd
 /* Drops the index of a flow that has ended, or that was disconnected for good. */
 void amrdma_flow_forget(struct amrdma_flow *flow)
 {
-	xa_erase(&flow->port->flows, flow->index);
+	amrdma_port_remove_flow(flow->port, flow->index);
 	amrdma_flow_put(flow);
 }

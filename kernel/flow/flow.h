@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * One endpoint's end of the two flows between it and a peer. Each part of it is written by one
- * file, and the others only read that part. The files, from the lowest up, are those of the
- * prototypes below.
+ * file once the flow is made, and the others only read that part. The files, from the lowest
+ * up, are those of the prototypes below.
  */
 #ifndef AMRDMA_FLOW_H
 #define AMRDMA_FLOW_H
@@ -71,7 +71,7 @@ struct amrdma_transfers {
 	bool unordered_next;
 };
 
-/* ending.c */
+/* ending.c, which lets transfer.c below it call amrdma_ending_mark_cut() */
 struct amrdma_ending {
 	enum amrdma_reason closing;	/* set once this side has disconnected */
 	u64 note;
@@ -135,14 +135,16 @@ static inline bool amrdma_transfer_is(const struct amrdma_transfer *transfer,
 void amrdma_flow_set_state(struct amrdma_flow *flow, enum amrdma_flow_state state);
 void amrdma_flow_put(struct amrdma_flow *flow);
 
-/* inbox.c. The first three need no lock, and the rest need the flow's. */
+/* inbox.c. Call the first four without the flow's lock, and the rest with it. */
 void amrdma_inbox_init(struct amrdma_inbox *inbox);
 enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 					 const struct amrdma_wire_msg *msg);
 void amrdma_inbox_resume(struct amrdma_flow *flow);
+void amrdma_inbox_cancel_retry(struct amrdma_flow *flow);
 void amrdma_inbox_owe_ack(struct amrdma_flow *flow);
 bool amrdma_inbox_add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, u8 flags);
 bool amrdma_inbox_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
+void amrdma_inbox_leave_ring(struct amrdma_flow *flow);
 void amrdma_inbox_end(struct amrdma_flow *flow);
 
 /* transfer_order.c, under the flow's lock */
@@ -191,7 +193,7 @@ enum amrdma_verdict amrdma_flow_receive(struct amrdma_lane_client *client,
 extern const struct amrdma_client_ops amrdma_flow_ops;
 void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd);
 
-/* For the endpoint, under its lock. Kick the flow after any of these. */
+/* For the endpoint, under its lock. Kick the flow after any of these but the last. */
 struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 					const struct amrdma_cmd_connect *cmd);
 bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool urgent);

@@ -2,7 +2,7 @@
 /*
  * The receiving half of a flow. It takes a batch whole or not at all, and only in sequence.
  *
- * No room is set aside for a sender, since a thousand senders would leave none. A batch that
+ * No room is set aside in advance, since a thousand senders would leave none. A batch that
  * does not fit is dropped, and the ACK says PAUSE. When there is room, an ACK says RESUME, and
  * the sender goes back to the first byte not accepted. So a slow receiver holds up only its own
  * senders, and never the lane. selftests/faults/flow.pml models this.
@@ -49,6 +49,19 @@ static void resume_later(struct amrdma_flow *flow)
 		kref_get(&flow->ref);
 }
 
+/* The caller holds a reference besides the work's. */
+void amrdma_inbox_cancel_retry(struct amrdma_flow *flow)
+{
+	if (cancel_delayed_work(&flow->inbox.retry_work))
+		amrdma_flow_put(flow);
+}
+
+/* Gives up the flow's place in the queue for room, or the room that it was granted. */
+void amrdma_inbox_leave_ring(struct amrdma_flow *flow)
+{
+	amrdma_recvring_leave(&flow->port->rings.recv, &flow->inbox.waiter);
+}
+
 void amrdma_inbox_init(struct amrdma_inbox *inbox)
 {
 	INIT_LIST_HEAD(&inbox->waiter.node);
@@ -87,7 +100,7 @@ static enum amrdma_inbox_state batch_accept(struct amrdma_flow *flow, struct amr
 
 	/* An operation cannot be undone, so there must be room for its result beforehand. */
 	if (batch->results_room && (!batch->results || flow->inbox.results_room >= RESULTS_MAX)) {
-		amrdma_recvring_leave(ring, &flow->inbox.waiter);
+		amrdma_inbox_leave_ring(flow);
 		if (batch->results)
 			return AMRDMA_INBOX_OWING;
 		resume_later(flow);
@@ -95,7 +108,7 @@ static enum amrdma_inbox_state batch_accept(struct amrdma_flow *flow, struct amr
 	}
 	if (!batch->opaque_size) {
 		/* Operations alone need no room in the ring, and so no help from the process. */
-		amrdma_recvring_leave(ring, &flow->inbox.waiter);
+		amrdma_inbox_leave_ring(flow);
 		amrdma_batch_take(NULL, batch);
 	} else if (!amrdma_recvring_put(ring, &flow->inbox.waiter, flow->index,
 					batch->opaque_size, amrdma_batch_take, batch)) {
@@ -225,5 +238,5 @@ void amrdma_inbox_end(struct amrdma_flow *flow)
 
 	list_for_each_entry_safe(results, next, &flow->inbox.results, node)
 		results_free(flow, results);
-	amrdma_recvring_leave(&flow->port->rings.recv, &flow->inbox.waiter);
+	amrdma_inbox_leave_ring(flow);
 }

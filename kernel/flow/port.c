@@ -153,3 +153,9 @@ int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t
 	err = xa_alloc(&port->flows, index, flow, XA_LIMIT(0, port->max_flows - 1), gfp);
 	return err == -EBUSY ? -EMFILE : err;
 }
+
+/* Hold the endpoint's lock. The caller drops the table's reference. */
+void amrdma_port_remove_flow(struct amrdma_port *port, u32 index)
+{
+	xa_erase(&port->flows, index);
+}

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * An endpoint's shared memory: its layout, its slots and its event ring. Nothing that the
- * process can write is trusted, and nothing that the kernel writes there is read back.
+ * process can write is trusted, and the kernel reads back what it wrote only for statistics.
  */
 #include <linux/nospec.h>
 #include <linux/poll.h>

@@ -3,7 +3,7 @@
  * The target's side of a transfer: which memory a PIECE may move, if any.
  *
  * The target keeps nothing between pieces. Each PIECE is checked for the whole rest of its
- * transfer, and for its signal, so a transfer that will be refused changes nothing.
+ * transfer, and for its signal, so a transfer with a wrong range or right changes nothing.
  */
 #include "flow/flow.h"
 #include "region/access.h"

@@ -259,7 +259,7 @@ int amrdma_transfer_start(struct amrdma_flow *flow, struct amrdma_transfer *tran
 	struct amrdma_rings *rings = &flow->port->rings;
 	int err;
 
-	/* The event ring is sized for this many. */
+	/* The event ring has room for this many, if the process reads the events of the others. */
 	if (atomic_read(&rings->transfers) >= AMRDMA_TRANSFERS_MAX)
 		return -ENOBUFS;
 	spin_lock(&flow->lock);

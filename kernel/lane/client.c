@@ -165,7 +165,7 @@ void amrdma_client_schedule(struct amrdma_lane_client *client, enum amrdma_urgen
 
 	if (!lane)
 		return;
-	/* Waiting saves frames, and a local lane's cost nothing. */
+	/* Waiting saves frames, and a local lane's frames cost nothing. */
 	if (amrdma_lane_local(lane))
 		urgency = AMRDMA_READY;
 	spin_lock_irq(&lane->queue_lock);

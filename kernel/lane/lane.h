@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A lane is one queue pair's ordered stream of frames, which outlives its connections. Each
- * part of it is written by one file, and the others only read that part. The files, from the
- * lowest up, are those of the prototypes below.
+ * part of it is written by one file once the lane is made, and the others only read that part.
+ * The files, from the lowest up, are those of the prototypes below.
  */
 #ifndef AMRDMA_LANE_H
 #define AMRDMA_LANE_H
@@ -32,10 +32,10 @@ struct amrdma_lane_key {
 	u64 index;		/* as wide as that, so that there is no padding to compare */
 };
 
-/* table.c, under the table's lock */
+/* table.c */
 struct amrdma_lane_entry {
-	u64 number;		/* for statistics and traces; 0 for a local lane */
-	bool listed;
+	u64 number;		/* set once, for statistics and traces; 0 for a local lane */
+	bool listed;		/* under the table's lock */
 	bool list_on_frame;	/* under lane->lock */
 };
 
@@ -81,7 +81,7 @@ struct amrdma_lane_pieces {
 		u32 asked_here;		/* on this connection */
 		u32 done;		/* DONE has come */
 		u32 retired;		/* the rkey is invalid, and the client has been told */
-		unsigned int ticks;	/* since the oldest became so */
+		unsigned int ticks;	/* since a piece last ended */
 	} own;
 	struct {
 		struct amrdma_remote_piece ring[AMRDMA_PIECES];
@@ -188,7 +188,7 @@ struct amrdma_lane {
 	struct amrdma_lane_keepalive keepalive;
 	struct amrdma_lane_busy busy;
 
-	/* Work is queued only under this lock and on a live lane, so the teardown can cancel it. */
+	/* All other work is queued under this lock on a live lane, so teardown can cancel it. */
 	spinlock_t queue_lock;
 	enum amrdma_lane_state state;	/* state.c */
 	struct work_struct poll_work;	/* poll.c */
@@ -251,7 +251,7 @@ struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled);
 struct amrdma_lane *amrdma_table_next(u64 number);
 void amrdma_table_exit(void);
 
-/* client.c. All but the first two need lane->lock. */
+/* client.c. amrdma_client_attach() takes lane->lock, and those after it need it held. */
 extern const struct amrdma_client_ops *amrdma_client_ops;
 void amrdma_clients_init(struct amrdma_lane_clients *clients);
 int amrdma_client_attach(struct amrdma_lane_client *client, struct amrdma_lane *lane);

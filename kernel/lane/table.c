@@ -18,8 +18,19 @@
 /* More than a node has pairs of devices and lanes, so that no one address can take them all. */
 #define LANES_PER_ADDRESS	64
 
-/* Its lock also guards each lane's entry. Numbers rise, so the last match is the newest. */
+/* Its lock also guards entry.listed. Numbers rise, so the last match is the newest. */
 static DEFINE_XARRAY(lanes);
+
+/* Under the table's lock. Unlike xa_for_each(), this does not descend anew for each lane. */
+static struct amrdma_lane *table_step(struct xa_state *xas)
+{
+	struct amrdma_lane *lane;
+
+	do {
+		lane = xas_next_entry(xas, ULONG_MAX);
+	} while (xa_is_zero(lane));	/* a number that is only reserved */
+	return lane;
+}
 
 /* The key of the lane that @conn would serve, given the other side's greeting. */
 struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
@@ -33,21 +44,22 @@ struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 	};
 }
 
+/* The parameter max_links counts lanes. */
 static bool table_has_room(const struct amrdma_addr *addr)
 {
 	unsigned int all = 0, same = 0;
 	struct amrdma_lane *lane;
-	unsigned long number;
+	XA_STATE(xas, &lanes, 0);
 
 	lockdep_assert_held(&lanes.xa_lock);
-	xa_for_each(&lanes, number, lane) {
+	while ((lane = table_step(&xas))) {
 		all++;
 		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
 	}
 	return all < READ_ONCE(amrdma_max_links) && same < LANES_PER_ADDRESS;
 }
 
-/* Numbers the lane, and enters it unlisted. */
+/* Numbers the lane, and enters it unlisted. A lane that is refused leaves a gap in the numbers. */
 int amrdma_table_add(struct amrdma_lane *lane)
 {
 	static atomic_long_t last_number;
@@ -55,7 +67,10 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	int err;
 
 	lane->entry.number = number;
-	/* A node that dials itself opens flows from the dialling end only. */
+	/*
+	 * Only an acceptor with the higher ID waits for a frame. A node that dials itself opens
+	 * flows from the dialling end only.
+	 */
 	lane->entry.list_on_frame = !lane->dialled && amrdma_node_id > lane->key.node;
 
 	/* Reserved first, so that the store needs no memory and keeps the lock after the check. */
@@ -110,9 +125,9 @@ static struct amrdma_lane *lane_hold(struct amrdma_lane *lane)
 static struct amrdma_lane *table_find_listed(const struct amrdma_lane_key *key)
 {
 	struct amrdma_lane *lane, *found = NULL;
-	unsigned long number;
+	XA_STATE(xas, &lanes, 0);
 
-	xa_for_each(&lanes, number, lane) {
+	while ((lane = table_step(&xas))) {
 		if (lane->entry.listed && !amrdma_lane_dead(lane) &&
 		    !memcmp(&lane->key, key, sizeof(*key)))
 			found = lane;
@@ -148,10 +163,10 @@ struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key)
 struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled)
 {
 	struct amrdma_lane *lane, *found = NULL;
-	unsigned long number;
+	XA_STATE(xas, &lanes, 0);
 
 	xa_lock(&lanes);
-	xa_for_each(&lanes, number, lane) {
+	while ((lane = table_step(&xas))) {
 		if (lane->dialled == dialled && !amrdma_lane_dead(lane) &&
 		    !crypto_memneq(lane->id, id, sizeof(lane->id)))
 			found = lane;
@@ -185,10 +200,10 @@ static bool table_empty(void)
 void amrdma_table_exit(void)
 {
 	struct amrdma_lane *lane;
-	unsigned long number;
+	XA_STATE(xas, &lanes, 0);
 
 	xa_lock(&lanes);
-	xa_for_each(&lanes, number, lane)
+	while ((lane = table_step(&xas)))
 		amrdma_lane_kill(lane);
 	xa_unlock(&lanes);
 	wait_event(amrdma_node_wait, table_empty());

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * One connection through rdma_cm, up to its establishment, with the hellos that travel as
- * private data. Its event handler takes no lock and frees nothing. It records the stage or the
- * first error and notifies the owner, so the owner may destroy the ID under any of its locks.
+ * private data. Its event handler takes no mutex and frees nothing. It records the stage or the
+ * first error and notifies the owner, so the owner may destroy the ID under any of its mutexes.
  */
 #include <linux/random.h>
 #include <linux/slab.h>

@@ -13,7 +13,7 @@ enum amrdma_conn_stage {
 };
 
 /*
- * An rdma_cm connection. Its event handler takes no lock, so anyone may wait
+ * An rdma_cm connection. Its event handler takes no mutex, so anyone may wait
  * for the handler: it records what happened and calls qp.notify.
  */
 struct amrdma_conn {

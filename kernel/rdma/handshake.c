@@ -3,8 +3,9 @@
  * A connection before any lane owns it: dialling, and the exchange of greetings.
  *
  * The dialler greets first, as iWARP requires, and the acceptor replies. Each greeting carries
- * a proof of the cluster secret, and nothing in one is believed before its proof is checked.
- * Everything here sleeps on amrdma_node_wait, which the connection's notify function must wake.
+ * a proof of the cluster secret, and none is believed without it, but for the refusal of a
+ * wrong secret. Everything here sleeps on amrdma_node_wait, which the connection's notify
+ * function must wake.
  */
 #include <crypto/algapi.h>
 

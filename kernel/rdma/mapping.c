@@ -23,7 +23,7 @@ u32 amrdma_mappings_size_qp(struct rdma_cm_id *id, struct ib_qp_init_attr *attr)
 	attr->cap.max_rdma_ctxs = AMRDMA_PIECES * mrs;
 	/* rdma_rw splits a piece by SGEs, or has three requests for each MR. */
 	per_move = max_t(u32, DIV_ROUND_UP(AMRDMA_PIECE_PAGES, sge), 3 * mrs);
-	/* The others register, invalidate and confirm a READ. */
+	/* Three more register, invalidate and confirm a READ. */
 	return AMRDMA_PIECES * (per_move + 3);
 }
 

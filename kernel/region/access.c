@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Touching a region's memory. Only this folder knows that a region consists of pages.
+ * Touching a region's memory. Only this folder touches a region's pages.
  * The caller holds a use of the region, and has had its offsets checked here first.
  */
 #include <linux/highmem.h>
