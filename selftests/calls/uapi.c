@@ -50,6 +50,7 @@ FIXTURE_SETUP(door)
 
 FIXTURE_TEARDOWN(door)
 {
+	check_for_leaks();
 }
 
 #define DOOR_TEST(name)	TEST_F_TIMEOUT(door, name, TIMEOUT_S)

@@ -214,7 +214,7 @@ ONCE_TEST(a_polled_channel_and_semaphore_and_a_reader_with_two_writers)
 	const struct amrdma_semaphore_options polled = { .size = sizeof(polled),
 							 .flags = AMRDMA_POLLED };
 	struct amrdma_reader *reader = listen_for(2);
-	const char *address = strdup(node_address(HERE, amrdma_reader_port(reader)));
+	const char *address = never_freed(strdup(node_address(HERE, amrdma_reader_port(reader))));
 	struct amrdma_channel *device = new_channel(CHANNEL_OPTIONS(.flags = AMRDMA_POLLED,
 		.memory = memory, .batch_size = KIB, .batches = 2, .address = address));
 	struct amrdma_channel *host = new_channel(CHANNEL_OPTIONS(.address = address));
@@ -240,6 +240,7 @@ ONCE_TEST(a_polled_channel_and_semaphore_and_a_reader_with_two_writers)
 	ASSERT_EQ(0, amrdma_semaphore_create(self->me.ep, &polled, &semaphore));
 	amrdma_device_signal(amrdma_semaphore_word(semaphore), 2);
 	ASSERT_EQ(0, amrdma_semaphore_wait(semaphore, 2, NULL, PATIENCE_MS));
+	ASSERT_EQ(0, amrdma_semaphore_destroy(semaphore));
 }
 
 FLOW_TEST(device_code_names_its_peer)
@@ -266,7 +267,7 @@ FLOW_TEST(device_code_names_its_peer)
 ONCE_TEST(a_record_with_no_handler_and_a_reader_that_leaves_are_reported)
 {
 	struct amrdma_reader *reader = listen_for(1);
-	const char *address = strdup(node_address(HERE, amrdma_reader_port(reader)));
+	const char *address = never_freed(strdup(node_address(HERE, amrdma_reader_port(reader))));
 	struct amrdma_channel *channel = new_channel(CHANNEL_OPTIONS(.address = address));
 	int err;
 

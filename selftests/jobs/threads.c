@@ -149,7 +149,7 @@ FLOW_TEST(answers_from_workers_mix_with_those_of_the_endpoint)
 	for (uint64_t i = 0; i < count; i++) {
 		uint64_t wanted[2] = { sizes[i % ARRAY_SIZE(sizes)], i };
 
-		results[i] = calloc(1, wanted[0] + 8);
+		results[i] = never_freed(calloc(1, wanted[0] + 8));
 		ASSERT_EQ(0, amrdma_request(self->peer, i % 2 ? MAKE : MAKE_HERE, wanted,
 					    sizeof(wanted), results[i], wanted[0], completion));
 	}
@@ -170,7 +170,7 @@ ONCE_TEST(answers_beyond_what_the_module_will_copy_are_not_refused)
 	for (uint64_t i = 0; i < ARRAY_SIZE(results); i++) {
 		uint64_t wanted[2] = { AMRDMA_PAYLOAD_MAX, i };
 
-		results[i] = calloc(1, AMRDMA_PAYLOAD_MAX);
+		results[i] = never_freed(calloc(1, AMRDMA_PAYLOAD_MAX));
 		ASSERT_EQ(0, amrdma_request(self->peer, MAKE, wanted, sizeof(wanted), results[i],
 					    AMRDMA_PAYLOAD_MAX, completion));
 	}

@@ -76,7 +76,8 @@ struct amrdma_buffer *random_buffer(struct amrdma_endpoint *ep, size_t size, uin
 
 	CHECK_OK(amrdma_buffer_alloc(ep, size, 0, &buffer));
 	fill_random(amrdma_buffer_data(buffer), size, seed);
-	return buffer;
+	/* Only this view: once the test drops it, what lies behind it must be freed. */
+	return never_freed(buffer);
 }
 
 int finish(struct amrdma_completion *completion, struct amrdma_endpoint *ep)

@@ -18,7 +18,7 @@ static struct peer_state *state_of(struct amrdma_peer *peer)
 	struct peer_state *state = amrdma_peer_data(peer);
 
 	if (!state) {
-		state = calloc(1, sizeof(*state));
+		state = never_freed(calloc(1, sizeof(*state)));
 		CHECK(state);
 		amrdma_peer_set_data(peer, state);
 	}

@@ -71,7 +71,7 @@ struct amrdma_completion *new_completion(void)
 	struct amrdma_completion *completion;
 
 	CHECK_OK(amrdma_completion_create(&completion));
-	return completion;
+	return never_freed(completion);
 }
 
 struct thread {

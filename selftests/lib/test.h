@@ -50,8 +50,10 @@ FIXTURE_SETUP(flow)
 	NEED_NODES(variant->node + 1);
 }
 
+/* The harness ends a test with _exit(), which LeakSanitizer does not notice. */
 FIXTURE_TEARDOWN(flow)
 {
+	check_for_leaks();
 }
 
 #define FLOW_TEST(name)	TEST_F_TIMEOUT(flow, name, TIMEOUT_S)
@@ -69,6 +71,7 @@ FIXTURE_SETUP(once)
 
 FIXTURE_TEARDOWN(once)
 {
+	check_for_leaks();
 }
 
 #define ONCE_TEST(name)	TEST_F_TIMEOUT(once, name, TIMEOUT_S)

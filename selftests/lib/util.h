@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "leaks.h"
+
 #define KIB	1024UL
 #define MIB	(1024 * KIB)
 

@@ -108,7 +108,7 @@ static struct amrdma_buffer *numbered_buffer(struct party *party, struct amrdma_
 	CHECK_OK(amrdma_buffer_alloc(party->ep, size, 0, &buffer));
 	fill_numbered(amrdma_buffer_data(buffer), size, next_number(peer));
 	count_numbered(peer);
-	return buffer;
+	return never_freed(buffer);
 }
 
 FLOW_TEST(tiny_and_huge_calls_alternate_in_order)
@@ -384,6 +384,7 @@ ONCE_TEST(a_pull_of_a_gibibyte)
 				      BULK_OPTIONS(.result = &seen, .result_size = sizeof(seen))));
 	ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
 	ASSERT_EQ(size, seen);
+	amrdma_buffer_drop(buffer);
 }
 
 TEST_HARNESS_MAIN

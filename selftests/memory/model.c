@@ -198,6 +198,8 @@ FLOW_TEST(random_operations_match_a_model)
 	if (variant->node == THERE)
 		ASSERT_GT(packets_sent() - packets, (int64_t)(run.bytes / 4 / PACKET_MAX));
 	ASSERT_EQ(0, amrdma_close(self->me.ep));
+	amrdma_buffer_drop(run.source);
+	amrdma_buffer_drop(run.buffer);
 }
 
 TEST_HARNESS_MAIN

@@ -97,6 +97,7 @@ ONCE_TEST(memory_that_cannot_be_a_region)
 	ASSERT_EQ(0, amrdma_get(self->peer, &locator, 0, back, 5, NULL));
 	ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
 	ASSERT_STREQ("only", back);
+	amrdma_region_free(region);
 }
 
 ONCE_TEST(a_region_answers_through_its_processs_endpoints_with_its_key)
@@ -135,6 +136,7 @@ ONCE_TEST(the_memlock_limit_holds_and_is_named)
 	amrdma_region_free(first);
 	ASSERT_EQ(0, amrdma_region_alloc(self->me.ep, 512 * KIB, 0, &second));
 	ASSERT_EQ(512, own_pinned_kib());
+	amrdma_region_free(second);
 }
 
 static void allocate_and_free(struct amrdma_endpoint *ep)
@@ -214,6 +216,7 @@ ONCE_TEST(the_locator_of_pooled_memory_dies_with_it)
 	ASSERT_EQ(0, amrdma_region_alloc(self->me.ep, 100, AMRDMA_WRITE, &region));
 	ASSERT_EQ(0, amrdma_put(self->peer, &old, 0, "x", 1, NULL));
 	ASSERT_EQ(-ESTALE, amrdma_sync(self->peer, PATIENCE_MS));
+	amrdma_region_free(region);
 }
 
 ONCE_TEST(a_small_get_does_not_land_in_a_region_that_was_freed)
@@ -234,6 +237,8 @@ ONCE_TEST(a_small_get_does_not_land_in_a_region_that_was_freed)
 	amrdma_region_free(destination);
 	ASSERT_EQ(-ESTALE, amrdma_sync(self->peer, PATIENCE_MS));
 	ASSERT_EQ(0U, word);
+	amrdma_buffer_drop(view);
+	amrdma_region_free(source);
 }
 
 /* Returns once the first of many gets into @data has begun to arrive. */
@@ -254,7 +259,7 @@ static void start_gets(struct amrdma_peer *peer, const struct amrdma_locator *fr
 static char *new_destination(struct amrdma_endpoint *ep, struct amrdma_region **region)
 {
 	CHECK_OK(amrdma_region_alloc(ep, VAST, 0, region));
-	return amrdma_region_data(*region);
+	return amrdma_region_data(never_freed(*region));
 }
 
 static bool stays_untouched(char *data, size_t size)

@@ -59,7 +59,7 @@ static struct amrdma_semaphore *new_semaphore(struct party *party)
 	struct amrdma_semaphore *semaphore;
 
 	CHECK_OK(amrdma_semaphore_create(party->ep, NULL, &semaphore));
-	return semaphore;
+	return never_freed(semaphore);
 }
 
 static void ask(struct amrdma_peer *peer, struct amrdma_semaphore *semaphore, uint64_t times,
@@ -115,6 +115,8 @@ FLOW_TEST(a_signal_comes_after_the_puts_before_it)
 		ASSERT_EQ(0, memcmp(data + i * BLOCK, source + i * BLOCK, block_size(i)));
 	}
 	ASSERT_EQ((uint64_t)BLOCKS, *(uint64_t *)(data + BLOCKS * BLOCK));
+	ASSERT_EQ(0, amrdma_semaphore_destroy(semaphore));
+	amrdma_region_free(options.region);
 }
 
 static void *take_hundred(void *semaphore)
