@@ -12,6 +12,9 @@ qemu_add_cpu() {
 		options+=(-accel kvm -cpu host)
 	else
 		options+=(-accel tcg,thread=multi -cpu Westmere,+rdrand)
+		# On a busy host a guest can mismeasure its TSC, and its clock then runs many times
+		# too fast. An emulated TSC is the host's, which gives two BogoMIPS for each MHz.
+		cmdline+=("$(awk '/^bogomips/ { printf "tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)")
 	fi
 }
 
@@ -68,13 +71,14 @@ qemu_start() {
 	# The default machine routes interrupts with ACPI code that takes KASAN minutes.
 	options=(-machine q35,sata=off,smbus=off -nodefaults -no-user-config -display none -no-reboot
 		-smp "$cpus" -m "$memory"
-		-kernel "$kernel_dir/vmlinuz" -initrd initramfs.cpio -append "${cmdline[*]}"
+		-kernel "$kernel_dir/vmlinuz" -initrd initramfs.cpio
 		-serial "file:node$n.log"
 		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
 		-device virtio-serial-pci,max_ports=4 -monitor "pipe:monitor$n"
 		-chardev file,id=cable,path=events,append=on -device virtserialport,chardev=cable,nr=3
 		-chardev "pipe,id=control,path=node$n" -device virtserialport,chardev=control,nr=1)
 	qemu_add_cpu
+	options+=(-append "${cmdline[*]}")
 	[ -z "$numa" ] || qemu_add_numa
 	qemu_add_network "$n"
 	if [ "$n" = 1 ] && [ -n "$terminal" ]; then
