@@ -186,14 +186,13 @@ test-all:
 kunit:
 	@selftests/total selftests/kunit/run
 
-# In a copy of the tree, which then has a build/ of its own. The copy keeps the files' times, so
-# only what has changed is built again.
+# In a tree of links to the sources, which then has a build/ of its own.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZED_FILES := Kbuild Makefile README include kernel lib selftests tools
 test-sanitized:
 	@mkdir -p build/sanitized
 	@rm -rf $(addprefix build/sanitized/,$(SANITIZED_FILES))
-	@cp -a $(SANITIZED_FILES) build/sanitized
+	@cp -rs $(abspath $(SANITIZED_FILES)) build/sanitized
 	@rm build/sanitized/selftests/*/native
 	@ASAN_OPTIONS=detect_leaks=1:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
 		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 SANITIZED=1 \

@@ -68,11 +68,15 @@ ONCE_TEST(amrdma_run_passes_on_signals)
 	ASSERT_EQ(0, process_wait(&run));
 }
 
-/* Two processes on each of two nodes. */
+/*
+ * Two processes on each of two nodes. Open MPI and PMIx lose memory of their own in every
+ * process that starts them, so these processes alone are not checked for leaks.
+ */
 static int launch_by_mpi(const char *program)
 {
-	return shell(HERE, "mpirun %s %s --mca plm_rsh_agent %s -H %s:2,%s:2 -n 4 '%s'",
+	return shell(HERE, "mpirun %s %s %s --mca plm_rsh_agent %s -H %s:2,%s:2 -n 4 '%s'",
 		     "--allow-run-as-root --bind-to none",
+		     "-x ASAN_OPTIONS=detect_leaks=0:abort_on_error=1",
 		     "--mca pml ob1 --mca btl self,tcp --mca osc pt2pt --mca mpi_yield_when_idle 1",
 		     getenv("AMRDMA_RSH") ?: "ssh", node_name(HERE), node_name(THERE),
 		     built(program));
