@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Takes the place of kernel/main.c. It starts every layer but the device, which no test opens. */
+#include <linux/module.h>
+
+#include "base/workqueue.h"
+#include "flow/flow.h"
+#include "link/link.h"
+#include "region/region.h"
+
+static int __init tests_init(void)
+{
+	int err = amrdma_regions_init();
+
+	if (err)
+		return err;
+	err = amrdma_workqueues_init();
+	if (!err) {
+		err = amrdma_links_init(&amrdma_flow_ops);
+		if (!err)
+			return 0;
+		amrdma_links_exit();
+	}
+	amrdma_workqueues_exit();
+	amrdma_regions_exit();
+	return err;
+}
+
+static void __exit tests_exit(void)
+{
+	amrdma_links_exit();
+	amrdma_workqueues_exit();
+	amrdma_regions_exit();
+}
+
+module_init(tests_init);
+module_exit(tests_exit);
+MODULE_DESCRIPTION("KUnit tests of amrdma");
+MODULE_LICENSE("GPL");
