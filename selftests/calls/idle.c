@@ -1,13 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Promise 7: idle costs nothing. And the two doors to the module. */
+#include <inttypes.h>
 #include <liburing.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "../lib/test.h"
+
+/* A trace buffer of this test's own. */
+#define TRACE		"/sys/kernel/debug/tracing/instances/amrdma-selftest/"
+#define BATCH_SEND	TRACE "events/amrdma/amrdma_batch_send/"
+#define ROUNDS		20
+#define ROUND_CALLS	1000
 
 static int64_t cpu_ms(void)
 {
@@ -181,16 +189,74 @@ FLOW_TEST(with_sqpoll_a_stream_makes_no_system_call)
 	ASSERT_DELIVERED(200001);
 }
 
+/* Each sync gives up before the deadline could do the sending. */
+static void send_rounds(struct amrdma_peer *peer)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		send_numbered(peer, ROUND_CALLS, 8);
+		CHECK_OK(amrdma_sync(peer, NEVER_US / 2000));
+	}
+}
+
+/*
+ * Switching a tracepoint patches the kernel's code. QEMU can miss a patch that is made while
+ * another CPU runs, so in a guest the other CPUs are offline meanwhile.
+ */
+static void switch_tracing(bool on)
+{
+	const char *others = "for cpu in /sys/devices/system/cpu/cpu[1-9]*";
+
+	if (nodes_are_disposable())
+		CHECK(!shell(HERE, "%s; do echo 0 >$cpu/online; done", others));
+	write_text(BATCH_SEND "enable", on ? "1" : "0");
+	if (nodes_are_disposable())
+		CHECK(!shell(HERE, "%s; do echo 1 >$cpu/online; done", others));
+}
+
+/* Sends the rounds. Returns how many of their batches no work item sent. */
+static int batches_sent_by_processes(struct party *me, struct amrdma_peer *peer)
+{
+	uint64_t port = amrdma_port(me->ep);
+	char filter[128];
+	int count;
+
+	CHECK(!mkdir(TRACE, 0700) || errno == EEXIST);
+	/* The upper half of a flow's name is its port. */
+	snprintf(filter, sizeof(filter),
+		 "flow >= %" PRIu64 " && flow < %" PRIu64 " && !(comm ~ \"kworker/*\")",
+		 port << 32, (port + 1) << 32);
+	write_text(BATCH_SEND "filter", filter);
+	write_text(TRACE "trace", "");
+	switch_tracing(true);
+	send_rounds(peer);
+	switch_tracing(false);
+	/* grep also exits with 1 when it counts none. */
+	CHECK(shell(HERE, "grep -c amrdma_batch_send: " TRACE "trace") <= 1);
+	count = (int)strtol(shell_output, NULL, 10);
+	CHECK(!rmdir(TRACE));
+	return count;
+}
+
 /* Such a process leaves its sending and polling to the link's work item. */
 FLOW_TEST(a_niced_process_is_served)
 {
+	NEED_ROOT();
+	/* A server on this node inherits this. It shares the link, and could send for us. */
 	ASSERT_EQ(0, setpriority(PRIO_PROCESS, 0, 5));
 	START(variant->node, OPTIONS(.deadline_us = NEVER_US), NULL);
-	for (int i = 1; i <= 20; i++) {
-		send_numbered(self->peer, 1000, 8);
-		ASSERT_EQ(0, amrdma_sync(self->peer, NEVER_US / 2000));
-	}
-	ASSERT_DELIVERED(20000);
+	/* The debug kernel is built without tracing. */
+	if (slow_kernel())
+		send_rounds(self->peer);
+	else
+		ASSERT_EQ(0, batches_sent_by_processes(&self->me, self->peer));
+	ASSERT_DELIVERED(ROUNDS * ROUND_CALLS);
+	if (slow_kernel())
+		return;
+
+	/* The control: without its niceness, the same process sends for itself. */
+	ASSERT_EQ(0, setpriority(PRIO_PROCESS, 0, 0));
+	ASSERT_GT(batches_sent_by_processes(&self->me, self->peer), 0);
+	ASSERT_DELIVERED(2 * ROUNDS * ROUND_CALLS);
 }
 
 static void poll_and_stop(void)
