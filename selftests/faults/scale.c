@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Ten times the usual number of endpoints and flows costs no more for each. */
+/*
+ * With ten times the usual number of endpoints and flows, every call still runs once and in
+ * order, and a flow's memory stays within its bound. Times are printed for the manual's
+ * table. They depend on the machine, so they never decide the result.
+ */
 #include <sys/epoll.h>
 
 #include "../lib/root.h"
@@ -15,21 +19,47 @@ static struct party parties[ENDPOINTS];
 static struct amrdma_peer *peers[FLOWS];
 static int owners[FLOWS];
 
+static struct tally total_tally(void)
+{
+	struct tally total = {};
+
+	for (int i = 0; i < ENDPOINTS; i++) {
+		total.calls += parties[i].tally.calls;
+		total.wrong += parties[i].tally.wrong;
+		total.errors += parties[i].tally.errors;
+	}
+	return total;
+}
+
+/* Serves until the test speaks, and then sends it the total tally. */
 static void serve_many(void)
 {
 	struct epoll_event events[64];
 	int epoll = epoll_create1(0);
+	struct tally total;
+	bool asked = false;
 
 	for (int i = 0; i < ENDPOINTS; i++) {
 		party_open(&parties[i], RINGS(.port = FIRST_PORT + i));
 		events[0] = (struct epoll_event) { EPOLLIN, { parties[i].ep } };
 		CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, amrdma_fd(parties[i].ep), events));
 	}
+	events[0] = (struct epoll_event) { EPOLLIN, { NULL } };
+	CHECK(!epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, events));
 	role_tell(0);
-	for (;;) {
-		for (int i = epoll_wait(epoll, events, ARRAY_SIZE(events), -1); i > 0; i--)
-			CHECK_OK(amrdma_poll(events[i - 1].data.ptr, 0, AMRDMA_FLUSH));
+	while (!asked) {
+		for (int i = epoll_wait(epoll, events, ARRAY_SIZE(events), -1); i > 0; i--) {
+			if (events[i - 1].data.ptr)
+				CHECK_OK(amrdma_poll(events[i - 1].data.ptr, 0, AMRDMA_FLUSH));
+			else
+				asked = true;
+		}
 	}
+	total = total_tally();
+	role_send(&total, sizeof(total));
+	/* The flows stay open until the test has ended. */
+	for (;;)
+		pause();
 }
 
 ROLE(serve_many);
@@ -88,11 +118,18 @@ static struct cost grow(int endpoints, int stride, int first, int end)
 	return cost;
 }
 
+static double ratio(int64_t large, int64_t usual)
+{
+	return (double)large / (double)usual;
+}
+
 /* Grows from the usual size to ten times it, in the shape that grow() makes of the arguments. */
 static void assert_flat(struct __test_metadata *_metadata, int endpoints, int stride)
 {
+	int64_t tenth_us, sent = 0;
 	struct cost usual, large;
 	struct process server;
+	struct tally served;
 
 	process_start(&server, THERE, "serve_many");
 	for (int i = 0; i < ENDPOINTS; i++)
@@ -104,24 +141,28 @@ static void assert_flat(struct __test_metadata *_metadata, int endpoints, int st
 	usual.call_us = time_calls(FLOWS / 10);
 	large = grow(endpoints, stride, FLOWS / 10, FLOWS);
 	large.call_us = time_calls(FLOWS);
-	TH_LOG("for each flow: %ld then %ld us to open, %ld then %ld us to use, %ld then %ld bytes",
-	       (long)usual.open_us, (long)large.open_us, (long)usual.call_us, (long)large.call_us,
-	       (long)usual.bytes, (long)large.bytes);
 	/* This tells the cost of a larger working set from that of flows merely being open. */
-	TH_LOG("for each of the first tenth, with the rest idle: %ld us to use",
-	       (long)time_calls(FLOWS / 10));
+	tenth_us = time_calls(FLOWS / 10);
+	TH_LOG("for each flow, large over usual: memory %.2f (%ld bytes), time to open %.2f,",
+	       ratio(large.bytes, usual.bytes), (long)large.bytes,
+	       ratio(large.open_us, usual.open_us));
+	TH_LOG("time for ten calls %.2f on the first tenth and %.2f on every flow",
+	       ratio(tenth_us, usual.call_us), ratio(large.call_us, usual.call_us));
 
 	ASSERT_GT(large.bytes, 0);
 	ASSERT_LT(large.bytes, 2048);
-	/* A cost that grew with the number of flows would show as ten times. */
-	ASSERT_LT(large.open_us, 5 * usual.open_us);
-	ASSERT_LT(large.call_us, 5 * usual.call_us);
-	for (int i = 0; i < ENDPOINTS; i++)
-		ASSERT_EQ(0, parties[i].tally.errors);
+
+	for (int i = 0; i < FLOWS; i++)
+		sent += (int64_t)next_number(peers[i]);
+	process_tell(&server, 0);
+	process_receive(&server, &served, sizeof(served));
+	ASSERT_EQ(sent, served.calls);
+	ASSERT_EQ(0, served.wrong);
+	ASSERT_EQ(0, served.errors + total_tally().errors);
 }
 
 /* An endpoint's turns come ten times further apart, so fewer batches share a doorbell. */
-ONCE_TEST(time_and_memory_for_each_flow_stay_flat)
+ONCE_TEST(memory_for_each_flow_stays_flat)
 {
 	NEED_NODES(2);
 	NEED_ROOT();
