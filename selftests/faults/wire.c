@@ -157,6 +157,22 @@ WIRE_TEST(healing)
 	ASSERT_UNHARMED(flow.calls_sent, 0);
 }
 
+/* Only siw has such a moment: the module on any other device just replies. */
+WIRE_TEST(a_greeting_that_comes_during_the_accept)
+{
+	struct link *link;
+	struct flow flow;
+
+	load_breaker(THERE);
+	ASSERT_EXITS(0, shell(THERE, "echo %d >" BREAKER "slow_accepts", over_siw()));
+	link = open_both(&flow, &self->server);
+	ASSERT_EXITS(0, shell(THERE, "grep -x 0 " BREAKER "slow_accepts"));
+	flow_send_numbered(&flow, WINDOW, CALL_SIZE);
+	close_both(&flow, &self->server);
+	link_free(link);
+	ASSERT_UNHARMED(flow.calls_sent, 0);
+}
+
 WIRE_TEST(cluster_secret)
 {
 	struct hello request;

@@ -1,22 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Forces a queue pair of the kernel's into error, just before or after a chosen post.
- * It stands in front of each device's post_send(), where the QP is sure to exist, so
- * it can never be unloaded. For the tests' guests only.
+ * Forces a queue pair of the kernel's into error, just before or after a chosen post, and
+ * makes siw's accepts lose their race with the dialler's first SEND. It stands in front of
+ * each device's post_send(), where the QP is sure to exist, and of TCP's sendmsg(), so it
+ * can never be unloaded. For the tests' guests only.
  */
+#include <linux/delay.h>
 #include <linux/module.h>
+#include <net/tcp.h>
 #include <rdma/ib_verbs.h>
 
 /* Frames that carry no message would make the count a matter of timing. */
 #define EMPTY_FRAME	16
+/* The first bytes of iWARP's accept, from RFC 5044. */
+#define MPA_REPLY_KEY	"MPA ID Rep Frame"
 
 static typeof(((struct ib_device *)NULL)->ops.post_send) real_post_send[32];
-static atomic_t before, after;
+static atomic_t posts_before, posts_after, slow_accepts;
 
-module_param_named(before, before.counter, int, 0644);
+module_param_named(before, posts_before.counter, int, 0644);
 MODULE_PARM_DESC(before, "Counts posts that carry data down, and breaks before the last");
-module_param_named(after, after.counter, int, 0644);
+module_param_named(after, posts_after.counter, int, 0644);
 MODULE_PARM_DESC(after, "The same, but breaks after it");
+module_param_named(slow_accepts, slow_accepts.counter, int, 0644);
+MODULE_PARM_DESC(slow_accepts, "Counts siw's accepts down, and holds each until data has come");
 
 static bool counts(struct ib_qp *qp, const struct ib_send_wr *wr)
 {
@@ -45,11 +52,40 @@ static int post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct
 	int err;
 
 	if (counted)
-		count_down(qp, &before);
+		count_down(qp, &posts_before);
 	err = real_post_send[qp->device->ops.driver_id](qp, wr, bad);
 	if (counted)
-		count_down(qp, &after);
+		count_down(qp, &posts_after);
 	return err;
+}
+
+static bool is_mpa_reply(const struct iov_iter *iter)
+{
+	return iov_iter_is_kvec(iter) && iter->nr_segs &&
+	       iter->kvec->iov_len >= strlen(MPA_REPLY_KEY) &&
+	       !memcmp(iter->kvec->iov_base, MPA_REPLY_KEY, strlen(MPA_REPLY_KEY));
+}
+
+/* The socket's lock makes sure that TCP has also made its callback for the data. */
+static bool awaits_data(struct sock *sk)
+{
+	bool waiting;
+
+	lock_sock(sk);
+	waiting = sk->sk_state == TCP_ESTABLISHED && skb_queue_empty(&sk->sk_receive_queue);
+	release_sock(sk);
+	return waiting;
+}
+
+/* siw_accept() sends its reply from here, and only then hands the socket to the QP. */
+static int sendmsg(struct sock *sk, struct msghdr *msg, size_t size)
+{
+	bool slow = is_mpa_reply(&msg->msg_iter) && atomic_dec_if_positive(&slow_accepts) >= 0;
+	int sent = tcp_sendmsg(sk, msg, size);
+
+	while (slow && sent > 0 && awaits_data(sk))
+		fsleep(USEC_PER_MSEC);
+	return sent;
 }
 
 static int add(struct ib_device *device)
@@ -59,6 +95,8 @@ static int add(struct ib_device *device)
 	real_post_send[device->ops.driver_id] = device->ops.post_send;
 	/* Posts may be under way. */
 	smp_store_release(&device->ops.post_send, post_send);
+	if (device->ops.driver_id == RDMA_DRIVER_SIW)
+		WRITE_ONCE(tcp_prot.sendmsg, sendmsg);
 	return 0;
 }
 
@@ -70,5 +108,5 @@ static int __init breaker_init(void)
 }
 
 module_init(breaker_init);
-MODULE_DESCRIPTION("Forced queue pair errors, for amrdma's selftests");
+MODULE_DESCRIPTION("Forced queue pair errors and slow accepts, for amrdma's selftests");
 MODULE_LICENSE("GPL");

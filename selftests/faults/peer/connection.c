@@ -13,6 +13,7 @@
 /* With spares, so that an overrun fails a check instead of stalling. */
 #define RECEIVES	(WINDOW + 2)
 #define BUFFERS_SIZE	(RECEIVES * FRAME_MAX + SEND_MAX)
+#define EMPTY_WRITE_MS	100
 
 void randomize(void *data, size_t size)
 {
@@ -288,27 +289,57 @@ static bool complete(struct conn *conn, struct ibv_cq *cq, struct ibv_wc *wc, in
 	return wc->status == IBV_WC_SUCCESS;
 }
 
-void conn_send(struct conn *conn, const void *data, size_t size)
+/* Posts the send buffer's first @size bytes, and waits for the completion. */
+static void post_send(struct conn *conn, enum ibv_wr_opcode opcode, size_t size)
 {
 	struct ibv_sge sge = { (uintptr_t)buffer(conn, RECEIVES), size, conn->buffers->lkey };
-	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND }, *bad;
+	struct ibv_send_wr wr = { .sg_list = &sge, .num_sge = 1, .opcode = opcode }, *bad;
 	struct ibv_wc wc;
 
-	CHECK(size <= SEND_MAX);
 	if (conn->ended)
 		return;
-	memcpy(buffer(conn, RECEIVES), data, size);
 	/* Soft-iWARP refuses the post once the connection is down, and an event then says so. */
 	ibv_post_send(conn->id->qp, &wr, &bad);
 	CHECK(complete(conn, conn->send_cq, &wc, now_ms() + PATIENCE_MS) || conn->ended);
+}
+
+void conn_send(struct conn *conn, const void *data, size_t size)
+{
+	CHECK(size <= SEND_MAX);
+	memcpy(buffer(conn, RECEIVES), data, size);
+	post_send(conn, IBV_WR_SEND, size);
+	conn->sent = true;
+}
+
+/*
+ * siw sends its accept before it hands the socket to the queue pair. What arrives in between
+ * stays unread in the socket until more arrives, and a dialler that waits for the reply to
+ * its greeting has no more to send.
+ */
+static bool greeting_may_be_unread(const struct conn *conn)
+{
+	return conn->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP && !conn->taken &&
+	       conn->sent && !conn->received && !conn->ended;
+}
+
+static bool complete_receive(struct conn *conn, struct ibv_wc *wc, int64_t deadline)
+{
+	while (greeting_may_be_unread(conn) && now_ms() + EMPTY_WRITE_MS < deadline) {
+		if (complete(conn, conn->recv_cq, wc, now_ms() + EMPTY_WRITE_MS))
+			return true;
+		/* This makes siw read its socket, and the module sees nothing of it. */
+		post_send(conn, IBV_WR_RDMA_WRITE, 0);
+	}
+	return complete(conn, conn->recv_cq, wc, deadline);
 }
 
 int conn_receive(struct conn *conn, void *data, size_t room, int64_t deadline)
 {
 	struct ibv_wc wc;
 
-	if (!complete(conn, conn->recv_cq, &wc, deadline))
+	if (!complete_receive(conn, &wc, deadline))
 		return -1;
+	conn->received = true;
 	CHECK(wc.byte_len <= room);
 	memcpy(data, buffer(conn, wc.wr_id), wc.byte_len);
 	record(conn, data, wc.byte_len);

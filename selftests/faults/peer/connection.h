@@ -27,6 +27,8 @@ struct conn {
 	int64_t dialled_ms;
 	int64_t accepted_ms;
 	bool taken;		/* the module dialled */
+	bool sent;		/* anything at all, so far */
+	bool received;
 	bool ended;
 	FILE *log;		/* if set, gets every byte received */
 };
