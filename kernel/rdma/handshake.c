@@ -17,6 +17,8 @@
 #include "rdma/handshake.h"
 #include "rdma/policy.h"
 
+#define EMPTY_WRITE_MS	100
+
 static long time_left(unsigned long deadline)
 {
 	return max((long)(deadline - jiffies), 0L);
@@ -147,16 +149,43 @@ static bool conn_ended(struct amrdma_conn *conn)
 	       amrdma_node_stopping();
 }
 
+/*
+ * Returns the size of the other side's greeting, or a negative number if none comes.
+ *
+ * siw_accept() sends its reply before it hands the socket to the QP. A greeting that arrives
+ * in between stays unread in the socket until more arrives, and no verb lets the acceptor
+ * read it. So a dialler on siw sends empty WRITEs while it waits. It cannot know when the
+ * accept has finished, so one is not enough.
+ */
+static int greeting_await(struct amrdma_conn *conn, const void **data)
+{
+	unsigned long deadline = jiffies + amrdma_timeout() / 2;
+	bool writes = conn->dialled && conn->id->device->ops.driver_id == RDMA_DRIVER_SIW;
+	int ret;
+
+	for (;;) {
+		long wait = time_left(deadline);
+
+		if (writes)
+			wait = min_t(long, wait, msecs_to_jiffies(EMPTY_WRITE_MS));
+		wait_event_idle_timeout(amrdma_node_wait,
+					(ret = greeting_poll(conn, data)) != -EAGAIN ||
+					conn_ended(conn), wait);
+		if (ret != -EAGAIN || !writes || conn_ended(conn) || !time_left(deadline))
+			return ret;
+		ret = amrdma_qp_write_empty(&conn->qp);
+		if (ret)
+			return ret;
+	}
+}
+
 /* Returns -EKEYREVOKED if either side found the other's proof wrong. */
 int amrdma_handshake_receive(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
 {
 	u8 proof[AMRDMA_PROOF_SIZE];
 	const void *data;
-	int ret;
+	int ret = greeting_await(conn, &data);
 
-	wait_event_idle_timeout(amrdma_node_wait,
-				(ret = greeting_poll(conn, &data)) != -EAGAIN || conn_ended(conn),
-				amrdma_timeout() / 2);
 	if (ret < 0)
 		return -ECONNRESET;
 	if (!amrdma_parse_greeting(greeting, data, ret))

@@ -231,6 +231,31 @@ int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *gre
 	return send_post(qp, &qp->greeting, sizeof(*greeting), &qp->greeting_cqe);
 }
 
+/*
+ * Posts an RDMA WRITE of no bytes, which takes no receive and completes nothing on the other
+ * side. It uses the greeting's slot in the send queue, and does nothing while that is taken.
+ */
+int amrdma_qp_write_empty(struct amrdma_qp *qp)
+{
+	struct ib_sge sge = { .lkey = qp->pd->local_dma_lkey };
+	struct ib_rdma_wr write = {
+		.wr = {
+			.wr_cqe = &qp->greeting_cqe,
+			.sg_list = &sge,
+			.num_sge = 1,
+			.opcode = IB_WR_RDMA_WRITE,
+			.send_flags = IB_SEND_SIGNALED,
+		},
+		/* Nobody looks the key up, but some iWARP adapters refuse 0. */
+		.rkey = 1,
+	};
+
+	if (!qp->greeting_slot_free)
+		return 0;
+	qp->greeting_slot_free = false;
+	return ib_post_send(qp->id->qp, &write.wr, NULL) ? -EIO : 0;
+}
+
 /* Buffers are sent in turn. Returns NULL if the device may still be reading this one. */
 void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index)
 {
@@ -307,7 +332,9 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 			break;
 		if (wc.wr_cqe == &qp->send_cqe)
 			qp->sends_done++;
-		else if (wc.wr_cqe && wc.wr_cqe != &qp->greeting_cqe)
+		else if (wc.wr_cqe == &qp->greeting_cqe)
+			qp->greeting_slot_free = true;
+		else if (wc.wr_cqe)
 			amrdma_mapping_complete(wc.wr_cqe);
 	}
 	buffer = &qp->recv[qp->next_receive];

@@ -26,6 +26,7 @@ struct amrdma_qp {
 	/* Asks for amrdma_qp_poll(). Called in any context. */
 	void (*notify)(struct amrdma_qp *qp);
 	bool failed;		/* never cleared */
+	bool greeting_slot_free;	/* the greeting, or the last empty WRITE, has completed */
 	u32 sends_posted;
 	u32 sends_done;
 	u32 next_receive;
@@ -60,6 +61,7 @@ void *amrdma_frame_alloc(void);
 int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);
 void amrdma_qp_destroy(struct amrdma_qp *qp);
 int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting);
+int amrdma_qp_write_empty(struct amrdma_qp *qp);
 int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW]);
 void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index);
 int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size);

@@ -73,6 +73,35 @@ ONCE_TEST(a_break_between_a_fetch_add_and_its_reply)
 	ASSERT_HEALED(2);
 }
 
+/* Only siw has such a moment: on any other device this is a plain dial and a plain break. */
+ONCE_TEST(every_greeting_comes_during_the_accept)
+{
+	const int accepts = 1000;
+	int err;
+
+	NEED_GUESTS();
+	load_breaker(HERE);
+	load_breaker(THERE);
+	start_afresh("");
+	server_start(&self->server, THERE, NULL);
+	party_open(&self->me, NULL);
+	arm(THERE, "slow_accepts", over_siw() ? accepts : 0);
+	err = amrdma_connect(self->me.ep, node_address(THERE, self->server.port), NULL,
+			     &self->peer);
+	if (!err) {
+		arm(HERE, "before", 1);
+		send_numbered(self->peer, 1, 8);
+		err = amrdma_sync(self->peer, PATIENCE_MS);
+	}
+	/* Before any assertion, so that later tests find accepts as they were. */
+	CHECK(!shell(THERE, "cd " BREAKER " && cat slow_accepts && echo 0 >slow_accepts"));
+	ASSERT_EQ(0, err);
+	/* At least the link's first connection, and the one that healed it. */
+	ASSERT_LE(strtol(shell_output, NULL, 10), over_siw() ? accepts - 2 : 0);
+	ASSERT_HEALED(1);
+	ASSERT_DELIVERED(1);
+}
+
 /* The target posts a READ, a DONE, and the signal's DONE; the caller, two PIECEs. */
 ONCE_TEST(a_break_at_each_step_of_a_put_with_a_signal)
 {
