@@ -74,7 +74,7 @@ struct amrdma_endpoint {
 	struct amrdma_control *control;	/* the start of the module's mapping */
 	size_t map_size;
 	uint64_t module_features;	/* 0 from a module that reports none */
-	struct amrdma_options options;
+	struct amrdma_options options;	/* job/ and channel/ adjust those of their own endpoints */
 	struct amr_device device;
 	struct amr_mailbox *mailbox;
 	const struct amr_rma_hooks *rma_hooks;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Time, spinning and sleeping. Every timed wait in the library goes through here, with a
- * deadline and not a timeout, so that a wait which is resumed still ends on time.
+ * Time, spinning and sleeping. Every timed wait in the library, but for PMIx's fence, goes
+ * through here, with a deadline and not a timeout, so that a wait which is resumed still ends on
+ * time.
  */
 #include <limits.h>
 #include <time.h>

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The calls that may wait. A wait runs handlers, and a handler may disconnect or fork(). So
- * whoever waits pins its peer first, and afterwards checks that this is not a child.
+ * whoever uses a peer after a wait pins it first, and afterwards checks that this is not a
+ * child.
  */
 #ifndef AMR_CALL_H
 #define AMR_CALL_H

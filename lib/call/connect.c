@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Opening a flow to an address. An attempt that fails leaves no peer behind, and reaches no
- * callback: amrdma_connect() itself returns its error.
+ * Opening a flow to an address. Without AMRDMA_ASYNC, an attempt that fails leaves no peer
+ * behind, and reaches no callback: amrdma_connect() itself returns its error.
  */
 #include "endpoint.h"
 

@@ -78,7 +78,6 @@ static struct collective *collective_get(struct member *member, enum collective_
 	return collective;
 }
 
-/* It is freed before done() runs, which may start another. */
 static void collective_finish(struct member *member, struct collective *collective, int error)
 {
 	struct contribution own = collective->own;

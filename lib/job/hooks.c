@@ -19,7 +19,10 @@ static const struct handler *job_find_handler(uint32_t id)
 	return id <= ID_BROADCAST ? &handlers[id - ID_HELLO] : NULL;
 }
 
-/* A handler may make calls, so a service endpoint's last totals must not count during a pass. */
+/*
+ * A handler may make calls, so a service endpoint's last totals must not count during a pass.
+ * This also runs before a service thread starts.
+ */
 static void job_pass_begins(struct amrdma_endpoint *ep)
 {
 	if (member_is_service(ep->team.member))

@@ -29,7 +29,7 @@ struct introduction {
 	__le32 has_service;
 };
 
-/* Followed, if nobody was lost, by each process's IP address and then by all ports. */
+/* Followed by each process's IP address and then by all ports. */
 struct verdict {
 	__le32 lost;		/* 1 + the process, or 0 */
 	__le32 loss;
@@ -163,7 +163,7 @@ static void meeting_take_ports(struct amrdma_call *call, const void *data, size_
 	meeting->expected--;
 }
 
-/* A peer has an attendee only after its first call, so its arrival is never seen here. */
+/* On arrival a peer has no attendee yet, so only its end counts. */
 static void meeting_peer_ended(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
 {
 	struct attendee *attendee = amrdma_peer_data(peer);

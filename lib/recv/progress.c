@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Polling and waiting. Handlers and callbacks run only inside a pass, and passes never nest.
- * Every wait that runs handlers flushes first, so that no call waits in a batch while its
- * thread sleeps.
+ * Polling and waiting. Handlers and callbacks run inside a pass, except for worker handlers and
+ * the last callbacks of a close. An endpoint's passes never nest. Every wait that runs handlers
+ * flushes first, so that no call waits in a batch while its thread sleeps.
  */
 #include <limits.h>
 

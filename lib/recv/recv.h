@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Running handlers and callbacks, and replying to calls. All user code that an endpoint's
- * thread runs starts from a pass, in progress.c. The files are listed lowest first.
+ * Running handlers and callbacks, and replying to calls. Until an endpoint closes, its thread
+ * runs them only from a pass, in progress.c. The files are listed lowest first.
  */
 #ifndef AMR_RECV_H
 #define AMR_RECV_H

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Puts, gets, atomics, signals and bulk calls, from when they are made until they end. The
- * layers below reach this one only through struct amr_pending_ops and struct amr_rma_hooks.
+ * layers below reach this one only through struct amr_pending_ops, struct amr_rma_hooks and a
+ * call's deliver function.
  */
 #ifndef AMR_RMA_H
 #define AMR_RMA_H

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Taking the kernel's events. A send does this to find free slots, so no event may run a
- * callback here. What needs one is scheduled for the next pass.
+ * callback here, except for a buffer's release. What needs one is scheduled for the next pass.
  */
 #include "endpoint.h"
 

@@ -8,8 +8,8 @@
  *
  * To add a feature, give it a bit in base/record.h and add that to OWN_FEATURES. Where it is
  * wanted, call amr_features_ask(), and use the feature only if amr_peer_has_feature() says so.
- * That is false until the peer's status has come, and for ever if the peer lacks the feature,
- * so there must be a way to do without it.
+ * That is false until the peer's status or SYNC has come, and for ever if the peer lacks the
+ * feature, so there must be a way to do without it.
  */
 #include <asm/byteorder.h>
 

@@ -18,7 +18,7 @@ int amr_outcome_error(const struct amrdma_peer *peer, int cause, bool not_run)
 	return not_run && peer->flow.connected ? -ECOMM : cause;
 }
 
-/* Only in a pass, since it runs on_error. */
+/* Only in a pass or at the end of a close, since it runs on_error. */
 void amr_outcome_report(const struct amrdma_error *error)
 {
 	struct amrdma_peer *peer = error->peer;

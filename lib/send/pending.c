@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * What requests and operations have in common: they are counted, hold a completion, and can be
- * cancelled. Each releases its completion exactly once, and only through this file.
+ * cancelled. Each releases its completion exactly once, after amr_pending_settle_holds().
  */
 #include "send/pack.h"
 

@@ -5,9 +5,13 @@
  */
 #include "send/pack.h"
 
+/* Fixed, so that how many calls a queue_size admits does not change with the struct. */
+#define ITEM_CHARGE	80
+_Static_assert(sizeof(struct item) <= ITEM_CHARGE, "an item must pay for its memory");
+
 static size_t item_charge(size_t size)
 {
-	return sizeof(struct item) + size;
+	return ITEM_CHARGE + size;
 }
 
 /* An empty queue admits any size, or a handler could never make a large call. */

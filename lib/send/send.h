@@ -131,7 +131,7 @@ void amr_outcome_note_sync(struct amrdma_peer *peer, int result);
 struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrdma_error *error);
 
 /* pool.c, and for the batch, the inline functions of pack.h */
-/* Runs of records in a buffer. A peer's is its open slot, and is all zero if it has none. */
+/* Runs of records in a buffer. A peer's is its open slot, and has no capacity if there is none. */
 struct amr_batch {
 	uint64_t commit;	/* the open run's tag, start and end */
 	/* Below this commit word, the open run takes another 8-byte call of word_id. Or 0. */
@@ -230,7 +230,7 @@ struct amr_pending {
 	/* As a request; request.c's. */
 	bool wants_reply;	/* else a plain request waits only to be accepted */
 	bool to_locator;	/* the reply is only the length of what was put there */
-	bool not_run;		/* an operation's, which no count of calls can tell */
+	bool not_run;		/* set by rma/ for an operation, which has no count of calls */
 	struct amr_pending *next;	/* on a list of its peer's, or free */
 	uint64_t call;		/* batch.calls once it was packed; 0 for an operation */
 	uint64_t number;

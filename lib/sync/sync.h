@@ -15,8 +15,9 @@ struct amr_mail {
 };
 
 /*
- * The only part of an endpoint that other threads may touch. Deferred calls, completions
- * and semaphores hold references, so it can outlive the endpoint.
+ * What other threads reach an endpoint through. Its lock also guards each peer's serial and
+ * semaphores. Deferred calls, completions and semaphores hold references, so it can outlive
+ * the endpoint.
  */
 struct amr_mailbox {
 	unsigned int refs;

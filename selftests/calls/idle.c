@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Promise 7: idle costs nothing. And the two doors to the module. */
+/* Promise 7: idle costs nothing. And commands by io_uring and by ioctl. */
 #include <inttypes.h>
 #include <liburing.h>
 #include <poll.h>
@@ -132,7 +132,7 @@ FLOW_TEST(the_descriptor_works_in_poll_epoll_and_io_uring)
 	}
 }
 
-/* A send takes in the news, but may not run the callback that it calls for. */
+/* A send takes events, but may not run the callbacks that they call for. */
 FLOW_TEST(news_that_a_send_saw_keeps_the_descriptor_readable)
 {
 	START(variant->node, NULL, NULL);

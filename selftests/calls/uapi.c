@@ -21,19 +21,19 @@ struct raw {
 	struct amrdma_control *control;
 };
 
-FIXTURE(door) {
+FIXTURE(device) {
 	struct raw raw;
 	struct party party;
 };
 
-FIXTURE_VARIANT(door) {
+FIXTURE_VARIANT(device) {
 	bool by_uring;
 };
 
-FIXTURE_VARIANT_ADD(door, ioctl) { false };
-FIXTURE_VARIANT_ADD(door, uring) { true };
+FIXTURE_VARIANT_ADD(device, ioctl) { false };
+FIXTURE_VARIANT_ADD(device, uring) { true };
 
-FIXTURE_SETUP(door)
+FIXTURE_SETUP(device)
 {
 	self->raw.fd = open("/dev/amrdma", O_RDWR);
 	self->raw.by_uring = variant->by_uring;
@@ -48,12 +48,12 @@ FIXTURE_SETUP(door)
 	ASSERT_EQ(0, io_uring_queue_init(1, &self->raw.ring, 0));
 }
 
-FIXTURE_TEARDOWN(door)
+FIXTURE_TEARDOWN(device)
 {
 	check_for_leaks();
 }
 
-#define DOOR_TEST(name)	TEST_F_TIMEOUT(door, name, TIMEOUT_S)
+#define DEVICE_TEST(name)	TEST_F_TIMEOUT(device, name, TIMEOUT_S)
 
 static int command(struct raw *raw, unsigned int number, uintptr_t arg)
 {
@@ -146,7 +146,7 @@ static struct amrdma_event await_event(struct raw *raw, enum amrdma_event_type t
 	return event;
 }
 
-DOOR_TEST(commands_check_their_arguments)
+DEVICE_TEST(commands_check_their_arguments)
 {
 	struct raw *raw = &self->raw;
 	struct {
@@ -184,7 +184,7 @@ DOOR_TEST(commands_check_their_arguments)
 	ASSERT_EQ(-ESHUTDOWN, command(raw, AMRDMA_CMD_DOORBELL, 0));
 }
 
-DOOR_TEST(a_newer_struct_learns_how_much_was_filled_in)
+DEVICE_TEST(a_newer_struct_learns_how_much_was_filled_in)
 {
 	struct raw *raw = &self->raw;
 	struct {
@@ -198,7 +198,7 @@ DOOR_TEST(a_newer_struct_learns_how_much_was_filled_in)
 	ASSERT_EQ(sizeof(grown.query), grown.query.size);
 }
 
-DOOR_TEST(another_process_cannot_use_the_file)
+DEVICE_TEST(another_process_cannot_use_the_file)
 {
 	struct raw *raw = &self->raw;
 	int pid;
@@ -224,7 +224,7 @@ static void await_wakeup_flag(struct raw *raw)
 		CHECK(now_ms() < deadline);
 }
 
-DOOR_TEST(a_run_is_sent_in_halves_and_the_timer_stops)
+DEVICE_TEST(a_run_is_sent_in_halves_and_the_timer_stops)
 {
 	struct party *party = &self->party;
 	struct raw *raw = &self->raw;
@@ -265,7 +265,7 @@ static int send_copy(struct raw *raw, int flow, uint64_t number, uint64_t word)
 }
 
 /* The slot's one run is cut at each copy, all before the receiver has room for any. */
-DOOR_TEST(copies_go_between_the_commits_of_an_open_slot)
+DEVICE_TEST(copies_go_between_the_commits_of_an_open_slot)
 {
 	const uint64_t one_call = AMRDMA_RUN(CALL_TAG(8), 0, 16);
 	struct amrdma_cmd_send none = { .size = sizeof(none) };
@@ -299,7 +299,7 @@ DOOR_TEST(copies_go_between_the_commits_of_an_open_slot)
 	ASSERT_EQ(-EFAULT, command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
 }
 
-DOOR_TEST(bad_submissions_are_counted_and_ignored)
+DEVICE_TEST(bad_submissions_are_counted_and_ignored)
 {
 	const int last_slot = SMALLEST / AMRDMA_SLOT_SIZE - 1;
 	const uint64_t bad_words[] = {
@@ -334,7 +334,7 @@ DOOR_TEST(bad_submissions_are_counted_and_ignored)
 	ASSERT_EQ(ARRAY_SIZE(bad_words) + 6, raw->control->bad_submissions);
 }
 
-DOOR_TEST(the_library_drops_a_peer_that_sends_nonsense)
+DEVICE_TEST(the_library_drops_a_peer_that_sends_nonsense)
 {
 	const uint32_t control = 3U << 14;
 	const struct {

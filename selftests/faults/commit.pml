@@ -1,7 +1,7 @@
 /*
  * SPDX-License-Identifier: GPL-2.0
  *
- * A model of the commit word and the deadline timer: lib/pack.h and kernel/submit.c.
+ * A model of the commit word and the deadline timer: lib/send/pack.h and kernel/dev/submit.c.
  * The process's stores wait in a buffer, which its loads overtake. All that is assumed
  * is that a store is visible after a system call, or a whole tick. Each call must be
  * sent once, whole and in order. Each BREAK_ option takes out one part, and must fail.

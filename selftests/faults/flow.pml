@@ -1,8 +1,8 @@
 /*
  * SPDX-License-Identifier: GPL-2.0
  *
- * A model of two flows into one receive ring: kernel/sendq.c, inbox.c and recvring.c,
- * and the end of progress() in lib/progress.c. Each message must be taken once and in
+ * A model of two flows into one receive ring: kernel/flow/sendq.c, inbox.c and recvring.c,
+ * and pass_finish() in lib/recv/progress.c. Each message must be taken once and in
  * order, the ring must not overflow, and nobody may be left waiting. Each BREAK_ option
  * takes out one part of the algorithm, and must fail.
  */
