@@ -155,19 +155,21 @@ static bool conn_ended(struct amrdma_conn *conn)
  * siw_accept() sends its reply before it hands the socket to the QP. A greeting that arrives
  * in between stays unread in the socket until more arrives, and no verb lets the acceptor
  * read it. So a dialler on siw sends empty WRITEs while it waits. It cannot know when the
- * accept has finished, so one is not enough.
+ * accept has finished, so one is not enough. Each completion wakes all the node's handshakes,
+ * so the pause doubles.
  */
 static int greeting_await(struct amrdma_conn *conn, const void **data)
 {
 	unsigned long deadline = jiffies + amrdma_timeout() / 2;
 	bool writes = conn->dialled && conn->id->device->ops.driver_id == RDMA_DRIVER_SIW;
+	long pause = min(msecs_to_jiffies(EMPTY_WRITE_MS), amrdma_timeout() / 8);
 	int ret;
 
-	for (;;) {
+	for (;; pause *= 2) {
 		long wait = time_left(deadline);
 
 		if (writes)
-			wait = min_t(long, wait, msecs_to_jiffies(EMPTY_WRITE_MS));
+			wait = min(wait, pause);
 		wait_event_idle_timeout(amrdma_node_wait,
 					(ret = greeting_poll(conn, data)) != -EAGAIN ||
 					conn_ended(conn), wait);

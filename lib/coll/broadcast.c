@@ -96,7 +96,7 @@ static void broadcast_relayed(struct amrdma_completion *subtree, int error, void
 		amrdma_reply(call, NULL, 0);
 }
 
-/* The handler of a hop. The children's copies are sent first, so that they need not await its end. */
+/* The handler of a hop. The children's copies are made first, and need not await its end. */
 void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct amrdma_endpoint *ep = call->peer->ep;
