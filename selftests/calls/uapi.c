@@ -184,6 +184,25 @@ DEVICE_TEST(commands_check_their_arguments)
 	ASSERT_EQ(-ESHUTDOWN, command(raw, AMRDMA_CMD_DOORBELL, 0));
 }
 
+DEVICE_TEST(setup_reports_the_features)
+{
+	self->raw.setup.out_features = UINT64_MAX;
+	set_up(&self->raw);
+	EXPECT_EQ(sizeof(self->raw.setup), self->raw.setup.size);
+	EXPECT_EQ(0, self->raw.setup.out_features);
+}
+
+DEVICE_TEST(setup_stays_within_the_first_releases_struct)
+{
+	const size_t size = offsetof(struct amrdma_cmd_setup, out_features);
+
+	self->raw.setup.size = size;
+	self->raw.setup.out_features = UINT64_MAX;
+	set_up(&self->raw);
+	EXPECT_EQ(size, self->raw.setup.size);
+	EXPECT_EQ(UINT64_MAX, self->raw.setup.out_features);
+}
+
 DEVICE_TEST(a_newer_struct_learns_how_much_was_filled_in)
 {
 	struct raw *raw = &self->raw;
