@@ -63,6 +63,8 @@ qemu_start() {
 
 	# This turns off SLUB's per-CPU arrays, whose stale pointers hide leaks from kmemleak.
 	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
+	# Lock statistics slow every lock, so a test that reads them turns them on.
+	[ "$kernel" != debug ] || cmdline+=(lockdep.lock_stat=0)
 	# Each node has its own pipe for orders; all report into one.
 	mkfifo "$work/node$n.in" "$work/monitor$n.in"
 	: >"$work/monitor$n.out"
