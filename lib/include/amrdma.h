@@ -20,7 +20,7 @@ extern "C" {
 /* Of these headers. amrdma_version() gives that of the library. */
 #define AMRDMA_VERSION		"0.2.0"
 
-/* The IDs above are the library's own. */
+/* Greater IDs are the library's own. */
 #define AMRDMA_ID_MAX		65279U
 #define AMRDMA_PAYLOAD_MAX	(16U << 20)
 #define AMRDMA_KEY_MAX		32
@@ -561,7 +561,8 @@ const char *amrdma_strerror(int error);
  * amrdma_version() - the version of the library that is running
  *
  * It may differ from the %AMRDMA_VERSION that the program was compiled with.
- * Any thread may call this, at any time. Version 0.1.0 lacks it.
+ * Any thread may call this, at any time. Version 0.1.0 lacks it, so a program
+ * that must start there too has to find it with dlsym().
  *
  * Return: constant text of the form "MAJOR.MINOR.PATCH".
  */

@@ -278,10 +278,11 @@ struct amrdma_uring_cmd {
  * @size: sizeof(struct amrdma_cmd_setup)
  * @flags: must be 0
  * @port: the port, or 0 for any free one
- * @pool_size: bytes of slots, a power of two
- * @recv_size: bytes of receive ring, a power of two
- * @max_flows: flows at one time, both those opened and those accepted
- * @deadline_us: how long a commit may wait to be sent
+ * @pool_size: bytes of slots, a power of two from %AMRDMA_POOL_MIN to %AMRDMA_POOL_MAX
+ * @recv_size: bytes of receive ring, a power of two from %AMRDMA_RECV_MIN to %AMRDMA_RECV_MAX
+ * @max_flows: flows at one time, both opened and accepted, from 1 to %AMRDMA_FLOWS_MAX
+ * @deadline_us: how long a commit may wait to be sent, from %AMRDMA_DEADLINE_MIN_US
+ *	to %AMRDMA_DEADLINE_MAX_US
  * @key: what senders must know, or all zeros to accept anyone
  * @out_port: the port
  * @out_map_size: what to mmap(), with %MAP_SHARED at offset 0
