@@ -66,6 +66,8 @@ int amrdma_watches_add(struct xarray *watches, u64 offset, int fd, struct amrdma
 	xa_lock(watches);
 	err = watch_push(watches, offset / sizeof(u64), watch);
 	xa_unlock(watches);
+	/* Pairs with amrdma_watches_signal(). The unlock alone would let the later load pass. */
+	smp_mb();
 	if (!err)
 		return 0;
 
@@ -82,7 +84,10 @@ void amrdma_watches_remove(struct xarray *watches, u64 offset)
 	watch_list_free(xa_erase(watches, offset / sizeof(u64)));
 }
 
-/* The process adds a watch and then reads the word; the caller's atomic is the other barrier. */
+/*
+ * The process adds a watch and then reads the word. The caller raises the word, with a fully
+ * ordered atomic, and then looks for watches. So at least one of them sees the other's store.
+ */
 void amrdma_watches_signal(struct xarray *watches, u64 offset)
 {
 	struct watch *watch;
