@@ -7,7 +7,8 @@
  */
 #include <linux/hashtable.h>
 #include <linux/inetdevice.h>
-#include <linux/jhash.h>
+#include <linux/random.h>
+#include <linux/siphash.h>
 #include <linux/slab.h>
 #include <net/ipv6.h>
 
@@ -34,6 +35,8 @@ struct route {
 
 static DEFINE_MUTEX(routes_lock);
 static DEFINE_HASHTABLE(routes, 10);
+/* Users choose the addresses, and must not be able to put them all in one chain. */
+static hsiphash_key_t hash_key __read_mostly;
 /* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
 static struct workqueue_struct *dial_wq;
 
@@ -139,7 +142,7 @@ static void dial_work(struct work_struct *work)
 /* Finds the route or starts to dial it. Drops those of unusable lanes on the way. */
 static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_user *user)
 {
-	u32 hash = jhash(addr, sizeof(*addr), 0);
+	u32 hash = hsiphash(addr, sizeof(*addr), &hash_key);
 	struct route *route, *dialling = NULL;
 	struct hlist_node *next;
 
@@ -206,6 +209,7 @@ int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_a
 /* On failure too, call amrdma_route_exit(). */
 int amrdma_route_init(void)
 {
+	get_random_bytes(&hash_key, sizeof(hash_key));
 	dial_wq = alloc_workqueue("amrdma_dial", WQ_UNBOUND, 0);
 	return dial_wq ? 0 : -ENOMEM;
 }
