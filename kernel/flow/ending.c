@@ -23,8 +23,11 @@ static void linger_work(struct work_struct *work)
 	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, ending.linger_work.work);
 
 	spin_lock(&flow->lock);
-	if (!flow_drained(flow))
+	if (!flow_drained(flow) && flow->state != AMRDMA_FLOW_ENDED) {
 		amrdma_ending_mark_cut(&flow->ending);
+		/* A span has no event of its own, so only ENDED can report its loss. */
+		flow->ending.error = -ETIMEDOUT;
+	}
 	amrdma_flow_abort(flow, -ETIMEDOUT, true);
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	spin_unlock(&flow->lock);
@@ -124,7 +127,7 @@ void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
 	if (error == -ENOLINK && flow->state != AMRDMA_FLOW_OPEN)
 		error = -EHOSTUNREACH;
 	if (!error)
-		error = flow->ending.peer_error;
+		error = flow->ending.peer_error ?: flow->ending.error;
 	amrdma_flow_set_state(flow, AMRDMA_FLOW_ENDED);
 	flow->ending.error = error;
 	trace_amrdma_flow_end(flow->sendq.name, &flow->addr, error);
@@ -153,7 +156,7 @@ bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
 
 	spin_lock(&flow->lock);
 	ended = flow->state == AMRDMA_FLOW_ENDED;
-	*error = -flow->ending.error;
+	*error = ended ? -flow->ending.error : 0;
 	spin_unlock(&flow->lock);
 	return ended;
 }

@@ -205,7 +205,7 @@ void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd
 	cmd->out_link = amrdma_client_lane_number(&flow->client);
 	spin_lock(&flow->lock);
 	cmd->out_state = flow_stat_state(flow);
-	cmd->out_error = -flow->ending.error;
+	cmd->out_error = flow->state == AMRDMA_FLOW_ENDED ? -flow->ending.error : 0;
 	cmd->out_bytes_sent = flow->sendq.acked;
 	cmd->out_bytes_queued = flow->sendq.error ? 0 : flow->sendq.tail - flow->sendq.acked;
 	cmd->out_bytes_received = flow->inbox.received;

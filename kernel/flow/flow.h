@@ -79,7 +79,7 @@ struct amrdma_ending {
 	struct delayed_work linger_work;
 	int peer_error;			/* from the other side's CLOSE */
 	u64 peer_note;
-	int error;			/* once the flow has ended */
+	int error;			/* for ENDED; final once the flow has ended */
 };
 
 /* dev/submit.c, under the endpoint's lock */

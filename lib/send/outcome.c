@@ -105,7 +105,7 @@ struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrd
 	} else {
 		known = MAX(outcome->confirmed, peer->requests.replied);
 		/* After a disconnect from this side, accepted is as much as anyone asks. */
-		if (!flow->end_error)
+		if (!flow->end_error || flow->end_error == -ETIMEDOUT)
 			known = MAX(known, outcome->accepted);
 		maybe = MAX(known, outcome->maybe_sent);
 	}

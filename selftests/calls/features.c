@@ -4,11 +4,9 @@
  * it can play a library that is older or newer, and see each byte that this one sends.
  */
 #include <endian.h>
-#include <fcntl.h>
-#include <linux/amrdma.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 
+#include "../lib/raw.h"
 #include "../lib/test.h"
 
 /* Record types and lengths, as Documentation/protocol.rst lays them out. */
@@ -26,59 +24,20 @@ struct record {
 	uint64_t words[WORDS_MAX];
 };
 
-struct raw {
-	int fd;
+/* The other side, and its one flow. */
+struct other {
+	struct raw raw;
 	uint32_t flow;
-	struct amrdma_cmd_setup setup;
-	char *map;
-	struct amrdma_control *control;
 	uint32_t offset;	/* of the next run, in the entry at the head of the ring */
 };
 
 FIXTURE(features) {
 	struct party me;
 	struct amrdma_peer *peer;
-	struct raw raw;
+	struct other other;
 };
 
-static void raw_open(struct raw *raw)
-{
-	raw->fd = open("/dev/amrdma", O_RDWR);
-	CHECK(raw->fd >= 0);
-	raw->setup = (struct amrdma_cmd_setup) {
-		.size = sizeof(raw->setup),
-		.pool_size = SMALLEST,
-		.recv_size = SMALLEST,
-		.max_flows = 1,
-		.deadline_us = 1000,
-	};
-	CHECK(!ioctl(raw->fd, AMRDMA_CMD_SETUP, &raw->setup));
-	raw->map = mmap(NULL, raw->setup.out_map_size, PROT_READ | PROT_WRITE, MAP_SHARED, raw->fd,
-			0);
-	CHECK(raw->map != MAP_FAILED);
-	raw->control = (struct amrdma_control *)raw->map;
-}
-
-/* Takes the events so far. Returns whether one was a flow's arrival. */
-static bool raw_take_events(struct raw *raw)
-{
-	const struct amrdma_event *events = (void *)(raw->map + raw->setup.out_event_offset);
-	uint32_t tail = __atomic_load_n(&raw->control->event_tail, __ATOMIC_ACQUIRE);
-	bool arrived = false;
-
-	for (uint32_t i = raw->control->event_head; i != tail; i++) {
-		const struct amrdma_event *event = &events[i % raw->setup.out_event_count];
-
-		if (event->type == AMRDMA_EVENT_ARRIVED) {
-			raw->flow = event->index;
-			arrived = true;
-		}
-	}
-	__atomic_store_n(&raw->control->event_head, tail, __ATOMIC_RELEASE);
-	return arrived;
-}
-
-static void raw_send(struct raw *raw, const struct record *record)
+static void other_send(struct other *other, const struct record *record)
 {
 	uint32_t length = AMRDMA_RUN_HEADER + (record->size ? (record->size + 7) & ~7U : 8);
 	uint64_t run[1 + WORDS_MAX] = {};
@@ -88,14 +47,14 @@ static void raw_send(struct raw *raw, const struct record *record)
 	};
 	struct amrdma_cmd_send cmd = {
 		.size = sizeof(cmd),
-		.flow = raw->flow,
+		.flow = other->flow,
 		.count = 1,
 		.spans = (uintptr_t)&span,
 	};
 
 	for (int i = 0; i < WORDS_MAX; i++)
 		run[1 + i] = htole64(record->words[i]);
-	CHECK(!ioctl(raw->fd, AMRDMA_CMD_SEND, &cmd));
+	CHECK_OK(raw_command(&other->raw, AMRDMA_CMD_SEND, (uintptr_t)&cmd));
 }
 
 static bool raw_has_record(const struct raw *raw)
@@ -105,8 +64,9 @@ static bool raw_has_record(const struct raw *raw)
 }
 
 /* Runs @party's handlers until it has sent a record. Each must be alone in its run. */
-static struct record raw_receive(struct raw *raw, struct party *party)
+static struct record other_receive(struct other *other, struct party *party)
 {
+	struct raw *raw = &other->raw;
 	struct pollfd fds[] = { { raw->fd, POLLIN, 0 }, { amrdma_fd(party->ep), POLLIN, 0 } };
 	const struct amrdma_recv_entry *entry;
 	struct record record = {};
@@ -116,12 +76,13 @@ static struct record raw_receive(struct raw *raw, struct party *party)
 
 	while (!raw_has_record(raw)) {
 		CHECK(TEMP_FAILURE_RETRY(poll(fds, 2, PATIENCE_MS)) > 0);
-		raw_take_events(raw);
+		raw->control->event_head = __atomic_load_n(&raw->control->event_tail,
+							   __ATOMIC_ACQUIRE);
 		CHECK_OK(amrdma_poll(party->ep, 0, 0));
 	}
 	entry = (void *)(raw->map + raw->setup.out_recv_offset +
 			 raw->control->recv_head % raw->setup.recv_size);
-	run = (const uint64_t *)(entry + 1) + raw->offset / 8;
+	run = (const uint64_t *)(entry + 1) + other->offset / 8;
 	header = le64toh(run[0]);
 	record.size = AMRDMA_RUN_TAG(header) & 0x3fff;
 	record.type = AMRDMA_RUN_TAG(header) - record.size;
@@ -131,9 +92,9 @@ static struct record raw_receive(struct raw *raw, struct party *party)
 	for (uint32_t i = 0; i < record.size / 8; i++)
 		record.words[i] = le64toh(run[1 + i]);
 
-	raw->offset += length;
-	if (raw->offset == entry->size) {
-		raw->offset = 0;
+	other->offset += length;
+	if (other->offset == entry->size) {
+		other->offset = 0;
 		__atomic_add_fetch(&raw->control->recv_head, sizeof(*entry) + entry->size,
 				   __ATOMIC_RELEASE);
 	}
@@ -142,10 +103,13 @@ static struct record raw_receive(struct raw *raw, struct party *party)
 
 FIXTURE_SETUP(features)
 {
-	raw_open(&self->raw);
+	struct raw *raw = &self->other.raw;
+
+	raw_open(raw, false);
+	raw_set_up(raw);
 	party_open(&self->me, NULL);
-	self->peer = party_connect(&self->me, HERE, (int)self->raw.setup.out_port);
-	ASSERT_TRUE(raw_take_events(&self->raw));
+	self->peer = party_connect(&self->me, HERE, (int)raw->setup.out_port);
+	self->other.flow = raw_await(raw, AMRDMA_EVENT_ARRIVED).index;
 }
 
 FIXTURE_TEARDOWN(features)
@@ -157,8 +121,8 @@ FIXTURE_TEARDOWN(features)
 /* Sends a record, and returns the status that it must cause. */
 static struct record status_after(FIXTURE_DATA(features) * self, struct record record)
 {
-	raw_send(&self->raw, &record);
-	record = raw_receive(&self->raw, &self->me);
+	other_send(&self->other, &record);
+	record = other_receive(&self->other, &self->me);
 	CHECK(record.type == STATUS);
 	return record;
 }
@@ -210,14 +174,14 @@ FEATURES_TEST(the_librarys_sync_carries_its_features)
 		ASSERT_EQ(0, amrdma_call(self->peer, NUMBERED, NULL, 0));
 		/* Nobody replies during this, but it leaves its SYNC behind. */
 		ASSERT_EQ(-ETIMEDOUT, amrdma_sync(self->peer, 0));
-		ASSERT_EQ(CALL(NUMBERED), raw_receive(&self->raw, &self->me).type);
-		sync = raw_receive(&self->raw, &self->me);
+		ASSERT_EQ(CALL(NUMBERED), other_receive(&self->other, &self->me).type);
+		sync = other_receive(&self->other, &self->me);
 		ASSERT_EQ(SYNC, sync.type);
 		ASSERT_EQ(8, sync.size);
 		ASSERT_EQ(EXCHANGE, sync.words[0] & EXCHANGE);
 
 		/* The status that follows shows that the library has taken this one. */
-		raw_send(&self->raw, &status);
+		other_send(&self->other, &status);
 		ASSERT_EQ(SHORT_STATUS, status_after(self, (struct record) { SYNC, 0, {} }).size);
 		ASSERT_EQ(0, amrdma_sync(self->peer, 0));
 	}
@@ -228,7 +192,7 @@ FEATURES_TEST(calls_alone_ask_for_nothing)
 	for (int i = 0; i < 2; i++) {
 		ASSERT_EQ(0, amrdma_call(self->peer, NUMBERED, NULL, 0));
 		ASSERT_EQ(0, amrdma_flush(self->peer));
-		ASSERT_EQ(CALL(NUMBERED), raw_receive(&self->raw, &self->me).type);
+		ASSERT_EQ(CALL(NUMBERED), other_receive(&self->other, &self->me).type);
 	}
 	ASSERT_EQ(SHORT_STATUS, status_after(self, (struct record) { SYNC, 0, {} }).size);
 }

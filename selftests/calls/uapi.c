@@ -1,25 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The module's ABI without the library, used rightly and wrongly. */
 #include <endian.h>
-#include <fcntl.h>
-#include <liburing.h>
-#include <linux/amrdma.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 
+#include "../lib/raw.h"
+#include "../lib/root.h"
 #include "../lib/test.h"
-
-/* A call to NUMBERED, as Documentation/protocol.rst lays it out. */
-#define CALL_TAG(size)	(NUMBERED << 16 | 1U << 14 | (size))
-
-struct raw {
-	int fd;
-	bool by_uring;
-	struct io_uring ring;
-	struct amrdma_cmd_setup setup;
-	char *map;
-	struct amrdma_control *control;
-};
 
 FIXTURE(device) {
 	struct raw raw;
@@ -35,17 +20,7 @@ FIXTURE_VARIANT_ADD(device, uring) { true };
 
 FIXTURE_SETUP(device)
 {
-	self->raw.fd = open("/dev/amrdma", O_RDWR);
-	self->raw.by_uring = variant->by_uring;
-	self->raw.setup = (struct amrdma_cmd_setup) {
-		.size = sizeof(struct amrdma_cmd_setup),
-		.pool_size = SMALLEST,
-		.recv_size = SMALLEST,
-		.max_flows = 16,
-		.deadline_us = 1000,
-	};
-	ASSERT_GE(self->raw.fd, 0);
-	ASSERT_EQ(0, io_uring_queue_init(1, &self->raw.ring, 0));
+	raw_open(&self->raw, variant->by_uring);
 }
 
 FIXTURE_TEARDOWN(device)
@@ -54,53 +29,6 @@ FIXTURE_TEARDOWN(device)
 }
 
 #define DEVICE_TEST(name)	TEST_F_TIMEOUT(device, name, TIMEOUT_S)
-
-static int command(struct raw *raw, unsigned int number, uintptr_t arg)
-{
-	struct amrdma_uring_cmd payload = { .arg = arg };
-	struct io_uring_sqe *sqe;
-	struct io_uring_cqe *cqe;
-	int ret;
-
-	if (!raw->by_uring) {
-		ret = ioctl(raw->fd, number, arg);
-		return ret < 0 ? -errno : ret;
-	}
-	sqe = io_uring_get_sqe(&raw->ring);
-	*sqe = (struct io_uring_sqe){ .opcode = IORING_OP_URING_CMD,
-				      .fd = raw->fd,
-				      .cmd_op = number };
-	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &payload, sizeof(payload));
-	CHECK(io_uring_submit(&raw->ring) == 1);
-	/* No waiting: commands finish inline. */
-	CHECK_OK(io_uring_peek_cqe(&raw->ring, &cqe));
-	ret = cqe->res;
-	io_uring_cqe_seen(&raw->ring, cqe);
-	return ret;
-}
-
-static void *map(struct raw *raw, size_t size, int flags)
-{
-	return mmap(NULL, size, PROT_READ | PROT_WRITE, flags, raw->fd, 0);
-}
-
-static void set_up(struct raw *raw)
-{
-	CHECK_OK(command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&raw->setup));
-	raw->map = map(raw, raw->setup.out_map_size, MAP_SHARED);
-	CHECK(raw->map != MAP_FAILED);
-	raw->control = (struct amrdma_control *)raw->map;
-}
-
-static int connect_here(struct raw *raw, int port)
-{
-	struct amrdma_cmd_connect cmd = {
-		.size = sizeof(cmd),
-		.addr = { .ip = { [15] = 1 }, .port = port },
-	};
-
-	return CHECK_OK(command(raw, AMRDMA_CMD_CONNECT, (uintptr_t)&cmd));
-}
 
 static void post(struct raw *raw, struct amrdma_desc desc)
 {
@@ -128,22 +56,7 @@ static void send_slot(struct raw *raw, int flow, int slot, uint64_t word)
 	commit(raw, slot, word);
 	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = slot });
 	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_SEAL, .flow = flow });
-	CHECK_OK(command(raw, AMRDMA_CMD_DOORBELL, 0));
-}
-
-static struct amrdma_event await_event(struct raw *raw, enum amrdma_event_type type)
-{
-	const struct amrdma_event *events = (void *)(raw->map + raw->setup.out_event_offset);
-	struct pollfd input = { .fd = raw->fd, .events = POLLIN };
-	struct amrdma_event event;
-
-	do {
-		CHECK(TEMP_FAILURE_RETRY(poll(&input, 1, PATIENCE_MS)) == 1);
-		CHECK(__atomic_load_n(&raw->control->event_tail, __ATOMIC_ACQUIRE) !=
-		      raw->control->event_head);
-		event = events[raw->control->event_head++ % raw->setup.out_event_count];
-	} while (event.type != type);
-	return event;
+	CHECK_OK(raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
 }
 
 DEVICE_TEST(commands_check_their_arguments)
@@ -155,39 +68,39 @@ DEVICE_TEST(commands_check_their_arguments)
 	} grown = { raw->setup, 1 };
 	struct amrdma_cmd_query query = { .size = sizeof(query), .flow = 3 };
 
-	ASSERT_EQ(AMRDMA_ABI_VERSION, command(raw, AMRDMA_CMD_VERSION, 0));
-	ASSERT_EQ(-ENOTTY, command(raw, AMRDMA_CMD_CLOSE + 100, 0));
-	ASSERT_EQ(-ENOTTY, command(raw, AMRDMA_CMD_VERSION - 1, 0));
-	ASSERT_EQ(-EBADFD, command(raw, AMRDMA_CMD_DOORBELL, 0));
-	ASSERT_EQ(MAP_FAILED, map(raw, 4096, MAP_SHARED));
-	ASSERT_EQ(-EFAULT, command(raw, AMRDMA_CMD_SETUP, 8));
+	ASSERT_EQ(AMRDMA_ABI_VERSION, raw_command(raw, AMRDMA_CMD_VERSION, 0));
+	ASSERT_EQ(-ENOTTY, raw_command(raw, AMRDMA_CMD_CLOSE + 100, 0));
+	ASSERT_EQ(-ENOTTY, raw_command(raw, AMRDMA_CMD_VERSION - 1, 0));
+	ASSERT_EQ(-EBADFD, raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(MAP_FAILED, raw_map(raw, 4096, MAP_SHARED));
+	ASSERT_EQ(-EFAULT, raw_command(raw, AMRDMA_CMD_SETUP, 8));
 	grown.setup.size = 8;
-	ASSERT_EQ(-EINVAL, command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
+	ASSERT_EQ(-EINVAL, raw_command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
 	grown.setup.size = sizeof(grown);
-	ASSERT_EQ(-E2BIG, command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
+	ASSERT_EQ(-E2BIG, raw_command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
 
-	set_up(raw);
+	raw_set_up(raw);
 	grown.newer = 0;
-	ASSERT_EQ(-EALREADY, command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
-	ASSERT_EQ(MAP_FAILED, map(raw, raw->setup.out_map_size, MAP_PRIVATE));
-	ASSERT_EQ(MAP_FAILED, map(raw, raw->setup.out_map_size + MIB, MAP_SHARED));
-	ASSERT_EQ(-EOPNOTSUPP, command(raw, AMRDMA_CMD_DOORBELL, 2));
-	ASSERT_EQ(-EINVAL,
-		  command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_SPIN(AMRDMA_SPIN_MAX_US + 1)));
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_SPIN(100)));
-	ASSERT_EQ(-ENOENT, command(raw, AMRDMA_CMD_QUERY, (uintptr_t)&query));
-	ASSERT_EQ(-ENOENT, command(raw, AMRDMA_CMD_FORGET, UINT32_MAX));
+	ASSERT_EQ(-EALREADY, raw_command(raw, AMRDMA_CMD_SETUP, (uintptr_t)&grown));
+	ASSERT_EQ(MAP_FAILED, raw_map(raw, raw->setup.out_map_size, MAP_PRIVATE));
+	ASSERT_EQ(MAP_FAILED, raw_map(raw, raw->setup.out_map_size + MIB, MAP_SHARED));
+	ASSERT_EQ(-EOPNOTSUPP, raw_command(raw, AMRDMA_CMD_DOORBELL, 2));
+	ASSERT_EQ(-EINVAL, raw_command(raw, AMRDMA_CMD_DOORBELL,
+				       AMRDMA_DOORBELL_SPIN(AMRDMA_SPIN_MAX_US + 1)));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_SPIN(100)));
+	ASSERT_EQ(-ENOENT, raw_command(raw, AMRDMA_CMD_QUERY, (uintptr_t)&query));
+	ASSERT_EQ(-ENOENT, raw_command(raw, AMRDMA_CMD_FORGET, UINT32_MAX));
 	ASSERT_EQ(-EBUSY,
-		  command(raw, AMRDMA_CMD_FORGET, connect_here(raw, (int)raw->setup.out_port)));
+		  raw_command(raw, AMRDMA_CMD_FORGET, raw_connect(raw, (int)raw->setup.out_port)));
 
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_CLOSE, 0));
-	ASSERT_EQ(-ESHUTDOWN, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_CLOSE, 0));
+	ASSERT_EQ(-ESHUTDOWN, raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
 }
 
 DEVICE_TEST(setup_reports_the_features)
 {
 	self->raw.setup.out_features = UINT64_MAX;
-	set_up(&self->raw);
+	raw_set_up(&self->raw);
 	EXPECT_EQ(sizeof(self->raw.setup), self->raw.setup.size);
 	EXPECT_EQ(0, self->raw.setup.out_features);
 }
@@ -198,7 +111,7 @@ DEVICE_TEST(setup_stays_within_the_first_releases_struct)
 
 	self->raw.setup.size = size;
 	self->raw.setup.out_features = UINT64_MAX;
-	set_up(&self->raw);
+	raw_set_up(&self->raw);
 	EXPECT_EQ(size, self->raw.setup.size);
 	EXPECT_EQ(UINT64_MAX, self->raw.setup.out_features);
 }
@@ -211,9 +124,9 @@ DEVICE_TEST(a_newer_struct_learns_how_much_was_filled_in)
 		uint64_t newer;
 	} grown = { .query.size = sizeof(grown) };
 
-	set_up(raw);
-	grown.query.flow = connect_here(raw, (int)raw->setup.out_port);
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_QUERY, (uintptr_t)&grown));
+	raw_set_up(raw);
+	grown.query.flow = raw_connect(raw, (int)raw->setup.out_port);
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_QUERY, (uintptr_t)&grown));
 	ASSERT_EQ(sizeof(grown.query), grown.query.size);
 }
 
@@ -222,17 +135,17 @@ DEVICE_TEST(another_process_cannot_use_the_file)
 	struct raw *raw = &self->raw;
 	int pid;
 
-	set_up(raw);
+	raw_set_up(raw);
 	pid = fork();
 	if (!pid) {
 		CHECK_OK(io_uring_queue_init(1, &raw->ring, 0));
-		CHECK(command(raw, AMRDMA_CMD_CLOSE, 0) == -EBADF);
-		CHECK(map(raw, raw->setup.out_map_size, MAP_SHARED) == MAP_FAILED);
+		CHECK(raw_command(raw, AMRDMA_CMD_CLOSE, 0) == -EBADF);
+		CHECK(raw_map(raw, raw->setup.out_map_size, MAP_SHARED) == MAP_FAILED);
 		CHECK(msync(raw->map, 4096, MS_ASYNC) && errno == ENOMEM);
 		_exit(0);
 	}
 	ASSERT_EQ(0, exit_status(pid));
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
 }
 
 static void await_wakeup_flag(struct raw *raw)
@@ -249,15 +162,15 @@ DEVICE_TEST(a_run_is_sent_in_halves_and_the_timer_stops)
 	struct raw *raw = &self->raw;
 	int flow;
 
-	set_up(raw);
+	raw_set_up(raw);
 	party_open(party, NULL);
-	flow = connect_here(raw, amrdma_port(party->ep));
-	ASSERT_EQ(flow, (int)await_event(raw, AMRDMA_EVENT_CONNECTED).index);
+	flow = raw_connect(raw, amrdma_port(party->ep));
+	ASSERT_EQ(flow, (int)raw_await(raw, AMRDMA_EVENT_CONNECTED).index);
 	for (size_t i = 0; i < 3; i++)
 		fill_numbered(slot_data(raw, 5) + 8 + 8 * i, 8, i);
 	commit(raw, 5, AMRDMA_RUN(CALL_TAG(8), 0, 16));
 	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow, .slot = 5 });
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
 	party_await(party, &party->tally.calls, 1);
 
 	/* After the last look, nothing but a doorbell finds a new commit. */
@@ -266,21 +179,11 @@ DEVICE_TEST(a_run_is_sent_in_halves_and_the_timer_stops)
 	commit(raw, 5, AMRDMA_RUN(CALL_TAG(8), 0, 32));
 	ASSERT_EQ(-ETIMEDOUT, amrdma_wait(party->ep, QUIET_MS));
 	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_SEAL, .flow = flow });
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
 	party_await(party, &party->tally.calls, 3);
 	ASSERT_EQ(0, party->tally.wrong);
-	ASSERT_EQ(5U, await_event(raw, AMRDMA_EVENT_SLOT).index);
+	ASSERT_EQ(5U, raw_await(raw, AMRDMA_EVENT_SLOT).index);
 	ASSERT_EQ(0U, raw->control->bad_submissions);
-}
-
-static int send_copy(struct raw *raw, int flow, uint64_t number, uint64_t word)
-{
-	uint64_t words[2];
-	struct amrdma_span span = { (uintptr_t)words, word };
-	struct amrdma_cmd_send cmd = { sizeof(cmd), 0, flow, 1, (uintptr_t)&span };
-
-	fill_numbered(&words[1], 8, number);
-	return command(raw, AMRDMA_CMD_SEND, (uintptr_t)&cmd);
 }
 
 /* The slot's one run is cut at each copy, all before the receiver has room for any. */
@@ -293,29 +196,47 @@ DEVICE_TEST(copies_go_between_the_commits_of_an_open_slot)
 	int64_t filled;
 	int flow;
 
-	set_up(raw);
+	raw_set_up(raw);
 	party_open(party, OPTIONS(.recv_size = SMALLEST));
 	party_open(&filler, NULL);
 	filled = fill_window(&filler, party_connect(&filler, HERE, amrdma_port(party->ep)), 8, 50);
-	flow = connect_here(raw, amrdma_port(party->ep));
+	flow = raw_connect(raw, amrdma_port(party->ep));
 	post(raw, (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow });
 	for (size_t i = 0; i < 100; i++) {
 		fill_numbered(slot_data(raw, 0) + 8 + 8 * i, 8, 3 * i);
 		commit(raw, 0, one_call + 8 * i);
-		ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_OPEN_SLOTS));
-		ASSERT_EQ(0, send_copy(raw, flow, 3 * i + 1, one_call));
-		ASSERT_EQ(0, send_copy(raw, flow, 3 * i + 2, one_call));
+		ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DOORBELL, AMRDMA_DOORBELL_OPEN_SLOTS));
+		ASSERT_EQ(0, raw_send_numbered(raw, flow, 3 * i + 1, one_call));
+		ASSERT_EQ(0, raw_send_numbered(raw, flow, 3 * i + 2, one_call));
 	}
 	party_await(party, &party->tally.calls, filled + 300);
 	ASSERT_EQ(0, party->tally.wrong);
 
 	ASSERT_EQ(-EINVAL,
-		  send_copy(raw, flow, 0, AMRDMA_RUN(CALL_TAG(8), 0, AMRDMA_SPAN_MAX + 8)));
-	ASSERT_EQ(-EINVAL, send_copy(raw, flow, 0, AMRDMA_RUN(CALL_TAG(8), 16, 16)));
-	ASSERT_EQ(-ENOENT, send_copy(raw, flow + 1, 0, one_call));
-	ASSERT_EQ(-EINVAL, command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
+		  raw_send_numbered(raw, flow, 0, AMRDMA_RUN(CALL_TAG(8), 0, AMRDMA_SPAN_MAX + 8)));
+	ASSERT_EQ(-EINVAL, raw_send_numbered(raw, flow, 0, AMRDMA_RUN(CALL_TAG(8), 16, 16)));
+	ASSERT_EQ(-ENOENT, raw_send_numbered(raw, flow + 1, 0, one_call));
+	ASSERT_EQ(-EINVAL, raw_command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
 	none.count = 1;
-	ASSERT_EQ(-EFAULT, command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
+	ASSERT_EQ(-EFAULT, raw_command(raw, AMRDMA_CMD_SEND, (uintptr_t)&none));
+}
+
+DEVICE_TEST(spans_that_outstay_the_linger_are_reported)
+{
+	struct amrdma_cmd_disconnect cmd = { .size = sizeof(cmd) };
+	struct raw *raw = &self->raw;
+	int disconnected;
+
+	NEED_GUESTS();
+	raw_set_up(raw);
+	party_open(&self->party, OPTIONS(.recv_size = SMALLEST));
+	cmd.flow = raw_connect(raw, amrdma_port(self->party.ep));
+	raw_overfill(raw, (int)cmd.flow);
+	set_parameter(HERE, "linger_ms", "100");
+	disconnected = raw_command(raw, AMRDMA_CMD_DISCONNECT, (uintptr_t)&cmd);
+	set_parameter(HERE, "linger_ms", "30000");
+	ASSERT_EQ(0, disconnected);
+	ASSERT_EQ(ETIMEDOUT, raw_await(raw, AMRDMA_EVENT_ENDED).error);
 }
 
 DEVICE_TEST(bad_submissions_are_counted_and_ignored)
@@ -329,9 +250,9 @@ DEVICE_TEST(bad_submissions_are_counted_and_ignored)
 	struct raw *raw = &self->raw;
 	int flow;
 
-	set_up(raw);
+	raw_set_up(raw);
 	party_open(party, NULL);
-	flow = connect_here(raw, amrdma_port(party->ep));
+	flow = raw_connect(raw, amrdma_port(party->ep));
 	for (size_t i = 0; i < ARRAY_SIZE(bad_words); i++)
 		send_slot(raw, flow, (int)i, bad_words[i]);
 	send_slot(raw, flow, last_slot, AMRDMA_RUN(CALL_TAG(8), 0, AMRDMA_SLOT_SIZE + 8));
@@ -349,7 +270,7 @@ DEVICE_TEST(bad_submissions_are_counted_and_ignored)
 	ASSERT_EQ(0, party->tally.wrong + party->tally.errors);
 
 	raw->control->send_tail += UINT32_MAX / 2;
-	ASSERT_EQ(0, command(raw, AMRDMA_CMD_DOORBELL, 0));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
 	ASSERT_EQ(ARRAY_SIZE(bad_words) + 6, raw->control->bad_submissions);
 }
 
@@ -384,7 +305,7 @@ DEVICE_TEST(the_library_drops_a_peer_that_sends_nonsense)
 	struct raw *raw = &self->raw;
 	struct amrdma_peer *peer;
 
-	set_up(raw);
+	raw_set_up(raw);
 	party_open(party, NULL);
 	peer = party_connect(party, HERE, amrdma_port(party->ep));
 	for (int i = 0; i < (int)ARRAY_SIZE(cases); i++) {
@@ -396,10 +317,10 @@ DEVICE_TEST(the_library_drops_a_peer_that_sends_nonsense)
 		words[2] = 0;
 		if (AMRDMA_RUN_TAG(cases[i].commit) >> 16 == 5)
 			words[2] = htole32(-EIO);
-		send_slot(raw, connect_here(raw, amrdma_port(party->ep)), i, cases[i].commit);
+		send_slot(raw, raw_connect(raw, amrdma_port(party->ep)), i, cases[i].commit);
 		party_await(party, &party->tally.failed, i + 1);
 		ASSERT_EQ(-EPROTO, party->tally.error);
-		ASSERT_EQ(ECONNABORTED, await_event(raw, AMRDMA_EVENT_ENDED).error);
+		ASSERT_EQ(ECONNABORTED, raw_await(raw, AMRDMA_EVENT_ENDED).error);
 	}
 	send_numbered(peer, 5, 8);
 	ASSERT_EQ(0, amrdma_sync(peer, PATIENCE_MS));
