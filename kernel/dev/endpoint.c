@@ -37,15 +37,13 @@ static void flows_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 	wake_up_interruptible_poll(&port->rings.wait, EPOLLHUP);
 }
 
+/* No command gets at the list of regions after this, so that is then the caller's alone. */
 static void endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
 	lockdep_assert_held(&ep->lock);
-	if (ep->ended)
-		return;
 	WRITE_ONCE(ep->ended, true);
 	if (ep->port)
 		flows_end(ep, reason);
-	amrdma_regions_revoke_all(&ep->regions);
 }
 
 /* A forked child or a dying io_uring can keep the file open long after its owner. */
@@ -54,7 +52,10 @@ static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
 	struct amrdma_endpoint *ep = container_of(notifier, struct amrdma_endpoint, notifier);
 
 	mutex_lock(&ep->lock);
-	endpoint_end(ep, AMRDMA_REASON_DIED);
+	if (!ep->ended) {
+		endpoint_end(ep, AMRDMA_REASON_DIED);
+		amrdma_regions_abandon(&ep->regions);
+	}
 	mutex_unlock(&ep->lock);
 }
 
@@ -121,10 +122,17 @@ int amrdma_endpoint_lock(struct amrdma_endpoint *ep, bool before_setup)
 
 int amrdma_run_close(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
+	int err;
+
 	if (arg->value)
 		return -EOPNOTSUPP;
+	err = amrdma_endpoint_lock(ep, false);
+	if (err)
+		return err;
 	endpoint_end(ep, AMRDMA_REASON_CLOSED);
-	return 0;
+	mutex_unlock(&ep->lock);
+	/* Without the lock, which workers take: a piece may last until its lane times out. */
+	return amrdma_regions_close(&ep->regions);
 }
 
 int amrdma_run_setup(struct amrdma_endpoint *ep, union amrdma_arg *arg)

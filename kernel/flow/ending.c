@@ -48,6 +48,9 @@ void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason,
 	if (!flow->ending.closing && flow->state != AMRDMA_FLOW_ENDED) {
 		flow->ending.closing = reason;
 		flow->ending.note = note;
+		/* A transfer may have cut the flow while it was still open. */
+		if (flow->transfers.cut != U64_MAX)
+			amrdma_ending_mark_cut(&flow->ending);
 		amrdma_sendq_seal(&flow->sendq);
 		amrdma_inbox_leave_ring(flow);
 		kref_get(&flow->ref);

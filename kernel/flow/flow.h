@@ -46,6 +46,7 @@ struct amrdma_transfer {
 	struct amrdma_cmd_transfer cmd;
 	u64 position;		/* in the flow, if ordered */
 	u64 address;		/* of the local memory, which two regions may share */
+	struct amrdma_region *region;	/* a hold, to learn why the handle has gone stale */
 	u64 issued;		/* bytes */
 	u32 pieces;		/* under way */
 	bool started;

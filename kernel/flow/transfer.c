@@ -80,6 +80,7 @@ static int transfer_check(struct amrdma_transfer *transfer)
 	switch (local_region_get(transfer, current->mm, &region)) {
 	case AMRDMA_STATUS_OK:
 		transfer->address = region->addr + cmd->local_offset;
+		transfer->region = amrdma_region_hold(region);
 		amrdma_region_put(region);
 		return 0;
 	case AMRDMA_STATUS_STALE:
@@ -114,6 +115,7 @@ struct amrdma_transfer *amrdma_transfer_create(const struct amrdma_cmd_transfer 
 void amrdma_transfer_free(struct amrdma_transfer *transfer)
 {
 	amrdma_copies_free(&transfer->copies);
+	amrdma_region_drop(transfer->region);
 	kfree(transfer);
 }
 
@@ -196,7 +198,10 @@ static void transfer_settle(struct amrdma_transfer *transfer)
 	transfer_finish(transfer);
 }
 
-/* Stops a transfer from this side. If its process is going, what follows must not arrive. */
+/*
+ * Stops a transfer from this side. If its process is going, what follows must not arrive. A
+ * dying process's files end one by one, so its region may go while its flow is still open.
+ */
 static void transfer_give_up(struct amrdma_transfer *transfer, int error)
 {
 	struct amrdma_flow *flow = transfer->flow;
@@ -208,7 +213,7 @@ static void transfer_give_up(struct amrdma_transfer *transfer, int error)
 		return;
 	amrdma_ending_mark_cut(&flow->ending);
 	if (transfer_ordered(transfer) &&
-	    (flow->ending.closing || !atomic_read(&flow->port->mm->mm_users))) {
+	    (flow->ending.closing || amrdma_region_abandoned(transfer->region))) {
 		flow->transfers.cut = min(flow->transfers.cut, transfer->position);
 		limit_update(flow);
 	}

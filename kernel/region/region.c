@@ -48,6 +48,20 @@ static void region_free(struct kref *ref)
 	kfree_rcu(region, rcu);
 }
 
+/* A hold keeps the struct, but not the pages. */
+struct amrdma_region *amrdma_region_hold(struct amrdma_region *region)
+{
+	kref_get(&region->ref);
+	return region;
+}
+
+/* Gives up a hold. Takes NULL too. */
+void amrdma_region_drop(struct amrdma_region *region)
+{
+	if (region)
+		kref_put(&region->ref, region_free);
+}
+
 static void pages_unpin(struct page **pages, unsigned long count, bool dirty)
 {
 	unsigned long i;
@@ -95,7 +109,7 @@ static void region_unpin(struct amrdma_region *region)
 	amrdma_user_put(region->user);
 	mmdrop(region->mm);
 	complete_all(&region->unpinned);
-	kref_put(&region->ref, region_free);
+	amrdma_region_drop(region);
 }
 
 static void unpin_work(struct work_struct *work)
@@ -227,29 +241,60 @@ struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner)
 	return region;
 }
 
-void amrdma_regions_revoke_all(struct list_head *owner)
+/* No peer can prolong the wait, because a lane whose pieces stall is killed. */
+int amrdma_region_put_and_wait(struct amrdma_region *region)
+{
+	int err;
+
+	/* Another user may unpin it, and this keeps the completion until then. */
+	amrdma_region_hold(region);
+	if (refcount_dec_and_test(&region->uses))
+		region_unpin(region);
+	err = wait_for_completion_killable(&region->unpinned) ? -EINTR : 0;
+	amrdma_region_drop(region);
+	return err;
+}
+
+/* Revokes all of @owner's regions, and waits until nothing touches their memory. */
+int amrdma_regions_close(struct list_head *owner)
+{
+	struct amrdma_region *region, *next;
+	int err = 0;
+
+	/* All of them first, so that none takes new pieces during the wait for another. */
+	list_for_each_entry(region, owner, owned) {
+		rhashtable_remove_fast(&regions, &region->node, params);
+		cond_resched();
+	}
+	list_for_each_entry_safe(region, next, owner, owned) {
+		list_del(&region->owned);
+		err = amrdma_region_put_and_wait(region) ?: err;
+		cond_resched();
+	}
+	return err;
+}
+
+/* Revokes them without waiting, since nobody is left to use the memory. */
+void amrdma_regions_abandon(struct list_head *owner)
 {
 	struct amrdma_region *region, *next;
 
 	list_for_each_entry_safe(region, next, owner, owned) {
+		WRITE_ONCE(region->abandoned, true);
+		/* Pairs with amrdma_region_abandoned(). */
+		smp_wmb();
 		region_unlist(region);
 		amrdma_region_put(region);
 		cond_resched();
 	}
 }
 
-/* No peer can prolong the wait, because a lane whose pieces stall is killed. */
-int amrdma_region_put_and_wait(struct amrdma_region *region)
+/* For a caller who holds @region, and whom amrdma_region_get() has refused it. */
+bool amrdma_region_abandoned(const struct amrdma_region *region)
 {
-	int err;
-
-	/* Another holder may unpin it, and this reference keeps the completion until then. */
-	kref_get(&region->ref);
-	if (refcount_dec_and_test(&region->uses))
-		region_unpin(region);
-	err = wait_for_completion_killable(&region->unpinned) ? -EINTR : 0;
-	kref_put(&region->ref, region_free);
-	return err;
+	/* Pairs with amrdma_regions_abandon(): whoever misses the region sees the flag. */
+	smp_rmb();
+	return READ_ONCE(region->abandoned);
 }
 
 /* Returns a use, or NULL. @key is that of the endpoint that a peer came through, if any. */

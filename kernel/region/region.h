@@ -35,8 +35,9 @@ struct amrdma_region {
 	/* The list of the endpoint that registered it, under that one's lock. */
 	struct list_head *owner;
 	struct list_head owned;
+	bool abandoned;		/* that endpoint ended without CLOSE, as when its process dies */
 
-	struct kref ref;	/* one until it is unpinned, and one for a waiter */
+	struct kref ref;	/* one until it is unpinned, and one for each hold */
 	struct completion unpinned;
 	struct work_struct unpin_work;
 	struct rcu_head rcu;
@@ -49,10 +50,14 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 					struct amrdma_user *user);
 int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner);
 struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner);
-void amrdma_regions_revoke_all(struct list_head *owner);
 int amrdma_region_put_and_wait(struct amrdma_region *region);
+int amrdma_regions_close(struct list_head *owner);
+void amrdma_regions_abandon(struct list_head *owner);
+bool amrdma_region_abandoned(const struct amrdma_region *region);
 
 struct amrdma_region *amrdma_region_get(u64 handle, const struct mm_struct *mm, const u8 *key);
 void amrdma_region_put(struct amrdma_region *region);
+struct amrdma_region *amrdma_region_hold(struct amrdma_region *region);
+void amrdma_region_drop(struct amrdma_region *region);
 
 #endif

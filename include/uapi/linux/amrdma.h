@@ -389,7 +389,10 @@ struct amrdma_cmd_query {
 
 #define AMRDMA_CMD_QUERY	AMRDMA_CMD(0x46)
 
-/* Takes 0. Frees the port and disconnects every flow, with a note of 0. */
+/*
+ * Takes 0. Frees the port and disconnects every flow, with a note of 0. It deregisters the
+ * file's regions, and waits for them as %AMRDMA_CMD_DEREGISTER does.
+ */
 #define AMRDMA_CMD_CLOSE	AMRDMA_CMD(0x47)
 
 /* Takes 0. Posts an event, for which the ring has room for one at a time. */
