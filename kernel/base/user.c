@@ -30,7 +30,7 @@ MODULE_PARM_DESC(user_endpoints, "Open files of /dev/amrdma, for each user (defa
 module_param_named(user_ring_mib, quotas[AMRDMA_QUOTA_RINGS].limit, uint, 0644);
 MODULE_PARM_DESC(user_ring_mib, "MiB of endpoints' rings, for each user (default: 16384)");
 module_param_named(user_flows, quotas[AMRDMA_QUOTA_FLOWS].limit, uint, 0644);
-MODULE_PARM_DESC(user_flows, "Flows that each user has opened (default: 4194304)");
+MODULE_PARM_DESC(user_flows, "Flows opened, and ended ones kept, for each user (default: 4194304)");
 module_param_named(user_regions, quotas[AMRDMA_QUOTA_REGIONS].limit, uint, 0644);
 MODULE_PARM_DESC(user_regions, "Regions, for each user (default: 1048576)");
 module_param_named(user_pinned_mib, quotas[AMRDMA_QUOTA_PINNED].limit, uint, 0644);
@@ -96,16 +96,37 @@ void amrdma_user_put(struct amrdma_user *user)
 		kref_put(&user->ref, user_free);
 }
 
-/* Never sleeps. Root has no limits. */
+static u64 user_limit(const struct amrdma_user *user, enum amrdma_quota quota)
+{
+	if (uid_eq(user->uid, GLOBAL_ROOT_UID))
+		return U64_MAX;
+	/* The two are counted apart, but have one parameter. */
+	if (quota == AMRDMA_QUOTA_ENDED_FLOWS)
+		quota = AMRDMA_QUOTA_FLOWS;
+	return (u64)READ_ONCE(quotas[quota].limit) * quotas[quota].unit;
+}
+
+/* Never sleeps. */
 int amrdma_user_charge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount)
 {
-	u64 limit = (u64)READ_ONCE(quotas[quota].limit) * quotas[quota].unit;
-
-	if (atomic64_add_return(amount, &user->used[quota]) <= limit ||
-	    uid_eq(user->uid, GLOBAL_ROOT_UID))
+	if (atomic64_add_return(amount, &user->used[quota]) <= user_limit(user, quota))
 		return 0;
 	amrdma_user_uncharge(user, quota, amount);
 	return quotas[quota].error;
+}
+
+/* Charges for what cannot be refused. Whatever leads to it asks amrdma_user_at_limit() first. */
+void amrdma_user_count(struct amrdma_user *user, enum amrdma_quota quota, u64 amount)
+{
+	atomic64_add(amount, &user->used[quota]);
+}
+
+/* With nothing counted it is false, even where the limit is 0. */
+bool amrdma_user_at_limit(struct amrdma_user *user, enum amrdma_quota quota)
+{
+	u64 used = atomic64_read(&user->used[quota]);
+
+	return used && used >= user_limit(user, quota);
 }
 
 void amrdma_user_uncharge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount)

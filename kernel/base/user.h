@@ -10,7 +10,8 @@
 enum amrdma_quota {
 	AMRDMA_QUOTA_ENDPOINTS,
 	AMRDMA_QUOTA_RINGS,	/* bytes */
-	AMRDMA_QUOTA_FLOWS,
+	AMRDMA_QUOTA_FLOWS,	/* opened */
+	AMRDMA_QUOTA_ENDED_FLOWS,	/* accepted, ended, and not yet forgotten */
 	AMRDMA_QUOTA_REGIONS,
 	AMRDMA_QUOTA_PINNED,	/* bytes */
 	AMRDMA_QUOTA_WATCHES,
@@ -36,6 +37,8 @@ struct amrdma_user *amrdma_user_get_current(void);
 struct amrdma_user *amrdma_user_hold(struct amrdma_user *user);
 void amrdma_user_put(struct amrdma_user *user);
 int amrdma_user_charge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
+void amrdma_user_count(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
+bool amrdma_user_at_limit(struct amrdma_user *user, enum amrdma_quota quota);
 void amrdma_user_uncharge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
 
 #endif

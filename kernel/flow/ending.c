@@ -136,6 +136,9 @@ void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
 	trace_amrdma_flow_end(flow->sendq.name, &flow->addr, error);
 	if (error && error != -EPIPE)
 		atomic64_inc(&rings->counts.errors);
+	/* The opener's quota has bounded it so far. From now on, only this side keeps it. */
+	if (flow->quota == AMRDMA_QUOTA_ENDED_FLOWS)
+		amrdma_user_count(rings->user, flow->quota, 1);
 
 	/* The uapi promises that the slots come back before the event. */
 	amrdma_flow_abort(flow, error ?: -EPIPE, true);

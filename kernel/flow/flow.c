@@ -24,6 +24,7 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 	flow->port = port;
 	flow->addr = *addr;
 	flow->state = state;
+	flow->quota = state == AMRDMA_FLOW_NEW ? AMRDMA_QUOTA_FLOWS : AMRDMA_QUOTA_ENDED_FLOWS;
 	INIT_LIST_HEAD(&flow->submit.open_slot_node);
 	INIT_LIST_HEAD(&flow->submit.kick_node);
 	spin_lock_init(&flow->lock);
@@ -49,7 +50,6 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 	struct amrdma_flow *flow;
 	int err;
 
-	/* Accepted flows are not charged, or others could spend this user's quota. */
 	err = amrdma_user_charge(user, AMRDMA_QUOTA_FLOWS, 1);
 	if (err)
 		return ERR_PTR(err);
@@ -58,7 +58,6 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 		amrdma_user_uncharge(user, AMRDMA_QUOTA_FLOWS, 1);
 		return flow;
 	}
-	flow->charged = true;
 	memcpy(flow->key, cmd->key, sizeof(flow->key));
 	err = amrdma_route_attach(&flow->client, &flow->addr, port->number, user);
 	/* The flow has its index by now, so it fails as it would later: by an event. */
@@ -78,6 +77,9 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 
 	if (!amrdma_port_admits(port, open->key))
 		return AMRDMA_REASON_BAD_KEY;
+	/* Not the quota of opened flows, or others could spend that for this user. */
+	if (amrdma_user_at_limit(port->rings.user, AMRDMA_QUOTA_ENDED_FLOWS))
+		return AMRDMA_REASON_FULL;
 
 	addr.port = le16_to_cpu(open->from_port);
 	/* The flow is the target's to pay for, whichever task happens to be running the lane. */

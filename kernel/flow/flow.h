@@ -99,7 +99,7 @@ struct amrdma_flow {
 	/* Set by flow.c when it makes the flow. */
 	struct amrdma_port *port;
 	u32 index;
-	bool charged;		/* to the user, who opened it */
+	enum amrdma_quota quota;	/* that counts it once it is opened, or else ended */
 	struct amrdma_addr addr;
 	u8 key[AMRDMA_KEY_SIZE];
 

@@ -15,8 +15,7 @@ static void flow_free(struct kref *ref)
 	struct amrdma_flow *flow = container_of(ref, struct amrdma_flow, ref);
 
 	amrdma_client_destroy(&flow->client);
-	if (flow->charged)
-		amrdma_user_uncharge(flow->port->rings.user, AMRDMA_QUOTA_FLOWS, 1);
+	amrdma_user_uncharge(flow->port->rings.user, flow->quota, 1);
 	amrdma_port_put(flow->port);
 	/* It holds the target's key. */
 	kfree_sensitive(flow);

@@ -48,7 +48,7 @@ static const char *const messages[] = {
 	[ENOKEY] =
 		"a key must be 1 to 32 bytes long; pass NULL for no key",
 	[EUSERS] =
-		"the target has no room for another peer; raise its max_peers or its memory limit",
+		"the target has no room for another peer; raise its max_peers or its memory limit, or have root raise user_flows",
 	[ENFILE] =
 		"this user's quota of endpoints or of ring memory is used up; close some, or have root raise user_endpoints or user_ring_mib",
 	[EMLINK] =

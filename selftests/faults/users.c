@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "../lib/raw.h"
 #include "../lib/root.h"
 #include "../lib/test.h"
 
@@ -160,6 +161,55 @@ ONCE_TEST(a_quota_spans_processes_and_user_namespaces)
 	EXPECT_EQ(0, exit_status(second));
 	set_parameter(HERE, "user_endpoints", "4096");
 	kill(pid, SIGKILL);
+}
+
+/* Opens a flow to @target, ends it, and forgets this end alone. Returns that end's error. */
+static int leave_an_ended_flow(struct raw *opener, struct raw *target)
+{
+	struct amrdma_cmd_disconnect cmd = { .size = sizeof(cmd) };
+	int error;
+
+	cmd.flow = raw_connect(opener, (int)target->setup.out_port);
+	CHECK_OK(raw_command(opener, AMRDMA_CMD_DISCONNECT, (uintptr_t)&cmd));
+	error = raw_await(opener, AMRDMA_EVENT_ENDED).error;
+	CHECK_OK(raw_command(opener, AMRDMA_CMD_FORGET, cmd.flow));
+	return error;
+}
+
+static void keep_ended_flows(int limit)
+{
+	struct raw opener, target;
+	uint32_t ended = 0;
+
+	become(BOB + 1);
+	raw_open(&opener, false);
+	raw_set_up(&opener);
+	raw_open(&target, false);
+	raw_set_up(&target);
+	for (int i = 0; i < limit; i++) {
+		CHECK(!leave_an_ended_flow(&opener, &target));
+		ended = raw_await(&target, AMRDMA_EVENT_ENDED).index;
+	}
+	CHECK(leave_an_ended_flow(&opener, &target) == EUSERS);
+	CHECK_OK(raw_command(&target, AMRDMA_CMD_FORGET, ended));
+	CHECK(!leave_an_ended_flow(&opener, &target));
+}
+
+ONCE_TEST(ended_flows_count_until_they_are_forgotten)
+{
+	int64_t usual;
+	int pid;
+
+	NEED_GUESTS();
+	usual = read_number(PARAMETERS "user_flows", "");
+	write_number(PARAMETERS "user_flows", 5);
+	pid = fork();
+	if (!pid) {
+		keep_ended_flows(5);
+		_exit(0);
+	}
+	EXPECT_EQ(0, exit_status(pid));
+	write_number(PARAMETERS "user_flows", usual);
 }
 
 void server_prepare(struct party *party)
