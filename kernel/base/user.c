@@ -100,8 +100,8 @@ static u64 user_limit(const struct amrdma_user *user, enum amrdma_quota quota)
 {
 	if (uid_eq(user->uid, GLOBAL_ROOT_UID))
 		return U64_MAX;
-	/* The two are counted apart, but have one parameter. */
-	if (quota == AMRDMA_QUOTA_ENDED_FLOWS)
+	/* The three kinds of flow are counted apart, but have one parameter. */
+	if (quota == AMRDMA_QUOTA_ENDED_KEYED || quota == AMRDMA_QUOTA_ENDED_KEYLESS)
 		quota = AMRDMA_QUOTA_FLOWS;
 	return (u64)READ_ONCE(quotas[quota].limit) * quotas[quota].unit;
 }
@@ -115,7 +115,7 @@ int amrdma_user_charge(struct amrdma_user *user, enum amrdma_quota quota, u64 am
 	return quotas[quota].error;
 }
 
-/* Charges for what cannot be refused. Whatever leads to it asks amrdma_user_at_limit() first. */
+/* Charges for what cannot be refused, and so may take the count past its limit. */
 void amrdma_user_count(struct amrdma_user *user, enum amrdma_quota quota, u64 amount)
 {
 	atomic64_add(amount, &user->used[quota]);

@@ -11,7 +11,9 @@ enum amrdma_quota {
 	AMRDMA_QUOTA_ENDPOINTS,
 	AMRDMA_QUOTA_RINGS,	/* bytes */
 	AMRDMA_QUOTA_FLOWS,	/* opened */
-	AMRDMA_QUOTA_ENDED_FLOWS,	/* accepted, ended, and not yet forgotten */
+	/* Flows that were accepted, have ended, and are not yet forgotten. */
+	AMRDMA_QUOTA_ENDED_KEYED,
+	AMRDMA_QUOTA_ENDED_KEYLESS,
 	AMRDMA_QUOTA_REGIONS,
 	AMRDMA_QUOTA_PINNED,	/* bytes */
 	AMRDMA_QUOTA_WATCHES,

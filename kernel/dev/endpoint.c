@@ -37,7 +37,7 @@ static void flows_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 	wake_up_interruptible_poll(&port->rings.wait, EPOLLHUP);
 }
 
-/* No command gets at the list of regions after this, so that is then the caller's alone. */
+/* Afterwards no command touches ep->regions, so the caller needs no lock for that list. */
 static void endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
 	lockdep_assert_held(&ep->lock);
@@ -54,7 +54,8 @@ static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
 	mutex_lock(&ep->lock);
 	if (!ep->ended) {
 		endpoint_end(ep, AMRDMA_REASON_DIED);
-		amrdma_regions_abandon(&ep->regions);
+		/* A process that closes the file itself still has its address space. */
+		amrdma_regions_release(&ep->regions, current->mm != mm);
 	}
 	mutex_unlock(&ep->lock);
 }

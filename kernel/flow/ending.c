@@ -23,11 +23,11 @@ static void linger_work(struct work_struct *work)
 	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, ending.linger_work.work);
 
 	spin_lock(&flow->lock);
-	if (!flow_drained(flow) && flow->state != AMRDMA_FLOW_ENDED) {
+	if (!flow_drained(flow))
 		amrdma_ending_mark_cut(&flow->ending);
-		/* A span has no event of its own, so only ENDED can report its loss. */
+	/* A span has no event of its own, so only ENDED can report its loss. */
+	if (amrdma_sendq_has_span(&flow->sendq))
 		flow->ending.error = -ETIMEDOUT;
-	}
 	amrdma_flow_abort(flow, -ETIMEDOUT, true);
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	spin_unlock(&flow->lock);
@@ -137,7 +137,7 @@ void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
 	if (error && error != -EPIPE)
 		atomic64_inc(&rings->counts.errors);
 	/* The opener's quota has bounded it so far. From now on, only this side keeps it. */
-	if (flow->quota == AMRDMA_QUOTA_ENDED_FLOWS)
+	if (flow->quota != AMRDMA_QUOTA_FLOWS)
 		amrdma_user_count(rings->user, flow->quota, 1);
 
 	/* The uapi promises that the slots come back before the event. */

@@ -10,6 +10,15 @@
 #include "flow/flow.h"
 #include "link/link.h"
 
+/*
+ * Anyone can leave ended flows on a keyless endpoint that does not poll. That must stop neither
+ * its user's keyed endpoints from accepting, nor its user from connecting.
+ */
+static enum amrdma_quota ended_quota(const struct amrdma_port *port)
+{
+	return amrdma_port_keyed(port) ? AMRDMA_QUOTA_ENDED_KEYED : AMRDMA_QUOTA_ENDED_KEYLESS;
+}
+
 /* Returns the flow with the port's reference and the lane's. */
 static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct amrdma_addr *addr,
 				       enum amrdma_flow_state state, gfp_t gfp)
@@ -24,7 +33,7 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 	flow->port = port;
 	flow->addr = *addr;
 	flow->state = state;
-	flow->quota = state == AMRDMA_FLOW_NEW ? AMRDMA_QUOTA_FLOWS : AMRDMA_QUOTA_ENDED_FLOWS;
+	flow->quota = state == AMRDMA_FLOW_NEW ? AMRDMA_QUOTA_FLOWS : ended_quota(port);
 	INIT_LIST_HEAD(&flow->submit.open_slot_node);
 	INIT_LIST_HEAD(&flow->submit.kick_node);
 	spin_lock_init(&flow->lock);
@@ -77,8 +86,7 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 
 	if (!amrdma_port_admits(port, open->key))
 		return AMRDMA_REASON_BAD_KEY;
-	/* Not the quota of opened flows, or others could spend that for this user. */
-	if (amrdma_user_at_limit(port->rings.user, AMRDMA_QUOTA_ENDED_FLOWS))
+	if (amrdma_user_at_limit(port->rings.user, ended_quota(port)))
 		return AMRDMA_REASON_FULL;
 
 	addr.port = le16_to_cpu(open->from_port);

@@ -39,7 +39,7 @@ struct amrdma_inbox {
 	struct delayed_work retry_work;
 };
 
-/* transfer.c. A transfer names its region by handle: only a piece under way keeps that pinned. */
+/* transfer.c. Only a piece under way keeps a transfer's region pinned. */
 struct amrdma_transfer {
 	struct list_head node;
 	struct amrdma_flow *flow;
@@ -99,7 +99,8 @@ struct amrdma_flow {
 	/* Set by flow.c when it makes the flow. */
 	struct amrdma_port *port;
 	u32 index;
-	enum amrdma_quota quota;	/* that counts it once it is opened, or else ended */
+	/* Counts an opened flow from its start, and an accepted one from its end. */
+	enum amrdma_quota quota;
 	struct amrdma_addr addr;
 	u8 key[AMRDMA_KEY_SIZE];
 

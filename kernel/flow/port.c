@@ -133,10 +133,14 @@ void amrdma_port_put(struct amrdma_port *port)
 	kref_put(&port->ref, port_free);
 }
 
+bool amrdma_port_keyed(const struct amrdma_port *port)
+{
+	return memchr_inv(port->key, 0, sizeof(port->key));
+}
+
 bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key)
 {
-	return !memchr_inv(port->key, 0, sizeof(port->key)) ||
-	       !crypto_memneq(port->key, key, sizeof(port->key));
+	return !amrdma_port_keyed(port) || !crypto_memneq(port->key, key, sizeof(port->key));
 }
 
 /*

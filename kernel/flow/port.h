@@ -34,6 +34,7 @@ void amrdma_port_close(struct amrdma_port *port);
 struct amrdma_port *amrdma_port_find(u16 number);
 struct amrdma_port *amrdma_port_next(unsigned long number);
 void amrdma_port_put(struct amrdma_port *port);
+bool amrdma_port_keyed(const struct amrdma_port *port);
 bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key);
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp);
 void amrdma_port_remove_flow(struct amrdma_port *port, u32 index);

@@ -189,6 +189,23 @@ void amrdma_slot_blank(struct amrdma_slot *slot)
 	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, slot_size(slot));
 }
 
+static bool slots_have_span(const struct list_head *slots)
+{
+	const struct amrdma_slot *slot;
+
+	list_for_each_entry(slot, slots, node) {
+		if (slot->allocated)
+			return true;
+	}
+	return false;
+}
+
+/* Whether the target has yet to accept a span. */
+bool amrdma_sendq_has_span(const struct amrdma_sendq *q)
+{
+	return slots_have_span(&q->unsent) || slots_have_span(&q->unacked);
+}
+
 /* Whether the first unsent slot may go now. */
 bool amrdma_sendq_ready(const struct amrdma_sendq *q)
 {

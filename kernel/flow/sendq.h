@@ -58,6 +58,7 @@ int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies);
 void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies);
 void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies);
 void amrdma_slot_blank(struct amrdma_slot *slot);
+bool amrdma_sendq_has_span(const struct amrdma_sendq *q);
 bool amrdma_sendq_ready(const struct amrdma_sendq *q);
 bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
 bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);

@@ -246,7 +246,7 @@ int amrdma_region_put_and_wait(struct amrdma_region *region)
 {
 	int err;
 
-	/* Another user may unpin it, and this keeps the completion until then. */
+	/* Whoever has the last use unpins it, and this keeps the completion until then. */
 	amrdma_region_hold(region);
 	if (refcount_dec_and_test(&region->uses))
 		region_unpin(region);
@@ -274,13 +274,13 @@ int amrdma_regions_close(struct list_head *owner)
 	return err;
 }
 
-/* Revokes them without waiting, since nobody is left to use the memory. */
-void amrdma_regions_abandon(struct list_head *owner)
+/* Revokes them without waiting, for a file that ends with no CLOSE. */
+void amrdma_regions_release(struct list_head *owner, bool abandoned)
 {
 	struct amrdma_region *region, *next;
 
 	list_for_each_entry_safe(region, next, owner, owned) {
-		WRITE_ONCE(region->abandoned, true);
+		WRITE_ONCE(region->abandoned, abandoned);
 		/* Pairs with amrdma_region_abandoned(). */
 		smp_wmb();
 		region_unlist(region);
@@ -289,10 +289,10 @@ void amrdma_regions_abandon(struct list_head *owner)
 	}
 }
 
-/* For a caller who holds @region, and whom amrdma_region_get() has refused it. */
+/* The caller has a hold on @region. */
 bool amrdma_region_abandoned(const struct amrdma_region *region)
 {
-	/* Pairs with amrdma_regions_abandon(): whoever misses the region sees the flag. */
+	/* Pairs with amrdma_regions_release(): whoever fails to get the region sees the flag. */
 	smp_rmb();
 	return READ_ONCE(region->abandoned);
 }

@@ -35,7 +35,7 @@ struct amrdma_region {
 	/* The list of the endpoint that registered it, under that one's lock. */
 	struct list_head *owner;
 	struct list_head owned;
-	bool abandoned;		/* that endpoint ended without CLOSE, as when its process dies */
+	bool abandoned;		/* it was revoked because its process is dying */
 
 	struct kref ref;	/* one until it is unpinned, and one for each hold */
 	struct completion unpinned;
@@ -52,7 +52,7 @@ int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner)
 struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner);
 int amrdma_region_put_and_wait(struct amrdma_region *region);
 int amrdma_regions_close(struct list_head *owner);
-void amrdma_regions_abandon(struct list_head *owner);
+void amrdma_regions_release(struct list_head *owner, bool abandoned);
 bool amrdma_region_abandoned(const struct amrdma_region *region);
 
 struct amrdma_region *amrdma_region_get(u64 handle, const struct mm_struct *mm, const u8 *key);

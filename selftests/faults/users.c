@@ -179,7 +179,8 @@ static int leave_an_ended_flow(struct raw *opener, struct raw *target)
 static void keep_ended_flows(int limit)
 {
 	struct raw opener, target;
-	uint32_t ended = 0;
+	struct party keyed, caller;
+	struct amrdma_peer *peer;
 
 	become(BOB + 1);
 	raw_open(&opener, false);
@@ -188,10 +189,17 @@ static void keep_ended_flows(int limit)
 	raw_set_up(&target);
 	for (int i = 0; i < limit; i++) {
 		CHECK(!leave_an_ended_flow(&opener, &target));
-		ended = raw_await(&target, AMRDMA_EVENT_ENDED).index;
+		raw_await(&target, AMRDMA_EVENT_ENDED);
 	}
 	CHECK(leave_an_ended_flow(&opener, &target) == EUSERS);
-	CHECK_OK(raw_command(&target, AMRDMA_CMD_FORGET, ended));
+
+	party_open(&keyed, OPTIONS(.key = "a key"));
+	party_open(&caller, NULL);
+	CHECK_OK(amrdma_connect(caller.ep, node_address(HERE, amrdma_port(keyed.ep)),
+				CONNECT_OPTIONS(.key = "a key"), &peer));
+
+	for (int flow = 0; flow < limit; flow++)
+		CHECK_OK(raw_command(&target, AMRDMA_CMD_FORGET, flow));
 	CHECK(!leave_an_ended_flow(&opener, &target));
 }
 

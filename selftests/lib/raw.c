@@ -76,12 +76,16 @@ struct amrdma_event raw_await(struct raw *raw, enum amrdma_event_type type)
 {
 	const struct amrdma_event *events = (void *)(raw->map + raw->setup.out_event_offset);
 	struct pollfd input = { .fd = raw->fd, .events = POLLIN };
+	int64_t deadline = now_ms() + PATIENCE_MS;
 	struct amrdma_event event;
 
 	do {
-		CHECK(TEMP_FAILURE_RETRY(poll(&input, 1, PATIENCE_MS)) == 1);
-		CHECK(__atomic_load_n(&raw->control->event_tail, __ATOMIC_ACQUIRE) !=
-		      raw->control->event_head);
+		/* The file is readable a moment before the shared tail moves. */
+		do {
+			CHECK(TEMP_FAILURE_RETRY(poll(&input, 1, PATIENCE_MS)) == 1);
+			CHECK(now_ms() < deadline);
+		} while (__atomic_load_n(&raw->control->event_tail, __ATOMIC_ACQUIRE) ==
+			 raw->control->event_head);
 		event = events[raw->control->event_head++ % raw->setup.out_event_count];
 	} while (event.type != type);
 	return event;

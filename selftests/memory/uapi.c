@@ -63,13 +63,13 @@ FIXTURE(stalled) {
 	struct party target;
 	struct raw endpoint;
 	struct raw regions;	/* a file of their own, as in the library */
-	struct amrdma_cmd_transfer put;
 	int64_t earlier;
 };
 
 /* A flow of calls, a put and one more call. The put waits, since the target has no room. */
 FIXTURE_SETUP(stalled)
 {
+	struct amrdma_cmd_transfer put;
 	struct amrdma_region *region;
 	int flow;
 
@@ -80,15 +80,15 @@ FIXTURE_SETUP(stalled)
 	raw_set_up(&self->endpoint);
 	flow = raw_connect(&self->endpoint, amrdma_port(self->target.ep));
 	self->earlier = raw_overfill(&self->endpoint, flow);
-	self->put = (struct amrdma_cmd_transfer) {
-		.size = sizeof(self->put),
+	put = (struct amrdma_cmd_transfer) {
+		.size = sizeof(put),
 		.flow = flow,
 		.op = AMRDMA_TRANSFER_PUT,
 		.local_region = raw_register(&self->regions, zeroed_pages(LENGTH), 0),
 		.remote_region = amrdma_region_locator(never_freed(region)).region,
 		.length = LENGTH,
 	};
-	ASSERT_EQ(0, raw_command(&self->endpoint, AMRDMA_CMD_TRANSFER, (uintptr_t)&self->put));
+	ASSERT_EQ(0, raw_command(&self->endpoint, AMRDMA_CMD_TRANSFER, (uintptr_t)&put));
 	ASSERT_EQ(0, raw_send_numbered(&self->endpoint, flow, self->earlier,
 				       AMRDMA_RUN(CALL_TAG(8), 0, 16)));
 }
@@ -111,19 +111,26 @@ static int64_t run_to_the_end(FIXTURE_DATA(stalled) * self)
 	return tally->calls - self->earlier;
 }
 
-/* This is how a killed process's files go while another task holds its address space. */
+/*
+ * While another task holds a killed process's address space, its files end one by one, from
+ * outside that address space. A child that dies with the last descriptor does the same to one.
+ */
 TEST_F_TIMEOUT(stalled, a_region_that_dies_before_the_endpoint_cuts_the_flow, TIMEOUT_S)
 {
+	int pid = CHECK_OK(fork());
+
+	if (!pid)
+		pause();
 	ASSERT_EQ(0, close(self->regions.fd));
+	ASSERT_EQ(0, kill(pid, SIGKILL));
+	exit_status(pid);
 	ASSERT_EQ(0, run_to_the_end(self));
 	ASSERT_EQ(-ECONNABORTED, self->target.tally.error);
 }
 
-TEST_F_TIMEOUT(stalled, a_region_that_is_deregistered_does_not, TIMEOUT_S)
+TEST_F_TIMEOUT(stalled, one_whose_file_a_live_process_closes_does_not, TIMEOUT_S)
 {
-	struct amrdma_cmd_deregister cmd = { sizeof(cmd), 0, self->put.local_region };
-
-	ASSERT_EQ(0, raw_command(&self->regions, AMRDMA_CMD_DEREGISTER, (uintptr_t)&cmd));
+	ASSERT_EQ(0, close(self->regions.fd));
 	ASSERT_EQ(1, run_to_the_end(self));
 }
 
