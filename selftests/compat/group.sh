@@ -78,15 +78,18 @@ compat_leave() {
 
 # compat_run_program RELEASE PROGRAM [OPTION...]
 compat_run_program() {
-	local program test reason without=()
+	local program test reason without=() aslr=()
 
 	while read -r program test reason; do
 		[ "$program" = "$2" ] || continue
 		echo "# $program: $test is left out: $reason"
 		without+=(-T "$test")
 	done < <(compat_lifted "$1")
+	# Its lambdas must lie at different addresses in two processes, even in a short run.
+	[ "$2" != examples/programs ] || aslr=(setarch "$(uname -m)")
 	# The harness obeys the first option that matches a test.
-	run_program "compat: $2" "${compat_builds[old]}/selftests/$2" "${without[@]}" "${@:3}"
+	run_program "compat: $2" "${aslr[@]}" "${compat_builds[old]}/selftests/$2" \
+		"${without[@]}" "${@:3}"
 }
 
 compat_run_release() {
