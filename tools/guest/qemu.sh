@@ -65,6 +65,7 @@ qemu_start() {
 	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
 	# Lock statistics slow every lock, so a test that reads them turns them on.
 	[ "$kernel" != debug ] || cmdline+=(lockdep.lock_stat=0)
+	[ "$kernel" != debug ] || cmdline+=(kunit.enable=1)
 	# Each node has its own pipe for orders; all report into one.
 	mkfifo "$work/node$n.in" "$work/monitor$n.in"
 	: >"$work/monitor$n.out"
