@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "leaks.h"
 
@@ -50,6 +52,9 @@ void check_for_leaks(void)
 {
 	if (!__lsan_do_leak_check)
 		return;
+	/* The check traces this process, which the kernel refuses after a change of user. */
+	if (seteuid(getuid()) || prctl(PR_SET_DUMPABLE, 1))
+		abort();
 	add_open_handles();
 	__lsan_do_leak_check();
 }
