@@ -64,7 +64,7 @@ DEVICE_TEST(commands_check_their_arguments)
 	struct raw *raw = &self->raw;
 	struct {
 		struct amrdma_cmd_setup setup;
-		uint32_t newer;
+		uint64_t newer;
 	} grown = { raw->setup, 1 };
 	struct amrdma_cmd_query query = { .size = sizeof(query), .flow = 3 };
 
