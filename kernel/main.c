@@ -8,7 +8,7 @@
  *	lane/	one queue pair's ordered, healing stream of frames
  *	rdma/	connections, queue pairs and DMA mappings
  *	region/	pinned memory
- *	base/	the wire format, parameters, quotas and workqueues
+ *	base/	the wire format, parameters, quotas, steps and chores
  *
  * Lanes reach flows only through the table of functions that is passed down here.
  * Documentation/internals.rst has the locks and the lifetimes.
@@ -61,6 +61,7 @@ static void __exit amrdma_exit(void)
 	/* No file is open, but the flows of closed ones may still linger. */
 	amrdma_links_drain();
 	amrdma_links_exit();
+	amrdma_users_await();
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
 }

@@ -13,7 +13,7 @@ unsigned short amrdma_cm_port = 337;
 unsigned int amrdma_timeout_ms = 10000;
 unsigned int amrdma_linger_ms = 30000;
 unsigned int amrdma_idle_ms = 300000;
-unsigned int amrdma_lanes = 1;
+unsigned int amrdma_lanes;
 unsigned int amrdma_max_links = 8192;
 unsigned int amrdma_max_half_open = 128;
 
@@ -29,7 +29,7 @@ static const struct kernel_param_ops duration_ops = {
 
 static int lanes_set(const char *value, const struct kernel_param *param)
 {
-	return param_set_uint_minmax(value, param, 1, 8);
+	return param_set_uint_minmax(value, param, 0, 8);
 }
 
 static const struct kernel_param_ops lanes_ops = {
@@ -50,7 +50,7 @@ MODULE_PARM_DESC(linger_ms, "Keep sending this long after a close or a crash (de
 module_param_cb(idle_ms, &duration_ops, &amrdma_idle_ms, 0644);
 MODULE_PARM_DESC(idle_ms, "Close a link that has had no flow this long (default: 300000)");
 module_param_cb(lanes, &lanes_ops, &amrdma_lanes, 0644);
-MODULE_PARM_DESC(lanes, "Queue pairs to spread the flows to a node over, up to 8 (default: 1)");
+MODULE_PARM_DESC(lanes, "Queue pairs to each node, up to 8, or 0 for as needed (default: 0)");
 module_param_named(max_links, amrdma_max_links, uint, 0644);
 MODULE_PARM_DESC(max_links, "Links to other nodes (default: 8192)");
 module_param_named(max_half_open, amrdma_max_half_open, uint, 0644);

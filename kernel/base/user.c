@@ -8,6 +8,7 @@
 #include <linux/moduleparam.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
+#include <linux/wait_bit.h>
 
 #include "base/user.h"
 
@@ -53,17 +54,19 @@ struct amrdma_user *amrdma_user_get_current(void)
 		return NULL;
 	kref_init(&new->ref);
 	new->uid = uid;
+	spin_lock_init(&new->chores.lock);
+	INIT_LIST_HEAD(&new->chores.waiting);
 	INIT_LIST_HEAD(&new->dials.queued);
 
 	/* A record whose last reference has gone stays in the table until user_free() runs. */
-	spin_lock(&users_lock);
+	spin_lock_bh(&users_lock);
 	hash_for_each_possible(users, user, node, __kuid_val(uid)) {
 		if (uid_eq(user->uid, uid) && kref_get_unless_zero(&user->ref))
 			break;
 	}
 	if (!user)
 		hash_add(users, &new->node, __kuid_val(uid));
-	spin_unlock(&users_lock);
+	spin_unlock_bh(&users_lock);
 	if (!user)
 		return new;
 	kfree(new);
@@ -81,12 +84,21 @@ static void user_free(struct kref *ref)
 	struct amrdma_user *user = container_of(ref, struct amrdma_user, ref);
 	int i;
 
-	spin_lock(&users_lock);
+	spin_lock_bh(&users_lock);
 	hash_del(&user->node);
-	spin_unlock(&users_lock);
+	spin_unlock_bh(&users_lock);
 	for (i = 0; i < AMRDMA_QUOTAS; i++)
 		WARN_ON_ONCE(atomic64_read(&user->used[i]));
 	kfree(user);
+	/* Pairs with the wait in amrdma_users_await(). */
+	smp_mb();
+	wake_up_var(users);
+}
+
+/* For unloading. Chores and wakers hold their user, so none is left afterwards. */
+void amrdma_users_await(void)
+{
+	wait_var_event(users, hash_empty(users));
 }
 
 /* Takes NULL too. */

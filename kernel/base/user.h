@@ -5,7 +5,11 @@
 #include <linux/atomic.h>
 #include <linux/kref.h>
 #include <linux/list.h>
+#include <linux/llist.h>
+#include <linux/spinlock.h>
 #include <linux/uidgid.h>
+
+#include "base/debt.h"
 
 enum amrdma_quota {
 	AMRDMA_QUOTA_ENDPOINTS,
@@ -28,6 +32,22 @@ struct amrdma_user {
 	kuid_t uid;
 	atomic64_t used[AMRDMA_QUOTAS];
 
+	struct amrdma_debt tick_debt;	/* dev/submit.c */
+
+	/* Owned by step.c. */
+	struct {
+		struct amrdma_debt debt;
+		struct llist_head late;
+		atomic_t late_count;	/* a worker is at them while this is not 0 */
+	} wakes;
+
+	/* Owned by chore.c. */
+	struct {
+		spinlock_t lock;	/* the rest */
+		struct list_head waiting;
+		bool running;
+	} chores;
+
 	/* Owned by link/route.c, under its lock. */
 	struct {
 		unsigned int running;
@@ -38,6 +58,7 @@ struct amrdma_user {
 struct amrdma_user *amrdma_user_get_current(void);
 struct amrdma_user *amrdma_user_hold(struct amrdma_user *user);
 void amrdma_user_put(struct amrdma_user *user);
+void amrdma_users_await(void);
 int amrdma_user_charge(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
 void amrdma_user_count(struct amrdma_user *user, enum amrdma_quota quota, u64 amount);
 bool amrdma_user_at_limit(struct amrdma_user *user, enum amrdma_quota quota);

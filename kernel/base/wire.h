@@ -32,6 +32,9 @@ enum amrdma_handshake_status {
 	AMRDMA_HANDSHAKE_FULL,
 };
 
+/* Each frame gives its sender's window, which may then change. */
+#define AMRDMA_FEATURE_WINDOW	BIT(0)
+
 /* The private data of a connection's request, and of its accept or reject. */
 struct amrdma_wire_hello {
 	__le32 magic;
@@ -67,6 +70,7 @@ struct amrdma_wire_greeting {
 #define AMRDMA_FRAME_RESENT	BIT(1)
 #define AMRDMA_FRAME_BYE	BIT(2)
 #define AMRDMA_FRAME_STAY	BIT(3)
+#define AMRDMA_FRAME_WINDOW	GENMASK(15, 8)	/* with AMRDMA_FEATURE_WINDOW */
 
 /* Starts each later SEND. Messages follow. */
 struct amrdma_wire_frame {

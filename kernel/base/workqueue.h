@@ -4,16 +4,17 @@
 
 #include <linux/workqueue.h>
 
-/* The data path. Its work never waits for the network. */
+/* The data path. A lane has a few items here, and none of them waits for a user. */
 extern struct workqueue_struct *amrdma_wq;
-/* Tearing down lanes and ports, which may sleep for seconds. */
+/* Tearing down lanes, which may sleep for seconds. */
 extern struct workqueue_struct *amrdma_teardown_wq;
-/* Dialling for broken lanes, which waits for the network. */
-extern struct workqueue_struct *amrdma_heal_wq;
 /* Freeing connections that got no reply, which nothing else may wait for. */
 extern struct workqueue_struct *amrdma_abandon_wq;
-/* Unpinning regions, which takes page locks that a user's file system may hold. */
-extern struct workqueue_struct *amrdma_unpin_wq;
+/* What users ask for in any amount: two items for each user, and one for each local lane. */
+extern struct workqueue_struct *amrdma_user_wq;
+
+/* Dialling for a broken lane, which waits for the network. */
+struct workqueue_struct *amrdma_heal_wq(unsigned long lane_number);
 
 int amrdma_workqueues_init(void);
 void amrdma_workqueues_exit(void);

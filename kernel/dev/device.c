@@ -69,7 +69,7 @@ static __poll_t device_poll(struct file *file, struct poll_table_struct *table)
 
 	if (!port)
 		return EPOLLERR;
-	poll_wait(file, &port->rings.wait, table);
+	poll_wait(file, &port->rings.waker->wait, table);
 	if (amrdma_rings_readable(&port->rings))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (READ_ONCE(ep->ended))
@@ -103,4 +103,6 @@ int amrdma_device_init(void)
 void amrdma_device_exit(void)
 {
 	misc_deregister(&device);
+	/* The endpoints of closed files are freed by their notifiers. */
+	mmu_notifier_synchronize();
 }

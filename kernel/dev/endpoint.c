@@ -2,7 +2,7 @@
 /*
  * The life of an endpoint. It ends at CLOSE, when its opener's address space goes, or when its
  * file is released, whichever comes first. Its flows then linger on their own, so that what the
- * process had committed is still delivered. Only the file's release frees the struct.
+ * process had committed is still delivered. The struct outlives the file by a grace period.
  */
 #include <linux/poll.h>
 #include <linux/sched/mm.h>
@@ -16,6 +16,16 @@
 /* The additions to the uapi that SETUP announces. */
 #define FEATURES	0
 
+/* Returns true for the one caller that ends the endpoint. No flow is added after this. */
+static bool endpoint_end(struct amrdma_endpoint *ep)
+{
+	if (xchg(&ep->ended, 1))
+		return false;
+	if (ep->port)
+		amrdma_port_close(ep->port);
+	return true;
+}
+
 /* Leaves the flows to linger until what was committed has gone. */
 static void flows_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 {
@@ -23,45 +33,55 @@ static void flows_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
 	struct amrdma_flow *flow;
 	unsigned long index;
 
-	/* First, so that the walk below misses no flow. */
-	amrdma_port_close(port);
 	amrdma_submit_stop(&ep->submit);
 	xa_for_each(&port->flows, index, flow) {
 		amrdma_flow_disconnect(flow, reason, 0);
 		amrdma_transfers_cancel(flow, NULL);
-		/* This may be inside the mmu_notifiers' SRCU section, which others wait for. */
+		/* Later, so that the flows' last messages share frames. */
 		amrdma_client_kick_later(&flow->client);
-		amrdma_submit_forget(flow);
+		amrdma_submit_forget(&ep->submit, flow);
 		cond_resched();
 	}
-	wake_up_interruptible_poll(&port->rings.wait, EPOLLHUP);
+	wake_up_interruptible_poll(&port->rings.waker->wait, EPOLLHUP);
 }
 
-/* Afterwards no command touches ep->regions, so the caller needs no lock for that list. */
-static void endpoint_end(struct amrdma_endpoint *ep, enum amrdma_reason reason)
+/* This needs no lock: with the address space or the file gone, no command can be running. */
+static void endpoint_finish(struct amrdma_endpoint *ep, bool dying)
 {
-	lockdep_assert_held(&ep->lock);
-	WRITE_ONCE(ep->ended, true);
 	if (ep->port)
-		flows_end(ep, reason);
+		flows_end(ep, AMRDMA_REASON_DIED);
+	amrdma_regions_release(&ep->regions, dying);
+	complete(&ep->finished);
 }
 
-/* A forked child or a dying io_uring can keep the file open long after its owner. */
+static void death_chore(struct amrdma_chore *chore)
+{
+	endpoint_finish(container_of(chore, struct amrdma_endpoint, death_chore), true);
+}
+
+/*
+ * A forked child or a dying io_uring can keep the file open long after its owner. This runs in
+ * an SRCU section that the whole machine waits for, and in a task that may be starved.
+ */
 static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
 	struct amrdma_endpoint *ep = container_of(notifier, struct amrdma_endpoint, notifier);
 
-	mutex_lock(&ep->lock);
-	if (!ep->ended) {
-		endpoint_end(ep, AMRDMA_REASON_DIED);
-		/* A process that closes the file itself still has its address space. */
-		amrdma_regions_release(&ep->regions, current->mm != mm);
-	}
-	mutex_unlock(&ep->lock);
+	/* One step, so that no release finds the endpoint ended and then waits for this task. */
+	amrdma_step_begin();
+	if (endpoint_end(ep))
+		amrdma_chore_queue(&ep->death_chore, 0);
+	amrdma_step_end();
+}
+
+static void endpoint_free(struct mmu_notifier *notifier)
+{
+	kfree(container_of(notifier, struct amrdma_endpoint, notifier));
 }
 
 static const struct mmu_notifier_ops notifier_ops = {
 	.release = mm_released,
+	.free_notifier = endpoint_free,
 };
 
 struct amrdma_endpoint *amrdma_endpoint_create(void)
@@ -77,6 +97,8 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 		goto err_user;
 	mutex_init(&ep->lock);
 	INIT_LIST_HEAD(&ep->regions);
+	amrdma_chore_init(&ep->death_chore, ep->user, death_chore);
+	init_completion(&ep->finished);
 	/* The notifier's reference keeps another mm from taking this address. */
 	ep->mm = current->mm;
 	ep->notifier.ops = &notifier_ops;
@@ -94,16 +116,17 @@ err_user:
 
 void amrdma_endpoint_destroy(struct amrdma_endpoint *ep)
 {
-	/* Calls mm_released() unless that has run, and waits for it. */
-	mmu_notifier_unregister(&ep->notifier, ep->mm);
-	if (ep->port) {
-		amrdma_submit_destroy(&ep->submit);
+	/* A process that closes the file itself still has its address space. */
+	if (endpoint_end(ep) || amrdma_chore_cancel(&ep->death_chore))
+		endpoint_finish(ep, current->mm != ep->mm);
+	wait_for_completion(&ep->finished);
+	if (ep->port)
 		amrdma_port_put(ep->port);
-	}
 	amrdma_user_uncharge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1);
 	amrdma_user_put(ep->user);
 	mutex_destroy(&ep->lock);
-	kfree(ep);
+	/* Not mmu_notifier_unregister(), which waits for every other task that is in a notifier. */
+	mmu_notifier_put(&ep->notifier);
 }
 
 /* Takes the lock for a command, unless the endpoint is in no state to run it. */
@@ -130,9 +153,11 @@ int amrdma_run_close(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	err = amrdma_endpoint_lock(ep, false);
 	if (err)
 		return err;
-	endpoint_end(ep, AMRDMA_REASON_CLOSED);
+	endpoint_end(ep);
+	flows_end(ep, AMRDMA_REASON_CLOSED);
+	complete(&ep->finished);
 	mutex_unlock(&ep->lock);
-	/* Without the lock, which workers take: a piece may last until its lane times out. */
+	/* No other command touches the list now, and a piece may last until its lane times out. */
 	return amrdma_regions_close(&ep->regions);
 }
 
@@ -151,7 +176,7 @@ int amrdma_run_setup(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	if (IS_ERR(port))
 		return PTR_ERR(port);
 	cmd->out_features = FEATURES;
-	amrdma_submit_init(&ep->submit, port, &ep->lock, cmd->deadline_us);
+	amrdma_submit_init(&ep->submit, port, cmd->deadline_us);
 	/* Pairs with amrdma_endpoint_port(). */
 	smp_store_release(&ep->port, port);
 	return 0;

@@ -11,10 +11,12 @@ struct amrdma_endpoint {
 	struct mm_struct *mm;
 	struct amrdma_user *user;
 	struct mmu_notifier notifier;
-	struct mutex lock;	/* commands and the submit state */
+	struct mutex lock;	/* commands; only the process's own threads take it */
 	/* Set once, under the lock, and held until the file is released. */
 	struct amrdma_port *port;
-	bool ended;
+	int ended;		/* whoever sets it must finish the endpoint */
+	struct amrdma_chore death_chore;
+	struct completion finished;
 	struct list_head regions;
 	struct amrdma_submit submit;
 };

@@ -3,8 +3,6 @@
  * The commands on an endpoint's flows. The endpoint's lock keeps a flow alive while it has an
  * index. A command that must come after what the process has submitted takes the send ring first.
  */
-#include <linux/sizes.h>
-
 #include "dev/command.h"
 #include "dev/endpoint.h"
 #include "dev/spin.h"
@@ -19,7 +17,6 @@ static struct amrdma_flow *flow_find(struct amrdma_endpoint *ep, u64 index)
 int amrdma_run_doorbell(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
 	u32 spin_us = arg->value / AMRDMA_DOORBELL_SPIN(1);
-	struct amrdma_flow *flow = NULL;
 	int err;
 
 	if (arg->value & ~(u64)(AMRDMA_DOORBELL_OPEN_SLOTS | AMRDMA_DOORBELL_SPIN(U16_MAX)))
@@ -30,17 +27,9 @@ int amrdma_run_doorbell(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	if (err)
 		return err;
 	amrdma_submit_doorbell(&ep->submit, arg->value & AMRDMA_DOORBELL_OPEN_SLOTS);
-	/* The lane last used is the likeliest to bring a reply. The spin runs without the lock. */
-	if (spin_us)
-		flow = flow_find(ep, READ_ONCE(ep->port->last_flow));
-	if (flow)
-		kref_get(&flow->ref);
 	mutex_unlock(&ep->lock);
-
 	if (spin_us)
-		amrdma_spin(&ep->port->rings, flow ? &flow->client : NULL, spin_us);
-	if (flow)
-		amrdma_flow_put(flow);
+		amrdma_spin(ep->port, spin_us);
 	return 0;
 }
 
@@ -100,7 +89,7 @@ int amrdma_run_forget(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 		return -EBUSY;
 	/* No descriptor of this flow may be left for the index's next owner. */
 	amrdma_submit_doorbell(&ep->submit, false);
-	amrdma_submit_forget(flow);
+	amrdma_submit_forget(&ep->submit, flow);
 	return 0;
 }
 
@@ -144,7 +133,7 @@ static int copies_send(struct amrdma_endpoint *ep, u32 index, struct list_head *
 	return err;
 }
 
-/* Copies first: a fault can take for ever, and the deadline's worker needs the lock. */
+/* Copies first: a fault can take for ever, and the endpoint's other threads need the lock. */
 int amrdma_run_send(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
 	LIST_HEAD(copies);
@@ -161,7 +150,6 @@ int amrdma_run_send(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 static int transfer_submit(struct amrdma_endpoint *ep, struct amrdma_transfer *transfer)
 {
 	struct amrdma_flow *flow = flow_find_and_lock(ep, transfer->cmd.flow);
-	bool long_one = transfer->cmd.length > SZ_256K;
 	int err;
 
 	if (IS_ERR(flow))
@@ -169,11 +157,7 @@ static int transfer_submit(struct amrdma_endpoint *ep, struct amrdma_transfer *t
 	amrdma_submit_doorbell(&ep->submit, false);
 	err = amrdma_transfer_start(flow, transfer);
 	amrdma_rings_wake(&ep->port->rings);
-	/* A local lane would keep the caller for the whole copy. */
-	if (long_one)
-		amrdma_client_kick_later(&flow->client);
-	else
-		amrdma_client_kick(&flow->client);
+	amrdma_client_kick(&flow->client);
 	mutex_unlock(&ep->lock);
 	return err;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The commands on regions. Pinning and unpinning can take for ever, and the deadline's worker
- * needs the endpoint's lock. So REGISTER and DEREGISTER hold it only for the list of regions.
+ * The commands on regions. Pinning and unpinning can take for ever, and other threads need
+ * the endpoint's lock. So REGISTER and DEREGISTER hold it only for the list of regions.
  */
 #include "dev/command.h"
 #include "dev/endpoint.h"

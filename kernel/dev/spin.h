@@ -2,9 +2,8 @@
 #ifndef AMRDMA_SPIN_H
 #define AMRDMA_SPIN_H
 
-#include "flow/rings.h"
-#include "lane/client.h"
+#include "flow/flow.h"
 
-void amrdma_spin(struct amrdma_rings *rings, struct amrdma_lane_client *client, u32 spin_us);
+void amrdma_spin(struct amrdma_port *port, u32 spin_us);
 
 #endif

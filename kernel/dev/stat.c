@@ -101,11 +101,11 @@ static struct amrdma_flow *flow_next(struct amrdma_port *port, unsigned long ind
 {
 	struct amrdma_flow *flow;
 
-	xa_lock(&port->flows);
+	xa_lock_bh(&port->flows);
 	flow = xa_find(&port->flows, &index, U32_MAX, XA_PRESENT);
 	if (flow)
 		kref_get(&flow->ref);
-	xa_unlock(&port->flows);
+	xa_unlock_bh(&port->flows);
 	return flow;
 }
 

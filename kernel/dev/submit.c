@@ -6,10 +6,24 @@
  * which spares it a fence for each call. So it can miss the flag just as the timer misses the
  * word. The timer therefore sets the flag and reads the words once more a tick later, by when
  * that store has long been visible. selftests/faults/commit.pml models this.
+ *
+ * The timer sends from its softirq, because a real-time task can starve any worker. The process
+ * decides how much there is to take, so every job here has a budget, and returns true if that ran
+ * out. A doorbell then lets other tasks run, and a tick goes on in a later expiry.
  */
 #include "base/compat.h"
-#include "base/workqueue.h"
 #include "dev/submit.h"
+
+/* A descriptor or a commit word costs one, and a kick that sends costs more. */
+#define BUDGET		64
+#define KICK_COST	16
+/* What an expiry costs before it gets here. */
+#define EXPIRY_NS	(2 * NSEC_PER_USEC)
+/* Reading an endpoint's rings may take a quarter of one CPU. */
+#define ENDPOINT_PAUSE	3
+/* A user's ticks may take an eighth of all CPUs, after a burst that forgives a stalled CPU. */
+#define USER_SHARE	8
+#define USER_BURST_NS	(25 * NSEC_PER_MSEC)
 
 static void bad_count(struct amrdma_submit *submit)
 {
@@ -18,24 +32,28 @@ static void bad_count(struct amrdma_submit *submit)
 
 static void kick_queue(struct amrdma_submit *submit, struct amrdma_flow *flow)
 {
-	if (list_empty(&flow->submit.kick_node))
-		list_add_tail(&flow->submit.kick_node, &submit->kicks);
+	list_move_tail(&flow->submit.kick_node, &submit->kicks);
 }
 
 /* Kicks come last, so that one frame can carry the batches of many flows. */
-static void kicks_run(struct amrdma_submit *submit)
+static bool kicks_run(struct amrdma_submit *submit, bool (*kick)(struct amrdma_lane_client *))
 {
-	struct amrdma_flow *flow, *next;
+	struct amrdma_flow *flow;
+	int budget = BUDGET;
 
-	list_for_each_entry_safe(flow, next, &submit->kicks, submit.kick_node) {
+	while (budget > 0 && !list_empty(&submit->kicks)) {
+		flow = list_first_entry(&submit->kicks, struct amrdma_flow, submit.kick_node);
 		list_del_init(&flow->submit.kick_node);
-		amrdma_port_note_flow(submit->port, flow->index);
-		amrdma_client_kick(&flow->client);
-		cond_resched();
+		budget -= kick(&flow->client) ? KICK_COST : 1;
+		if (amrdma_client_ready(&flow->client))
+			list_add_tail(&flow->submit.kick_node, &submit->retries);
 	}
+	return !list_empty(&submit->kicks);
 }
 
-static bool descriptor_take(struct amrdma_submit *submit, const struct amrdma_desc *desc)
+/* A flow that opens a slot goes on the list @opened. */
+static bool descriptor_take(struct amrdma_submit *submit, const struct amrdma_desc *desc,
+			    struct list_head *opened)
 {
 	struct amrdma_flow *flow = xa_load(&submit->port->flows, desc->flow);
 	struct amrdma_slot *slot = NULL;
@@ -47,7 +65,7 @@ static bool descriptor_take(struct amrdma_submit *submit, const struct amrdma_de
 		slot = amrdma_rings_take_slot(&submit->port->rings, desc->slot);
 		if (!slot)
 			return false;
-		list_move_tail(&flow->submit.open_slot_node, &submit->open_slots);
+		list_move_tail(&flow->submit.open_slot_node, opened);
 		break;
 	case AMRDMA_DESC_SEAL:
 		list_del_init(&flow->submit.open_slot_node);
@@ -59,20 +77,33 @@ static bool descriptor_take(struct amrdma_submit *submit, const struct amrdma_de
 	return amrdma_flow_submit(flow, slot, desc->flags & AMRDMA_DESC_ACK_NOW);
 }
 
-static void descriptors_take(struct amrdma_submit *submit)
+/* Returns where the descriptors end. A tail that makes no sense is ignored. */
+static u32 descriptors_tail(struct amrdma_submit *submit)
 {
 	struct amrdma_rings *rings = &submit->port->rings;
 	/* Pairs with the process's release of send_tail. */
-	u32 count = smp_load_acquire(&rings->control->send_tail) - submit->head;
-	u32 events = READ_ONCE(rings->event_tail);
+	u32 tail = smp_load_acquire(&rings->control->send_tail);
 
-	lockdep_assert_held(submit->lock);
-	/* A tail that makes no sense is ignored, which also bounds the work of one call. */
-	if (count > rings->desc_count) {
-		bad_count(submit);
-		return;
-	}
-	for (; count; count--) {
+	lockdep_assert_held(&submit->lock);
+	if (tail - submit->head <= rings->desc_count)
+		return tail;
+	bad_count(submit);
+	return submit->head;
+}
+
+/* Between two steps of a tick, a doorbell may pass the tick's tail, and the other way round. */
+static bool descriptors_left(const struct amrdma_submit *submit, u32 tail)
+{
+	return tail - submit->head - 1 < submit->port->rings.desc_count;
+}
+
+static bool descriptors_take(struct amrdma_submit *submit, u32 tail, struct list_head *opened)
+{
+	struct amrdma_rings *rings = &submit->port->rings;
+	u32 events = READ_ONCE(rings->event_tail);
+	int budget;
+
+	for (budget = BUDGET; budget && descriptors_left(submit, tail); budget--) {
 		const struct amrdma_desc *shared;
 		struct amrdma_desc desc;
 
@@ -82,61 +113,55 @@ static void descriptors_take(struct amrdma_submit *submit)
 		desc.slot = READ_ONCE(shared->slot);
 		desc.op = READ_ONCE(shared->op);
 		desc.flags = READ_ONCE(shared->flags);
-		if (!descriptor_take(submit, &desc))
+		if (!descriptor_take(submit, &desc, opened))
 			bad_count(submit);
 		submit->active = true;
-		cond_resched();
 	}
 	/* The slots of a flow that has ended come straight back. */
 	if (READ_ONCE(rings->event_tail) != events)
 		amrdma_rings_wake(rings);
+	return descriptors_left(submit, tail);
 }
 
-static void open_slots_take(struct amrdma_submit *submit)
+static bool slots_read(struct amrdma_submit *submit)
 {
-	struct amrdma_flow *flow, *next;
+	struct amrdma_flow *flow;
 	bool grew, open;
+	int budget;
 
-	list_for_each_entry_safe(flow, next, &submit->open_slots, submit.open_slot_node) {
+	for (budget = BUDGET; budget && !list_empty(&submit->unread_slots); budget--) {
+		flow = list_first_entry(&submit->unread_slots, struct amrdma_flow,
+					submit.open_slot_node);
+		list_del_init(&flow->submit.open_slot_node);
 		if (!amrdma_flow_refresh(flow, &grew, &open))
 			bad_count(submit);
 		if (grew) {
 			kick_queue(submit, flow);
 			submit->active = true;
 		}
-		if (!open)
-			list_del_init(&flow->submit.open_slot_node);
-		cond_resched();
+		if (open)
+			list_add_tail(&flow->submit.open_slot_node, &submit->open_slots);
 	}
+	return !list_empty(&submit->unread_slots);
 }
 
-static void flows_resume(struct amrdma_submit *submit)
+static bool flows_resume(struct amrdma_submit *submit)
 {
+	struct amrdma_recvring *ring = &submit->port->rings.recv;
 	struct amrdma_waiter *waiter;
+	int budget;
 
-	/* Only flows with an index wait, and the endpoint's lock keeps those alive. */
-	while ((waiter = amrdma_recvring_grant(&submit->port->rings.recv))) {
+	/* Only flows with an index wait, and the lock keeps those alive. */
+	for (budget = BUDGET; budget && (waiter = amrdma_recvring_grant(ring)); budget--) {
 		struct amrdma_flow *flow = container_of(waiter, struct amrdma_flow, inbox.waiter);
 
 		amrdma_inbox_resume(flow);
 		kick_queue(submit, flow);
 	}
-	if (READ_ONCE(submit->port->rings.recv.reserved))
-		queue_delayed_work(amrdma_wq, &submit->expiry_work, AMRDMA_GRANT_JIFFIES);
-}
-
-/* Takes back the room that was granted to senders who have not used it. */
-static void expiry_work(struct work_struct *work)
-{
-	struct amrdma_submit *submit = container_of(work, struct amrdma_submit, expiry_work.work);
-
-	mutex_lock(submit->lock);
-	if (!submit->stopped) {
-		amrdma_recvring_expire(&submit->port->rings.recv);
-		flows_resume(submit);
-		kicks_run(submit);
-	}
-	mutex_unlock(submit->lock);
+	if (READ_ONCE(ring->reserved) && !hrtimer_is_queued(&submit->expiry_timer))
+		hrtimer_start(&submit->expiry_timer, jiffies_to_nsecs(AMRDMA_GRANT_JIFFIES),
+			      HRTIMER_MODE_REL_SOFT);
+	return !budget;
 }
 
 static void timer_set_state(struct amrdma_submit *submit, enum amrdma_timer_state state)
@@ -147,34 +172,67 @@ static void timer_set_state(struct amrdma_submit *submit, enum amrdma_timer_stat
 	WRITE_ONCE(submit->port->rings.control->need_wakeup, state != AMRDMA_TIMER_RUNNING);
 }
 
-void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots)
+/* A process that seals all that it sends, on a lane that keeps up, has no use for the timer. */
+static void timer_keep(struct amrdma_submit *submit)
 {
-	descriptors_take(submit);
-	if (open_slots)
-		open_slots_take(submit);
-	flows_resume(submit);
-	kicks_run(submit);
-
-	/* A process that seals all that it sends has no use for the timer. */
-	if (list_empty(&submit->open_slots))
+	if (list_empty(&submit->open_slots) && list_empty(&submit->unread_slots) &&
+	    list_empty(&submit->retries))
 		return;
 	if (submit->state == AMRDMA_TIMER_STOPPED)
-		hrtimer_start(&submit->timer, submit->deadline, HRTIMER_MODE_REL);
+		hrtimer_start(&submit->timer, submit->deadline, HRTIMER_MODE_REL_SOFT);
 	timer_set_state(submit, AMRDMA_TIMER_RUNNING);
 }
 
-static void deadline_tick(struct amrdma_submit *submit)
+/* Takes back the room that was granted to senders who have not used it. */
+static enum hrtimer_restart grants_expired(struct hrtimer *timer)
 {
-	ktime_t start = ktime_get(), cost;
+	struct amrdma_submit *submit = container_of(timer, struct amrdma_submit, expiry_timer);
 
-	descriptors_take(submit);
-	open_slots_take(submit);
-	cost = ktime_sub(ktime_get(), start);
-	kicks_run(submit);
+	amrdma_lock(&submit->lock);
+	if (!submit->stopped) {
+		amrdma_recvring_expire(&submit->port->rings.recv);
+		/* If flows are left waiting, room is reserved, and so this runs again. */
+		flows_resume(submit);
+		/* Any more than were resumed are a doorbell's or a tick's, which goes on itself. */
+		kicks_run(submit, amrdma_client_kick_later);
+		timer_keep(submit);
+	}
+	amrdma_unlock(&submit->lock);
+	return HRTIMER_NORESTART;
+}
 
+void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots)
+{
+	u32 tail;
+
+	amrdma_lock(&submit->lock);
+	tail = descriptors_tail(submit);
+	while (descriptors_take(submit, tail, &submit->open_slots))
+		amrdma_relock(&submit->lock);
+	if (open_slots) {
+		list_splice_tail_init(&submit->open_slots, &submit->unread_slots);
+		while (slots_read(submit))
+			amrdma_relock(&submit->lock);
+	}
+	while (flows_resume(submit))
+		amrdma_relock(&submit->lock);
+	while (kicks_run(submit, amrdma_client_kick))
+		amrdma_relock(&submit->lock);
+	timer_keep(submit);
+	amrdma_unlock(&submit->lock);
+}
+
+/* Returns whether another tick must follow. */
+static bool tick_end(struct amrdma_submit *submit)
+{
+	submit->ticking = false;
+	if (!list_empty(&submit->retries)) {
+		timer_set_state(submit, AMRDMA_TIMER_RUNNING);
+		return true;
+	}
 	if (submit->state == AMRDMA_TIMER_LAST_TICK) {
 		timer_set_state(submit, AMRDMA_TIMER_STOPPED);
-		return;
+		return false;
 	}
 	if (!submit->active) {
 		timer_set_state(submit, AMRDMA_TIMER_LAST_TICK);
@@ -182,61 +240,94 @@ static void deadline_tick(struct amrdma_submit *submit)
 		smp_mb();
 	}
 	submit->active = false;
-	/* Nobody pays for this work, so a vast number of open slots stretches the deadline. */
-	hrtimer_start(&submit->timer, max(submit->deadline, 4 * cost), HRTIMER_MODE_REL);
+	return true;
 }
 
-static void tick_work(struct work_struct *work)
+/*
+ * No cgroup pays for a tick, so a user with too many of them gets its deadlines stretched. Returns
+ * how long the user's next step must wait.
+ */
+static s64 tick_charge(struct amrdma_submit *submit, s64 cost)
 {
-	struct amrdma_submit *submit = container_of(work, struct amrdma_submit, tick_work);
+	struct amrdma_debt *debt = &submit->port->rings.user->tick_debt;
+	unsigned int cpus = num_online_cpus();
 
-	mutex_lock(submit->lock);
-	if (submit->state != AMRDMA_TIMER_STOPPED)
-		deadline_tick(submit);
-	mutex_unlock(submit->lock);
+	return amrdma_debt_add(debt, div_s64(USER_SHARE * cost, cpus)) -
+	       div_s64(USER_SHARE * USER_BURST_NS, cpus);
+}
+
+/* Returns when the timer must next expire, or 0 for never. */
+static ktime_t tick_step(struct amrdma_submit *submit)
+{
+	ktime_t pause = tick_charge(submit, EXPIRY_NS), start;
+	bool more;
+
+	if (pause > 0)
+		return pause;
+	start = ktime_get();
+	if (!submit->ticking) {
+		submit->ticking = true;
+		submit->tick_tail = descriptors_tail(submit);
+		list_splice_tail_init(&submit->open_slots, &submit->unread_slots);
+		list_splice_tail_init(&submit->retries, &submit->kicks);
+	}
+	more = descriptors_take(submit, submit->tick_tail, &submit->unread_slots) ||
+	       slots_read(submit);
+	pause = ENDPOINT_PAUSE * (ktime_get() - start + EXPIRY_NS);
+	more |= kicks_run(submit, amrdma_client_send);
+	pause = max(pause, tick_charge(submit, ktime_get() - start));
+
+	if (more)
+		return pause;
+	return tick_end(submit) ? max(submit->deadline, pause) : 0;
 }
 
 static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 {
 	struct amrdma_submit *submit = container_of(timer, struct amrdma_submit, timer);
+	ktime_t next;
 
-	queue_work(amrdma_wq, &submit->tick_work);
+	amrdma_lock(&submit->lock);
+	next = submit->state == AMRDMA_TIMER_STOPPED ? 0 : tick_step(submit);
+	if (next)
+		hrtimer_start(timer, next, HRTIMER_MODE_REL_SOFT);
+	amrdma_unlock(&submit->lock);
 	return HRTIMER_NORESTART;
 }
 
-void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port,
-			struct mutex *lock, u32 deadline_us)
+void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port, u32 deadline_us)
 {
 	submit->port = port;
-	submit->lock = lock;
 	submit->deadline = ns_to_ktime((u64)deadline_us * NSEC_PER_USEC);
+	spin_lock_init(&submit->lock);
 	INIT_LIST_HEAD(&submit->open_slots);
+	INIT_LIST_HEAD(&submit->unread_slots);
 	INIT_LIST_HEAD(&submit->kicks);
-	INIT_WORK(&submit->tick_work, tick_work);
-	INIT_DELAYED_WORK(&submit->expiry_work, expiry_work);
-	hrtimer_setup(&submit->timer, timer_expired, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
+	INIT_LIST_HEAD(&submit->retries);
+	hrtimer_setup(&submit->timer, timer_expired, CLOCK_MONOTONIC, HRTIMER_MODE_REL_SOFT);
+	hrtimer_setup(&submit->expiry_timer, grants_expired, CLOCK_MONOTONIC,
+		      HRTIMER_MODE_REL_SOFT);
 }
 
-/* Drops a flow's index, and with it the endpoint's hold on the flow. Its kick has run. */
-void amrdma_submit_forget(struct amrdma_flow *flow)
+/* Drops the index of a flow that has ended, or that was disconnected and kicked for good. */
+void amrdma_submit_forget(struct amrdma_submit *submit, struct amrdma_flow *flow)
 {
+	amrdma_lock(&submit->lock);
 	list_del(&flow->submit.open_slot_node);
-	amrdma_flow_forget(flow);
+	list_del(&flow->submit.kick_node);
+	amrdma_port_remove_flow(submit->port, flow->index);
+	amrdma_unlock(&submit->lock);
+	amrdma_flow_put(flow);
 }
 
-/* Takes the last descriptors. Disconnecting the flows then seals their open slots. */
+/* Sends what is committed, and stops the timers. The caller then disconnects every flow. */
 void amrdma_submit_stop(struct amrdma_submit *submit)
 {
-	descriptors_take(submit);
-	kicks_run(submit);
+	amrdma_submit_doorbell(submit, true);
+	amrdma_lock(&submit->lock);
 	timer_set_state(submit, AMRDMA_TIMER_STOPPED);
 	submit->stopped = true;
-}
-
-/* Call without the lock, after amrdma_submit_stop(). */
-void amrdma_submit_destroy(struct amrdma_submit *submit)
-{
+	amrdma_unlock(&submit->lock);
 	hrtimer_cancel(&submit->timer);
-	cancel_work_sync(&submit->tick_work);
-	cancel_delayed_work_sync(&submit->expiry_work);
+	hrtimer_cancel(&submit->expiry_timer);
 }

@@ -14,25 +14,28 @@ enum amrdma_timer_state {
 
 struct amrdma_submit {
 	struct amrdma_port *port;
-	struct mutex *lock;		/* the endpoint's: guards the rest */
+	ktime_t deadline;
+
+	spinlock_t lock;		/* the rest, and removal from the port's flows */
 	u32 head;
 	u32 bad;
-	struct list_head open_slots;	/* flows that may have one */
+	/* Flows that may have an open slot, by whether its commit word is due to be read. */
+	struct list_head open_slots;
+	struct list_head unread_slots;
 	struct list_head kicks;		/* flows with something new for their lane */
+	struct list_head retries;	/* flows that a kick has left to a worker */
 	enum amrdma_timer_state state;
 	bool active;			/* something was submitted since the last tick */
-	ktime_t deadline;
+	bool ticking;			/* a tick has steps left */
+	u32 tick_tail;			/* where its descriptors end */
 	struct hrtimer timer;
-	struct work_struct tick_work;
-	struct delayed_work expiry_work;
+	struct hrtimer expiry_timer;
 	bool stopped;
 };
 
-void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port,
-			struct mutex *lock, u32 deadline_us);
+void amrdma_submit_init(struct amrdma_submit *submit, struct amrdma_port *port, u32 deadline_us);
 void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots);
-void amrdma_submit_forget(struct amrdma_flow *flow);
+void amrdma_submit_forget(struct amrdma_submit *submit, struct amrdma_flow *flow);
 void amrdma_submit_stop(struct amrdma_submit *submit);
-void amrdma_submit_destroy(struct amrdma_submit *submit);
 
 #endif

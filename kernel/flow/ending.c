@@ -9,7 +9,6 @@
  */
 #include "base/params.h"
 #include "base/trace.h"
-#include "base/workqueue.h"
 #include "flow/flow.h"
 
 static bool flow_drained(const struct amrdma_flow *flow)
@@ -18,33 +17,69 @@ static bool flow_drained(const struct amrdma_flow *flow)
 }
 
 /* The peer has not taken the rest in time. Dropping it lets the CLOSE go. */
-static void linger_work(struct work_struct *work)
+static void linger_chore(struct amrdma_chore *chore)
 {
-	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, ending.linger_work.work);
+	struct amrdma_flow *flow = container_of(chore, struct amrdma_flow, ending.linger_chore);
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	if (!flow_drained(flow))
 		amrdma_ending_mark_cut(&flow->ending);
 	/* A span has no event of its own, so only ENDED can report its loss. */
-	if (amrdma_sendq_has_span(&flow->sendq))
+	if (!flow->sendq.error && amrdma_sendq_has_span(&flow->sendq))
 		flow->ending.error = -ETIMEDOUT;
 	amrdma_flow_abort(flow, -ETIMEDOUT, true);
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 
 	amrdma_client_kick(&flow->client);
 	amrdma_flow_put(flow);
 }
 
-void amrdma_ending_init(struct amrdma_ending *ending)
+/* The uapi promises that the slots come back before the event. */
+static void end_report(struct amrdma_flow *flow)
 {
-	INIT_DELAYED_WORK(&ending->linger_work, linger_work);
+	const struct amrdma_event event = {
+		.type = AMRDMA_EVENT_ENDED,
+		.error = -flow->ending.error,
+		.index = flow->index,
+		.value = flow->ending.peer_note,
+	};
+
+	lockdep_assert_held(&flow->lock);
+	if (flow->state == AMRDMA_FLOW_ENDED && !flow->sendq.slot_count) {
+		flow->ending.reported = true;
+		amrdma_rings_post(&flow->port->rings, &event);
+	}
+	amrdma_rings_wake(&flow->port->rings);
 }
 
-/* Hold the endpoint's lock, and kick the flow afterwards. Only the first call counts. */
+/* Gives back the slots that were too many for the step which aborted the queue. */
+static void drain_chore(struct amrdma_chore *chore)
+{
+	struct amrdma_flow *flow = container_of(chore, struct amrdma_flow, ending.drain_chore);
+
+	amrdma_lock(&flow->lock);
+	while (amrdma_sendq_drain(&flow->sendq))
+		amrdma_relock(&flow->lock);
+	end_report(flow);
+	/* Its CLOSE may have been waiting for this. */
+	amrdma_client_schedule(&flow->client, AMRDMA_READY);
+	amrdma_unlock(&flow->lock);
+
+	amrdma_client_kick(&flow->client);
+	amrdma_flow_put(flow);
+}
+
+void amrdma_ending_init(struct amrdma_ending *ending, struct amrdma_user *user)
+{
+	amrdma_chore_init(&ending->linger_chore, user, linger_chore);
+	amrdma_chore_init(&ending->drain_chore, user, drain_chore);
+}
+
+/* For the endpoint, which kicks the flow afterwards. Only the first call counts. */
 void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note)
 {
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	if (!flow->ending.closing && flow->state != AMRDMA_FLOW_ENDED) {
 		flow->ending.closing = reason;
 		flow->ending.note = note;
@@ -54,11 +89,10 @@ void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason,
 		amrdma_sendq_seal(&flow->sendq);
 		amrdma_inbox_leave_ring(flow);
 		kref_get(&flow->ref);
-		queue_delayed_work(amrdma_wq, &flow->ending.linger_work,
-				   msecs_to_jiffies(READ_ONCE(amrdma_linger_ms)));
+		amrdma_chore_queue(&flow->ending.linger_chore, READ_ONCE(amrdma_linger_ms));
 		amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	}
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	amrdma_rings_wake(&flow->port->rings);
 }
 
@@ -122,10 +156,11 @@ enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
 void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
 {
 	struct amrdma_flow *flow = amrdma_client_flow(client);
-	struct amrdma_event event = { .type = AMRDMA_EVENT_ENDED, .index = flow->index };
 	struct amrdma_rings *rings = &flow->port->rings;
 
-	spin_lock(&flow->lock);
+	amrdma_sources_remove(flow);
+	amrdma_spread_leave(&flow->spread);
+	amrdma_lock(&flow->lock);
 	/* No data has left yet, so the outcome is not in doubt. */
 	if (error == -ENOLINK && flow->state != AMRDMA_FLOW_OPEN)
 		error = -EHOSTUNREACH;
@@ -140,17 +175,13 @@ void amrdma_flow_detached(struct amrdma_lane_client *client, int error)
 	if (flow->quota != AMRDMA_QUOTA_FLOWS)
 		amrdma_user_count(rings->user, flow->quota, 1);
 
-	/* The uapi promises that the slots come back before the event. */
 	amrdma_flow_abort(flow, error ?: -EPIPE, true);
 	amrdma_inbox_end(flow);
-	event.error = -error;
-	event.value = flow->ending.peer_note;
-	amrdma_rings_post(rings, &event);
-	spin_unlock(&flow->lock);
-	amrdma_rings_wake(rings);
+	end_report(flow);
+	amrdma_unlock(&flow->lock);
 
-	/* Work that has already started finds nothing to do, and drops its own reference. */
-	if (cancel_delayed_work(&flow->ending.linger_work))
+	/* A chore that has already begun finds nothing to do, and drops its own reference. */
+	if (amrdma_chore_cancel(&flow->ending.linger_chore))
 		amrdma_flow_put(flow);
 	amrdma_inbox_cancel_retry(flow);
 	amrdma_flow_put(flow);
@@ -160,9 +191,9 @@ bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
 {
 	bool ended;
 
-	spin_lock(&flow->lock);
-	ended = flow->state == AMRDMA_FLOW_ENDED;
+	amrdma_lock(&flow->lock);
+	ended = flow->ending.reported;
 	*error = ended ? -flow->ending.error : 0;
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return ended;
 }

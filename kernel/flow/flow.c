@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Making a flow, at either end, and what its endpoint asks of it. Only connecting waits for
+ * Making a flow, at either end, and what its endpoint asks of it. Only connecting takes
  * the lane's lock. The rest queues, and schedules the flow for the lane's next frame.
  */
 #include <linux/sched/mm.h>
@@ -8,7 +8,6 @@
 
 #include "base/trace.h"
 #include "flow/flow.h"
-#include "link/link.h"
 
 /*
  * Anyone can leave ended flows on a keyless endpoint that does not poll. That must stop neither
@@ -36,14 +35,18 @@ static struct amrdma_flow *flow_create(struct amrdma_port *port, const struct am
 	flow->quota = state == AMRDMA_FLOW_NEW ? AMRDMA_QUOTA_FLOWS : ended_quota(port);
 	INIT_LIST_HEAD(&flow->submit.open_slot_node);
 	INIT_LIST_HEAD(&flow->submit.kick_node);
+	RB_CLEAR_NODE(&flow->source_node);
 	spin_lock_init(&flow->lock);
 	amrdma_sendq_init(&flow->sendq, &port->rings);
-	amrdma_inbox_init(&flow->inbox);
+	amrdma_inbox_init(&flow->inbox, port->rings.user);
 	amrdma_transfers_init(&flow->transfers);
-	amrdma_ending_init(&flow->ending);
+	amrdma_ending_init(&flow->ending, port->rings.user);
 
-	err = amrdma_port_add_flow(port, flow, &flow->index, gfp);
+	err = amrdma_client_init(&flow->client, port->rings.user, gfp);
+	if (!err)
+		err = amrdma_port_add_flow(port, flow, &flow->index, gfp);
 	if (err) {
+		amrdma_client_destroy(&flow->client);
 		kfree(flow);
 		return ERR_PTR(err);
 	}
@@ -57,6 +60,7 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 {
 	struct amrdma_user *user = port->rings.user;
 	struct amrdma_flow *flow;
+	u32 lane;
 	int err;
 
 	err = amrdma_user_charge(user, AMRDMA_QUOTA_FLOWS, 1);
@@ -68,7 +72,8 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 		return flow;
 	}
 	memcpy(flow->key, cmd->key, sizeof(flow->key));
-	err = amrdma_route_attach(&flow->client, &flow->addr, port->number, user);
+	lane = amrdma_spread_join(&flow->spread, &flow->addr, port->number);
+	err = amrdma_route_attach(&flow->client, &flow->addr, lane, user);
 	/* The flow has its index by now, so it fails as it would later: by an event. */
 	if (err)
 		amrdma_flow_detached(&flow->client, err);
@@ -91,22 +96,19 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 
 	addr.port = le16_to_cpu(open->from_port);
 	/* The flow is the target's to pay for, whichever task happens to be running the lane. */
-	mutex_lock(&port->lock);
 	memcg = set_active_memcg(port->memcg);
-	flow = flow_create(port, &addr, AMRDMA_FLOW_OPEN, AMRDMA_GFP_FIRST);
-	if (flow == ERR_PTR(-ENOMEM))
-		flow = flow_create(port, &addr, AMRDMA_FLOW_OPEN, AMRDMA_GFP_SECOND);
+	flow = flow_create(port, &addr, AMRDMA_FLOW_OPEN, amrdma_port_gfp(port));
 	set_active_memcg(memcg);
-	mutex_unlock(&port->lock);
 	if (IS_ERR(flow))
 		return PTR_ERR(flow) == -ECONNREFUSED ? AMRDMA_REASON_NO_PORT : AMRDMA_REASON_FULL;
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	amrdma_sendq_set_window(&flow->sendq, msg);
 	/* The first ACK is what accepts the OPEN. */
 	amrdma_inbox_owe_ack(flow);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	amrdma_client_adopt(&flow->client, lane, id);
+	amrdma_sources_add(flow);
 	trace_amrdma_flow_open(flow->sendq.name, &addr, 0);
 
 	event.index = flow->index;
@@ -153,7 +155,7 @@ bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool
 {
 	bool valid;
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	valid = amrdma_sendq_seal(&flow->sendq);
 	if (urgent)
 		amrdma_sendq_want_ack(&flow->sendq);
@@ -162,7 +164,7 @@ bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool
 	else if (slot)
 		amrdma_sendq_open(&flow->sendq, slot);
 	data_schedule(flow);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return valid;
 }
 
@@ -171,14 +173,14 @@ int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies)
 {
 	int err;
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	err = flow->ending.closing ? -EPIPE : flow->sendq.error;
 	if (!err)
 		err = amrdma_sendq_charge(&flow->sendq, copies);
 	if (!err)
 		amrdma_sendq_insert(&flow->sendq, copies);
 	data_schedule(flow);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return err;
 }
 
@@ -188,13 +190,13 @@ bool amrdma_flow_refresh(struct amrdma_flow *flow, bool *grew, bool *open)
 	bool valid;
 	u64 tail;
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	tail = flow->sendq.tail;
 	valid = amrdma_sendq_refresh(&flow->sendq);
 	*grew = flow->sendq.tail != tail;
 	*open = flow->sendq.open;
 	data_schedule(flow);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return valid;
 }
 
@@ -213,18 +215,11 @@ void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd
 {
 	cmd->out_addr = flow->addr;
 	cmd->out_link = amrdma_client_lane_number(&flow->client);
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	cmd->out_state = flow_stat_state(flow);
 	cmd->out_error = flow->state == AMRDMA_FLOW_ENDED ? -flow->ending.error : 0;
 	cmd->out_bytes_sent = flow->sendq.acked;
 	cmd->out_bytes_queued = flow->sendq.error ? 0 : flow->sendq.tail - flow->sendq.acked;
 	cmd->out_bytes_received = flow->inbox.received;
-	spin_unlock(&flow->lock);
-}
-
-/* Drops the index of a flow that has ended, or that was disconnected for good. */
-void amrdma_flow_forget(struct amrdma_flow *flow)
-{
-	amrdma_port_remove_flow(flow->port, flow->index);
-	amrdma_flow_put(flow);
+	amrdma_unlock(&flow->lock);
 }

@@ -7,11 +7,9 @@
 #ifndef AMRDMA_FLOW_H
 #define AMRDMA_FLOW_H
 
-#include <linux/workqueue.h>
-
 #include "flow/port.h"
 #include "flow/sendq.h"
-#include "lane/client.h"
+#include "link/link.h"
 
 enum amrdma_flow_state {
 	AMRDMA_FLOW_NEW,	/* has yet to send OPEN */
@@ -36,7 +34,7 @@ struct amrdma_inbox {
 	bool resume_due;
 	struct list_head results;
 	u32 results_room;
-	struct delayed_work retry_work;
+	struct amrdma_chore retry_chore;
 };
 
 /* transfer.c. Only a piece under way keeps a transfer's region pinned. */
@@ -72,18 +70,20 @@ struct amrdma_transfers {
 	bool unordered_next;
 };
 
-/* ending.c, which lets transfer.c below it call amrdma_ending_mark_cut() */
+/* ending.c, which lets transfer.c below it mark a cut and queue the draining */
 struct amrdma_ending {
 	enum amrdma_reason closing;	/* set once this side has disconnected */
 	u64 note;
 	bool stop_sent;
-	struct delayed_work linger_work;
+	struct amrdma_chore linger_chore;
+	struct amrdma_chore drain_chore;
+	bool reported;			/* ENDED is posted */
 	int peer_error;			/* from the other side's CLOSE */
 	u64 peer_note;
 	int error;			/* for ENDED; final once the flow has ended */
 };
 
-/* dev/submit.c, under the endpoint's lock */
+/* dev/submit.c, under its lock */
 struct amrdma_submit_nodes {
 	struct list_head open_slot_node;
 	struct list_head kick_node;
@@ -91,7 +91,7 @@ struct amrdma_submit_nodes {
 
 /*
  * References are held by the port until the index is forgotten, by the route or lane until the
- * flow ends, by either work while it is queued, and by each piece of its transfers.
+ * flow ends, by each chore while it is queued, and by each piece of its transfers.
  */
 struct amrdma_flow {
 	struct kref ref;
@@ -105,7 +105,9 @@ struct amrdma_flow {
 	u8 key[AMRDMA_KEY_SIZE];
 
 	struct amrdma_lane_client client;
+	struct amrdma_spread_use spread;
 	struct amrdma_submit_nodes submit;
+	struct rb_node source_node;	/* sources.c */
 
 	spinlock_t lock;	/* the rest */
 	enum amrdma_flow_state state;	/* state.c */
@@ -137,8 +139,14 @@ static inline bool amrdma_transfer_is(const struct amrdma_transfer *transfer,
 void amrdma_flow_set_state(struct amrdma_flow *flow, enum amrdma_flow_state state);
 void amrdma_flow_put(struct amrdma_flow *flow);
 
+/* sources.c */
+void amrdma_sources_add(struct amrdma_flow *flow);
+void amrdma_sources_remove(struct amrdma_flow *flow);
+unsigned int amrdma_sources_get(struct amrdma_port *port, struct amrdma_flow **flows,
+				unsigned int room);
+
 /* inbox.c. Call the first four without the flow's lock, and the rest with it. */
-void amrdma_inbox_init(struct amrdma_inbox *inbox);
+void amrdma_inbox_init(struct amrdma_inbox *inbox, struct amrdma_user *user);
 enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 					 const struct amrdma_wire_msg *msg);
 void amrdma_inbox_resume(struct amrdma_flow *flow);
@@ -148,6 +156,10 @@ bool amrdma_inbox_add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, 
 bool amrdma_inbox_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
 void amrdma_inbox_leave_ring(struct amrdma_flow *flow);
 void amrdma_inbox_end(struct amrdma_flow *flow);
+
+/* transfer_count.c */
+int amrdma_transfer_count_add(struct amrdma_rings *rings, u32 id);
+void amrdma_transfer_count_end(struct amrdma_rings *rings, const struct amrdma_event *event);
 
 /* transfer_order.c, under the flow's lock */
 bool amrdma_transfer_has_piece(const struct amrdma_transfer *transfer);
@@ -178,7 +190,7 @@ enum amrdma_status amrdma_flow_resolve_piece(struct amrdma_lane_client *client,
 					     struct amrdma_piece *piece);
 
 /* ending.c. The last two need the flow's lock. */
-void amrdma_ending_init(struct amrdma_ending *ending);
+void amrdma_ending_init(struct amrdma_ending *ending, struct amrdma_user *user);
 void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note);
 void amrdma_flow_detached(struct amrdma_lane_client *client, int error);
 bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error);
@@ -195,12 +207,11 @@ enum amrdma_verdict amrdma_flow_receive(struct amrdma_lane_client *client,
 extern const struct amrdma_client_ops amrdma_flow_ops;
 void amrdma_flow_stat(struct amrdma_flow *flow, struct amrdma_cmd_stat_flow *cmd);
 
-/* For the endpoint, under its lock. Kick the flow after any of these but the last. */
+/* For the endpoint. Kick the flow after any of these. */
 struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 					const struct amrdma_cmd_connect *cmd);
 bool amrdma_flow_submit(struct amrdma_flow *flow, struct amrdma_slot *slot, bool urgent);
 int amrdma_flow_insert(struct amrdma_flow *flow, struct list_head *copies);
 bool amrdma_flow_refresh(struct amrdma_flow *flow, bool *grew, bool *open);
-void amrdma_flow_forget(struct amrdma_flow *flow);
 
 #endif

@@ -12,7 +12,6 @@
 #include <linux/slab.h>
 
 #include "base/trace.h"
-#include "base/workqueue.h"
 #include "flow/flow.h"
 #include "flow/operation.h"
 
@@ -23,17 +22,17 @@
 /* There is room again. If the flow has ended meanwhile, it gave that back. Kick it afterwards. */
 void amrdma_inbox_resume(struct amrdma_flow *flow)
 {
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	flow->inbox.state = AMRDMA_INBOX_RESUMING;
 	flow->inbox.resume_due = true;
 	flow->inbox.ack_due = true;
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 }
 
-static void retry_work(struct work_struct *work)
+static void retry_chore(struct amrdma_chore *chore)
 {
-	struct amrdma_flow *flow = container_of(work, struct amrdma_flow, inbox.retry_work.work);
+	struct amrdma_flow *flow = container_of(chore, struct amrdma_flow, inbox.retry_chore);
 
 	amrdma_inbox_resume(flow);
 	amrdma_client_kick(&flow->client);
@@ -44,15 +43,15 @@ static void retry_work(struct work_struct *work)
 static void resume_later(struct amrdma_flow *flow)
 {
 	lockdep_assert_held(&flow->lock);
-	/* The work takes the lock before it drops this reference. */
-	if (queue_delayed_work(amrdma_wq, &flow->inbox.retry_work, msecs_to_jiffies(RETRY_MS)))
+	/* The chore takes the lock before it drops this reference. */
+	if (amrdma_chore_queue(&flow->inbox.retry_chore, RETRY_MS))
 		kref_get(&flow->ref);
 }
 
-/* The caller holds a reference besides the work's. */
+/* The caller holds a reference besides the chore's. */
 void amrdma_inbox_cancel_retry(struct amrdma_flow *flow)
 {
-	if (cancel_delayed_work(&flow->inbox.retry_work))
+	if (amrdma_chore_cancel(&flow->inbox.retry_chore))
 		amrdma_flow_put(flow);
 }
 
@@ -62,22 +61,19 @@ void amrdma_inbox_leave_ring(struct amrdma_flow *flow)
 	amrdma_recvring_leave(&flow->port->rings.recv, &flow->inbox.waiter);
 }
 
-void amrdma_inbox_init(struct amrdma_inbox *inbox)
+void amrdma_inbox_init(struct amrdma_inbox *inbox, struct amrdma_user *user)
 {
 	INIT_LIST_HEAD(&inbox->waiter.node);
 	INIT_LIST_HEAD(&inbox->results);
-	INIT_DELAYED_WORK(&inbox->retry_work, retry_work);
+	amrdma_chore_init(&inbox->retry_chore, user, retry_chore);
 }
 
 static struct amrdma_results *results_alloc(struct amrdma_port *port, u32 room)
 {
 	struct mem_cgroup *memcg = set_active_memcg(port->memcg);
 	struct amrdma_results *results;
-	size_t size = struct_size(results, data, room);
 
-	results = kmalloc(size, AMRDMA_GFP_FIRST);
-	if (!results)
-		results = kmalloc(size, AMRDMA_GFP_SECOND);
+	results = kmalloc(struct_size(results, data, room), amrdma_port_gfp(port));
 	set_active_memcg(memcg);
 	if (results)
 		*results = (struct amrdma_results) { .room = room };
@@ -158,15 +154,13 @@ enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 	struct amrdma_batch batch = { .msg = msg, .port = flow->port };
 	enum amrdma_verdict verdict;
 
-	amrdma_port_note_flow(flow->port, flow->index);
 	amrdma_batch_survey(&batch);
-	/* Before the lock, since this may sleep. */
 	if (batch.results_room)
 		batch.results = results_alloc(flow->port, batch.results_room);
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	verdict = batch_receive(flow, &batch);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	kfree(batch.results);
 	if (batch.opaque_size)
 		amrdma_rings_wake(&flow->port->rings);

@@ -21,6 +21,7 @@ static bool open_add(struct amrdma_flow *flow, struct amrdma_frame *frame)
 	open->reserved = 0;
 	memcpy(open->key, flow->key, sizeof(open->key));
 	amrdma_flow_set_state(flow, AMRDMA_FLOW_OPENING);
+	amrdma_sources_add(flow);
 	return true;
 }
 
@@ -49,15 +50,15 @@ enum amrdma_verdict amrdma_flow_fill(struct amrdma_lane_client *client, struct a
 	bool asks;
 
 	/* Pieces first, or a steady stream of calls would leave them no room. */
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	asks = flow->state == AMRDMA_FLOW_OPEN && !amrdma_transfers_idle(&flow->transfers);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	if (asks && !amrdma_transfers_ask(flow, frame))
 		return AMRDMA_FRAME_FULL;
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	verdict = messages_add(flow, frame);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return verdict;
 }
 
@@ -116,9 +117,9 @@ enum amrdma_verdict amrdma_flow_receive(struct amrdma_lane_client *client,
 
 	if (msg->type == AMRDMA_MSG_DATA)
 		return amrdma_inbox_receive(flow, msg);
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	verdict = message_receive(flow, msg);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	amrdma_rings_wake(&flow->port->rings);
 	return verdict;
 }

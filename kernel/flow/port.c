@@ -7,16 +7,18 @@
 #include <linux/capability.h>
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "base/workqueue.h"
 #include "flow/port.h"
 
 #define FIRST_UNPRIVILEGED	1024
 #define FIRST_AUTOMATIC		32768
+/* How far past its limit the lanes may take a memory cgroup. */
+#define OVERDRAFT_PAGES		(SZ_16M >> PAGE_SHIFT)
 
 /* Holds no references: a port leaves it before its endpoint lets go. */
-static DEFINE_XARRAY_ALLOC(ports);
+static DEFINE_XARRAY_FLAGS(ports, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 
 static int port_bind(struct amrdma_port *port, u32 number)
 {
@@ -25,13 +27,25 @@ static int port_bind(struct amrdma_port *port, u32 number)
 
 	if (number) {
 		port->number = number;
-		err = xa_insert(&ports, number, port, GFP_KERNEL);
+		err = xa_insert_bh(&ports, number, port, GFP_KERNEL);
 	} else {
-		err = xa_alloc_cyclic(&ports, &port->number, port,
-				      XA_LIMIT(FIRST_AUTOMATIC, U16_MAX), &next, GFP_KERNEL);
+		err = xa_alloc_cyclic_bh(&ports, &port->number, port,
+					 XA_LIMIT(FIRST_AUTOMATIC, U16_MAX), &next, GFP_KERNEL);
 	}
 	/* A positive result only says that the numbers have wrapped. */
 	return err == -EBUSY ? -EADDRINUSE : min(err, 0);
+}
+
+static void port_free(struct amrdma_chore *chore)
+{
+	struct amrdma_port *port = container_of(chore, struct amrdma_port, free_chore);
+
+	amrdma_rings_destroy(&port->rings);
+	xa_destroy(&port->flows);
+	mem_cgroup_put(port->memcg);
+	put_pid(port->pid);
+	mmdrop(port->mm);
+	kfree_sensitive(port);
 }
 
 /* Fills in the results in @setup. Flows may arrive as soon as this succeeds. */
@@ -49,8 +63,9 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 	if (!port)
 		return ERR_PTR(-ENOMEM);
 	kref_init(&port->ref);
-	mutex_init(&port->lock);
-	xa_init_flags(&port->flows, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	spin_lock_init(&port->sources.lock);
+	amrdma_chore_init(&port->free_chore, user, port_free);
+	xa_init_flags(&port->flows, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT | XA_FLAGS_LOCK_BH);
 	port->max_flows = setup->max_flows;
 	port->mm = current->mm;
 	mmgrab(port->mm);
@@ -64,7 +79,7 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 	if (!err)
 		err = port_bind(port, setup->port);
 	if (err) {
-		amrdma_port_put(port);
+		port_free(&port->free_chore);
 		return ERR_PTR(err);
 	}
 	setup->out_port = port->number;
@@ -74,10 +89,10 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 /* Frees the number. No flow is added after this. */
 void amrdma_port_close(struct amrdma_port *port)
 {
-	xa_erase(&ports, port->number);
-	mutex_lock(&port->lock);
+	xa_erase_bh(&ports, port->number);
+	xa_lock_bh(&port->flows);
 	port->closed = true;
-	mutex_unlock(&port->lock);
+	xa_unlock_bh(&port->flows);
 }
 
 /* Returns a reference, or NULL. */
@@ -85,11 +100,11 @@ struct amrdma_port *amrdma_port_find(u16 number)
 {
 	struct amrdma_port *port;
 
-	xa_lock(&ports);
+	xa_lock_bh(&ports);
 	port = xa_load(&ports, number);
 	if (port)
 		kref_get(&port->ref);
-	xa_unlock(&ports);
+	xa_unlock_bh(&ports);
 	return port;
 }
 
@@ -98,39 +113,41 @@ struct amrdma_port *amrdma_port_next(unsigned long number)
 {
 	struct amrdma_port *port;
 
-	xa_lock(&ports);
+	xa_lock_bh(&ports);
 	port = xa_find(&ports, &number, U16_MAX, XA_PRESENT);
 	if (port)
 		kref_get(&port->ref);
-	xa_unlock(&ports);
+	xa_unlock_bh(&ports);
 	return port;
 }
 
-static void port_free_work(struct work_struct *work)
+/* The last reference may go in a step, which is no place to free megabytes. */
+static void port_release(struct kref *ref)
 {
-	struct amrdma_port *port = container_of(work, struct amrdma_port, free_work);
-
-	amrdma_rings_destroy(&port->rings);
-	xa_destroy(&port->flows);
-	mem_cgroup_put(port->memcg);
-	put_pid(port->pid);
-	mmdrop(port->mm);
-	mutex_destroy(&port->lock);
-	kfree_sensitive(port);
-}
-
-/* The last reference may go under a lane's lock, which is no place to free megabytes. */
-static void port_free(struct kref *ref)
-{
-	struct amrdma_port *port = container_of(ref, struct amrdma_port, ref);
-
-	INIT_WORK(&port->free_work, port_free_work);
-	queue_work(amrdma_teardown_wq, &port->free_work);
+	amrdma_chore_queue(&container_of(ref, struct amrdma_port, ref)->free_chore, 0);
 }
 
 void amrdma_port_put(struct amrdma_port *port)
 {
-	kref_put(&port->ref, port_free);
+	kref_put(&port->ref, port_release);
+}
+
+/*
+ * For what a lane allocates at the port's expense. A step cannot reclaim, and page cache keeps
+ * many a cgroup at its limit. So the charge is forced, as a socket's is, but only so far. The
+ * cgroup's own next allocation then reclaims.
+ */
+gfp_t amrdma_port_gfp(const struct amrdma_port *port)
+{
+#ifdef CONFIG_MEMCG
+	struct page_counter *counter = port->memcg ? &port->memcg->memory : NULL;
+
+	for (; counter; counter = counter->parent) {
+		if (page_counter_read(counter) > READ_ONCE(counter->max) + OVERDRAFT_PAGES)
+			return GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN;
+	}
+#endif
+	return GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN;
 }
 
 bool amrdma_port_keyed(const struct amrdma_port *port)
@@ -144,22 +161,22 @@ bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key)
 }
 
 /*
- * Sets @index before anyone can find @flow. To exclude amrdma_port_close(), an
- * accept holds port->lock. A connect holds the endpoint's lock instead, so that
- * its wait for memory does not hold up the lane behind an accept.
+ * Sets @index before anyone can find @flow. A wait for memory drops the lock, but only
+ * a connect may wait, and its endpoint cannot end meanwhile.
  */
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp)
 {
-	int err;
+	int err = -ECONNREFUSED;
 
-	if (port->closed)
-		return -ECONNREFUSED;
-	err = xa_alloc(&port->flows, index, flow, XA_LIMIT(0, port->max_flows - 1), gfp);
+	xa_lock_bh(&port->flows);
+	if (!port->closed)
+		err = __xa_alloc(&port->flows, index, flow, XA_LIMIT(0, port->max_flows - 1), gfp);
+	xa_unlock_bh(&port->flows);
 	return err == -EBUSY ? -EMFILE : err;
 }
 
-/* Hold the endpoint's lock. The caller drops the table's reference. */
+/* The caller drops the table's reference. */
 void amrdma_port_remove_flow(struct amrdma_port *port, u32 index)
 {
-	xa_erase(&port->flows, index);
+	xa_erase_bh(&port->flows, index);
 }

@@ -3,11 +3,19 @@
 #define AMRDMA_PORT_H
 
 #include <linux/kref.h>
-#include <linux/mutex.h>
+#include <linux/rbtree.h>
 #include <linux/sched.h>
 #include <linux/xarray.h>
 
+#include "base/chore.h"
 #include "flow/rings.h"
+
+/* sources.c */
+struct amrdma_sources {
+	spinlock_t lock;	/* the rest */
+	struct rb_root tree;
+	u64 last;		/* the number of the lane last handed out */
+};
 
 /* The part of an endpoint that flows use. They keep it alive while they linger. */
 struct amrdma_port {
@@ -20,13 +28,12 @@ struct amrdma_port {
 	char command[TASK_COMM_LEN];
 	struct mem_cgroup *memcg;
 	struct amrdma_rings rings;
-	u32 last_flow;		/* to send or receive; only a hint */
+	struct amrdma_sources sources;
 
-	struct mutex lock;	/* closed, against accepts */
-	bool closed;
-	/* Holds a reference to each. Only the holder of the endpoint's lock erases. */
+	/* Holds a reference to each. Only dev/submit.c erases. */
 	struct xarray flows;
-	struct work_struct free_work;
+	bool closed;		/* under that array's lock */
+	struct amrdma_chore free_chore;
 };
 
 struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrdma_user *user);
@@ -34,23 +41,10 @@ void amrdma_port_close(struct amrdma_port *port);
 struct amrdma_port *amrdma_port_find(u16 number);
 struct amrdma_port *amrdma_port_next(unsigned long number);
 void amrdma_port_put(struct amrdma_port *port);
+gfp_t amrdma_port_gfp(const struct amrdma_port *port);
 bool amrdma_port_keyed(const struct amrdma_port *port);
 bool amrdma_port_admits(const struct amrdma_port *port, const u8 *key);
 int amrdma_port_add_flow(struct amrdma_port *port, void *flow, u32 *index, gfp_t gfp);
 void amrdma_port_remove_flow(struct amrdma_port *port, u32 index);
-
-/* A process that waits polls the lane of the flow that last sent or received. */
-static inline void amrdma_port_note_flow(struct amrdma_port *port, u32 index)
-{
-	WRITE_ONCE(port->last_flow, index);
-}
-
-/*
- * For what a lane allocates at a port's expense. The whole lane would wait while a cgroup
- * over memory.high is throttled, so the first try does not block. The second may be
- * throttled, but can reclaim, as a cgroup full of page cache needs. It waits for no OOM killer.
- */
-#define AMRDMA_GFP_FIRST	(GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN)
-#define AMRDMA_GFP_SECOND	(GFP_KERNEL_ACCOUNT | __GFP_NORETRY | __GFP_NOWARN)
 
 #endif

@@ -73,7 +73,7 @@ bool amrdma_recvring_put(struct amrdma_recvring *ring, struct amrdma_waiter *wai
 	struct amrdma_recv_entry *entry;
 	bool fits;
 
-	spin_lock(&ring->lock);
+	spin_lock_bh(&ring->lock);
 	fits = room_claim(ring, waiter, sizeof(*entry) + size);
 	if (fits) {
 		entry = ring->data + (ring->tail & (ring->size - 1));
@@ -84,7 +84,7 @@ bool amrdma_recvring_put(struct amrdma_recvring *ring, struct amrdma_waiter *wai
 		/* Pairs with the process's acquire of recv_tail. */
 		smp_store_release(&ring->control->recv_tail, ring->tail);
 	}
-	spin_unlock(&ring->lock);
+	spin_unlock_bh(&ring->lock);
 	return fits;
 }
 
@@ -93,9 +93,9 @@ u32 amrdma_recvring_window(struct amrdma_recvring *ring)
 {
 	u32 window;
 
-	spin_lock(&ring->lock);
+	spin_lock_bh(&ring->lock);
 	window = list_empty(&ring->waiters) ? ring_room(ring) : 0;
-	spin_unlock(&ring->lock);
+	spin_unlock_bh(&ring->lock);
 	return window;
 }
 
@@ -104,7 +104,7 @@ struct amrdma_waiter *amrdma_recvring_grant(struct amrdma_recvring *ring)
 {
 	struct amrdma_waiter *waiter = NULL;
 
-	spin_lock(&ring->lock);
+	spin_lock_bh(&ring->lock);
 	if (!list_empty(&ring->waiters) && ring_room(ring) >= AMRDMA_ENTRY_MAX) {
 		waiter = list_first_entry(&ring->waiters, struct amrdma_waiter, node);
 		waiter_leave(ring, waiter);
@@ -113,7 +113,7 @@ struct amrdma_waiter *amrdma_recvring_grant(struct amrdma_recvring *ring)
 		list_add_tail(&waiter->node, &ring->granted);
 		WRITE_ONCE(ring->reserved, ring->reserved + AMRDMA_ENTRY_MAX);
 	}
-	spin_unlock(&ring->lock);
+	spin_unlock_bh(&ring->lock);
 	return waiter;
 }
 
@@ -122,18 +122,18 @@ void amrdma_recvring_expire(struct amrdma_recvring *ring)
 {
 	struct amrdma_waiter *waiter, *next;
 
-	spin_lock(&ring->lock);
+	spin_lock_bh(&ring->lock);
 	list_for_each_entry_safe(waiter, next, &ring->granted, node) {
 		if (time_before(jiffies, waiter->granted_at + AMRDMA_GRANT_JIFFIES))
 			break;
 		waiter_leave(ring, waiter);
 	}
-	spin_unlock(&ring->lock);
+	spin_unlock_bh(&ring->lock);
 }
 
 void amrdma_recvring_leave(struct amrdma_recvring *ring, struct amrdma_waiter *waiter)
 {
-	spin_lock(&ring->lock);
+	spin_lock_bh(&ring->lock);
 	waiter_leave(ring, waiter);
-	spin_unlock(&ring->lock);
+	spin_unlock_bh(&ring->lock);
 }

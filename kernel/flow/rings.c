@@ -4,7 +4,6 @@
  * process can write is trusted, and the kernel reads back what it wrote only for statistics.
  */
 #include <linux/nospec.h>
-#include <linux/poll.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -74,7 +73,8 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	rings->control = map;
 	rings->slots = kvcalloc(rings->slot_count, sizeof(*rings->slots), gfp);
 	rings->busy = bitmap_zalloc(rings->slot_count, gfp);
-	if (!map || !rings->slots || !rings->busy)
+	rings->waker = amrdma_waker_create(user, NULL);
+	if (!map || !rings->slots || !rings->busy || !rings->waker)
 		return -ENOMEM;
 
 	rings->descs = map + setup->out_desc_offset;
@@ -83,7 +83,6 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	rings->pool = map + setup->out_pool_offset;
 	rings->control->need_wakeup = 1;
 	spin_lock_init(&rings->event_lock);
-	init_waitqueue_head(&rings->wait);
 	amrdma_recvring_init(&rings->recv, rings->control, map + setup->out_recv_offset,
 			     setup->recv_size);
 	return 0;
@@ -91,6 +90,8 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 
 void amrdma_rings_destroy(struct amrdma_rings *rings)
 {
+	amrdma_waker_put(rings->waker);
+	kvfree(rings->transfers);
 	bitmap_free(rings->busy);
 	kvfree(rings->slots);
 	vfree(rings->control);
@@ -128,19 +129,23 @@ bool amrdma_rings_readable(struct amrdma_rings *rings)
 
 void amrdma_rings_wake(struct amrdma_rings *rings)
 {
-	if (wq_has_sleeper(&rings->wait))
-		wake_up_interruptible_poll(&rings->wait, EPOLLIN | EPOLLRDNORM);
+	if (wq_has_sleeper(&rings->waker->wait))
+		amrdma_wake(rings->waker);
 }
 
-/* The caller wakes the process, once for all that it posts. */
-void amrdma_rings_post(struct amrdma_rings *rings, const struct amrdma_event *event)
+/* Returns the event's position. The caller wakes the process, once for all that it posts. */
+u32 amrdma_rings_post(struct amrdma_rings *rings, const struct amrdma_event *event)
 {
-	spin_lock(&rings->event_lock);
-	rings->events[rings->event_tail & (rings->event_count - 1)] = *event;
-	WRITE_ONCE(rings->event_tail, rings->event_tail + 1);
+	u32 position;
+
+	spin_lock_bh(&rings->event_lock);
+	position = rings->event_tail;
+	rings->events[position & (rings->event_count - 1)] = *event;
+	WRITE_ONCE(rings->event_tail, position + 1);
 	/* Pairs with the process's acquire of event_tail. */
 	smp_store_release(&rings->control->event_tail, rings->event_tail);
-	spin_unlock(&rings->event_lock);
+	spin_unlock_bh(&rings->event_lock);
+	return position;
 }
 
 /* Returns NULL if there is no such slot, or the kernel already has it. */

@@ -2,11 +2,10 @@
 #ifndef AMRDMA_RINGS_H
 #define AMRDMA_RINGS_H
 
-#include <linux/wait.h>
-
-#include "base/user.h"
+#include "base/step.h"
 #include "flow/recvring.h"
 
+struct amrdma_transfer_count;
 struct vm_area_struct;
 
 /* The kernel's own record of a slot. While busy, it belongs to one send queue. */
@@ -49,7 +48,7 @@ struct amrdma_rings {
 	unsigned long *busy;
 	atomic_t busy_count;
 	atomic_t copied;	/* sendq.c's; added to only under the endpoint's lock */
-	atomic_t transfers;	/* transfer.c's; likewise */
+	struct amrdma_transfer_count *transfers;	/* transfer_count.c's; made on first use */
 
 	struct amrdma_event *events;
 	u32 event_count;
@@ -57,7 +56,7 @@ struct amrdma_rings {
 	u32 event_tail;
 
 	struct amrdma_recvring recv;
-	struct wait_queue_head wait;
+	struct amrdma_waker *waker;
 	struct amrdma_endpoint_counts counts;
 };
 
@@ -67,7 +66,7 @@ void amrdma_rings_destroy(struct amrdma_rings *rings);
 int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma);
 bool amrdma_rings_readable(struct amrdma_rings *rings);
 void amrdma_rings_wake(struct amrdma_rings *rings);
-void amrdma_rings_post(struct amrdma_rings *rings, const struct amrdma_event *event);
+u32 amrdma_rings_post(struct amrdma_rings *rings, const struct amrdma_event *event);
 struct amrdma_slot *amrdma_rings_take_slot(struct amrdma_rings *rings, u32 index);
 void amrdma_rings_return_slot(struct amrdma_rings *rings, struct amrdma_slot *slot, int error,
 			      bool unsent);

@@ -12,6 +12,9 @@
 #include "base/trace.h"
 #include "flow/sendq.h"
 
+/* Slots that an aborted queue gives back in one step. */
+#define DRAIN_BUDGET	256
+
 static u32 slot_size(const struct amrdma_slot *slot)
 {
 	return AMRDMA_RUN_END(slot->commit);
@@ -22,7 +25,7 @@ static u64 slot_end(const struct amrdma_slot *slot)
 	return slot->base + slot_size(slot);
 }
 
-/* The surcharge bounds how many there are, and so the time to free them all under a lock. */
+/* The surcharge pays for the slot's own record, and bounds how many there are. */
 static u32 copy_charge(const struct amrdma_slot *slot)
 {
 	return SZ_1K + (slot->data == slot + 1 ? slot_size(slot) : 0);
@@ -68,6 +71,9 @@ static void sendq_settle(struct amrdma_sendq *q)
 {
 	struct amrdma_slot *slot, *next;
 
+	/* The last slot of an aborted queue must be left for its draining to find. */
+	if (q->error)
+		return;
 	list_for_each_entry_safe(slot, next, &q->unsent, node) {
 		if (slot == q->open || slot_end(slot) > q->sent)
 			break;
@@ -88,10 +94,11 @@ void amrdma_sendq_open(struct amrdma_sendq *q, struct amrdma_slot *slot)
 	slot->commit = 0;
 	list_add_tail(&slot->node, &q->unsent);
 	q->slot_count++;
-	if (q->error)
-		slot_return(q, slot);
-	else
+	/* Slots come back in order, so one that is behind others waits for their draining. */
+	if (!q->error)
 		q->open = slot;
+	else if (q->slot_count == 1)
+		slot_return(q, slot);
 }
 
 /* Reads the open slot's commit word. Returns false, and ignores it, if it is bad. */
@@ -358,16 +365,23 @@ bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *m
 	return true;
 }
 
-/* Gives every slot back, the open one too. */
-void amrdma_sendq_abort(struct amrdma_sendq *q, int error)
+/* Gives back some slots of an aborted queue, in order. Returns whether any are left. */
+bool amrdma_sendq_drain(struct amrdma_sendq *q)
 {
-	struct amrdma_slot *slot, *next;
+	int budget;
 
+	list_splice_init(&q->unacked, &q->unsent);
+	for (budget = DRAIN_BUDGET; budget && q->slot_count; budget--)
+		slot_return(q, list_first_entry(&q->unsent, struct amrdma_slot, node));
+	return q->slot_count;
+}
+
+/* Starts to give every slot back, the open one too. After true, the caller drains the rest. */
+bool amrdma_sendq_abort(struct amrdma_sendq *q, int error)
+{
 	if (q->error)
-		return;
+		return false;
 	q->error = error;
 	q->open = NULL;
-	list_splice_init(&q->unacked, &q->unsent);
-	list_for_each_entry_safe(slot, next, &q->unsent, node)
-		slot_return(q, slot);
+	return amrdma_sendq_drain(q);
 }

@@ -63,6 +63,7 @@ bool amrdma_sendq_ready(const struct amrdma_sendq *q);
 bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
 bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
 bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
-void amrdma_sendq_abort(struct amrdma_sendq *q, int error);
+bool amrdma_sendq_drain(struct amrdma_sendq *q);
+bool amrdma_sendq_abort(struct amrdma_sendq *q, int error);
 
 #endif

@@ -21,7 +21,6 @@ static void flow_free(struct kref *ref)
 	kfree_sensitive(flow);
 }
 
-/* May sleep. */
 void amrdma_flow_put(struct amrdma_flow *flow)
 {
 	kref_put(&flow->ref, flow_free);

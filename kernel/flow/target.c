@@ -76,7 +76,7 @@ enum amrdma_status amrdma_flow_resolve_piece(struct amrdma_lane_client *client,
 	enum amrdma_status status = AMRDMA_STATUS_CLOSED;
 
 	piece->range.written = msg->flags == AMRDMA_TRANSFER_PUT;
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	/* A PIECE can come ahead of the ACK that accepts the flow. */
 	if (flow->state != AMRDMA_FLOW_OPEN && flow->state != AMRDMA_FLOW_OPENING)
 		goto out;
@@ -87,6 +87,6 @@ enum amrdma_status amrdma_flow_resolve_piece(struct amrdma_lane_client *client,
 	else if (!flow->ending.closing)
 		status = region_resolve(flow->port, request, piece);
 out:
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return status;
 }

@@ -13,9 +13,6 @@
 #include "flow/copied_slot.h"
 #include "flow/flow.h"
 
-/* rdma_rw may have to fit a piece into one MR, which on mlx5 holds 256 pages at any alignment. */
-#define PIECE_SIZE	SZ_512K
-
 static bool transfer_ordered(const struct amrdma_transfer *transfer)
 {
 	return !(transfer->cmd.flags & AMRDMA_TRANSFER_UNORDERED);
@@ -147,8 +144,7 @@ static void transfer_report(struct amrdma_transfer *transfer)
 		return;
 	transfer->reported = true;
 	transfer->flow->transfers.reported++;
-	atomic_dec(&rings->transfers);
-	amrdma_rings_post(rings, &event);
+	amrdma_transfer_count_end(rings, &event);
 	amrdma_rings_wake(rings);
 }
 
@@ -262,15 +258,15 @@ static int transfer_admit(struct amrdma_flow *flow, struct amrdma_transfer *tran
 int amrdma_transfer_start(struct amrdma_flow *flow, struct amrdma_transfer *transfer)
 {
 	struct amrdma_rings *rings = &flow->port->rings;
-	int err;
+	int err = amrdma_transfer_count_add(rings, transfer->cmd.id);
 
-	/* The event ring has room for this many, if the process reads the events of the others. */
-	if (atomic_read(&rings->transfers) >= AMRDMA_TRANSFERS_MAX)
-		return -ENOBUFS;
-	spin_lock(&flow->lock);
+	if (err)
+		return err;
+	amrdma_lock(&flow->lock);
 	err = transfer_admit(flow, transfer);
-	if (!err) {
-		atomic_inc(&rings->transfers);
+	if (err) {
+		amrdma_transfer_count_end(rings, NULL);
+	} else {
 		transfer->flow = flow;
 		/* The calls made so far come before it, and no later one may join their slot. */
 		if (!amrdma_transfer_is(transfer, AMRDMA_TRANSFER_FETCH))
@@ -279,7 +275,7 @@ int amrdma_transfer_start(struct amrdma_flow *flow, struct amrdma_transfer *tran
 		limit_update(flow);
 		transfer_settle(transfer);
 	}
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	return err;
 }
 
@@ -292,7 +288,7 @@ void amrdma_transfers_cancel(struct amrdma_flow *flow, const u32 *id)
 	struct amrdma_transfer *transfer, *next;
 	int i;
 
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	for (i = 0; i < ARRAY_SIZE(lists); i++) {
 		list_for_each_entry_safe(transfer, next, lists[i], node) {
 			if (id && transfer->cmd.id != *id)
@@ -301,7 +297,7 @@ void amrdma_transfers_cancel(struct amrdma_flow *flow, const u32 *id)
 			transfer_settle(transfer);
 		}
 	}
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 }
 
 /* Such a transfer may yet succeed, and its pieces will tell. */
@@ -322,7 +318,11 @@ void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
 
 	lockdep_assert_held(&flow->lock);
 	/* First, so that a transfer which finishes below adds nothing to the queue. */
-	amrdma_sendq_abort(&flow->sendq, error);
+	if (amrdma_sendq_abort(&flow->sendq, error)) {
+		/* A queue is aborted only once, so the chore is not queued yet. */
+		kref_get(&flow->ref);
+		amrdma_chore_queue(&flow->ending.drain_chore, 0);
+	}
 	for (i = 0; i < ARRAY_SIZE(lists); i++) {
 		list_for_each_entry_safe(transfer, next, lists[i], node) {
 			if (transfer_all_asked(transfer))
@@ -408,7 +408,7 @@ void amrdma_transfer_piece_done(struct amrdma_piece *piece, int error, enum amrd
 	trace_amrdma_piece(flow->sendq.name, piece->range.length, error, status);
 	if (!error && !status)
 		atomic64_add(piece->range.length, &flow->port->rings.counts.bytes_moved);
-	spin_lock(&flow->lock);
+	amrdma_lock(&flow->lock);
 	transfer->pieces--;
 	transfer->moved |= !status || piece->repeated;
 	if (!transfer->error && (error || status)) {
@@ -418,23 +418,24 @@ void amrdma_transfer_piece_done(struct amrdma_piece *piece, int error, enum amrd
 	if (amrdma_transfer_has_piece(transfer))
 		amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	transfer_settle(transfer);
-	spin_unlock(&flow->lock);
+	amrdma_unlock(&flow->lock);
 	amrdma_flow_put(flow);
 }
 
-/* Makes the transfer's next piece, of up to @room bytes from the start of its first page. */
-static int piece_cut(struct amrdma_transfer *transfer, u32 room, struct amrdma_piece *piece,
+/* Makes the transfer's next piece. */
+static int piece_cut(struct amrdma_transfer *transfer, struct amrdma_piece *piece,
 		     struct amrdma_wire_piece *request)
 {
 	struct amrdma_transfers *transfers = &transfer->flow->transfers;
 	const struct amrdma_cmd_transfer *cmd = &transfer->cmd;
 	u64 left = cmd->length - transfer->issued;
 	int err = amrdma_transfer_begin_piece(transfer, transfer->issued, piece);
+	u32 room;
 
 	if (err)
 		return err;
-	room -= amrdma_range_page_offset(&piece->range);
-	piece->range.length = min_t(u64, left, min_t(u32, room, PIECE_SIZE));
+	room = amrdma_client_piece_size(&transfer->flow->client, &piece->range);
+	piece->range.length = min_t(u64, left, room);
 	*request = (struct amrdma_wire_piece) {
 		.region = cpu_to_le64(cmd->remote_region),
 		.offset = cpu_to_le64(cmd->remote_offset + transfer->issued),
@@ -460,21 +461,21 @@ bool amrdma_transfers_ask(struct amrdma_flow *flow, struct amrdma_frame *frame)
 		struct amrdma_transfer *transfer;
 		struct amrdma_piece piece = {};
 		int err = 0;
-		u32 room;
+		bool room;
 
 		if (!amrdma_frame_fits(frame, sizeof(request)))
 			return false;
-		spin_lock(&flow->lock);
+		amrdma_lock(&flow->lock);
 		transfer = amrdma_transfers_next(&flow->transfers, flow->sendq.acked);
-		room = transfer ? amrdma_client_piece_room(&flow->client) : 0;
+		room = transfer && amrdma_client_piece_room(&flow->client);
 		if (room)
-			err = piece_cut(transfer, room, &piece, &request);
-		spin_unlock(&flow->lock);
+			err = piece_cut(transfer, &piece, &request);
+		amrdma_unlock(&flow->lock);
 		if (!room)
 			return true;
 		if (err)
 			continue;
-		/* The piece keeps the transfer. Registering its memory may sleep. */
+		/* The piece keeps the transfer. */
 		err = amrdma_client_ask(&flow->client, frame, &piece, transfer->cmd.op, &request);
 		if (err)
 			amrdma_transfer_piece_done(&piece, err, AMRDMA_STATUS_OK);

@@ -6,7 +6,6 @@
 #ifndef AMRDMA_CLIENT_H
 #define AMRDMA_CLIENT_H
 
-#include <linux/ktime.h>
 #include <linux/list.h>
 #include <linux/rbtree.h>
 
@@ -14,6 +13,7 @@
 #include "region/access.h"
 
 struct amrdma_lane;
+struct amrdma_share;
 
 /* In rising order: scheduling never lowers a client's urgency. */
 enum amrdma_urgency {
@@ -31,6 +31,7 @@ struct amrdma_lane_client {
 	u64 id;
 
 	/* Under lane->lock. */
+	struct amrdma_share *share;	/* its user's, and NULL once it is detached */
 	struct rb_node node;
 	bool opening;			/* its OPEN counts against AMRDMA_OPENING_MAX */
 	struct list_head piece_wait;	/* in the queue for a free piece */
@@ -85,7 +86,7 @@ enum amrdma_verdict {
 };
 
 /**
- * struct amrdma_client_ops - what lanes need of the layer above, called under the lane's lock
+ * struct amrdma_client_ops - what lanes need of the layer above, called under the lane's spinlock
  * @accept: takes an OPEN. It adopts a new client, or returns the reason to refuse
  * @fill: adds to the frame what the client has to send
  * @receive: takes any message for the client but a PIECE
@@ -107,8 +108,16 @@ struct amrdma_client_ops {
 	void (*detached)(struct amrdma_lane_client *client, int error);
 };
 
+/* Whether it has something to send that no frame has taken yet. */
+static inline bool amrdma_client_ready(const struct amrdma_lane_client *client)
+{
+	return READ_ONCE(client->urgency) == AMRDMA_READY;
+}
+
 /* client.c */
 void amrdma_clients_set_ops(const struct amrdma_client_ops *ops);
+int amrdma_client_init(struct amrdma_lane_client *client, const struct amrdma_user *user,
+		       gfp_t gfp);
 void amrdma_client_adopt(struct amrdma_lane_client *client, struct amrdma_lane *lane, u64 id);
 void amrdma_client_schedule(struct amrdma_lane_client *client, enum amrdma_urgency urgency);
 u64 amrdma_client_lane_number(struct amrdma_lane_client *client);
@@ -117,14 +126,17 @@ void amrdma_client_destroy(struct amrdma_lane_client *client);
 /* state.c */
 const struct amrdma_addr *amrdma_lane_addr(const struct amrdma_lane *lane);
 
-/* poll.c. Hold no spinlock. */
-void amrdma_client_kick(struct amrdma_lane_client *client);
-void amrdma_client_kick_later(struct amrdma_lane_client *client);
-void amrdma_client_poll(struct amrdma_lane_client *client, ktime_t now);
-void amrdma_client_stop_polling(struct amrdma_lane_client *client);
+/* poll.c. Hold no flow's lock. The first three return whether they took the lane's. */
+bool amrdma_client_kick(struct amrdma_lane_client *client);
+bool amrdma_client_kick_later(struct amrdma_lane_client *client);
+bool amrdma_client_send(struct amrdma_lane_client *client);
+bool amrdma_client_poll_begin(struct amrdma_lane_client *client);
+void amrdma_client_poll(struct amrdma_lane_client *client);
+void amrdma_client_poll_end(struct amrdma_lane_client *client);
 
-/* piece.c, from within the fill op. The second may sleep. */
-u32 amrdma_client_piece_room(struct amrdma_lane_client *client);
+/* piece.c, from within the fill op. */
+bool amrdma_client_piece_room(struct amrdma_lane_client *client);
+u32 amrdma_client_piece_size(struct amrdma_lane_client *client, const struct amrdma_range *range);
 int amrdma_client_ask(struct amrdma_lane_client *client, struct amrdma_frame *frame,
 		      const struct amrdma_piece *piece, enum amrdma_transfer_op op,
 		      const struct amrdma_wire_piece *request);

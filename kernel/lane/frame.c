@@ -2,55 +2,36 @@
 /*
  * A lane's frames: their sequence, their credits, and sending them again on a new connection.
  *
- * The other side has a window of receives posted, and reposts each at once. So a frame's
- * acknowledgment is also the credit for another, and no SEND ever finds the receive queue empty.
+ * The other side has a window of receives posted, and reposts each at once or shrinks its window.
+ * So acknowledgments return credits, and no SEND ever finds the receive queue empty.
  * A frame stays in its buffer until it is acknowledged, so flows never notice a broken
  * connection. selftests/faults/link.pml models this.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include <linux/slab.h>
+#include <linux/bitfield.h>
 
 #include "base/parse.h"
 #include "base/trace.h"
 #include "lane/lane.h"
 
-/* On failure too, call amrdma_frames_free(). */
-int amrdma_frames_alloc(struct amrdma_lane *lane)
-{
-	int i;
-
-	for (i = 0; i < AMRDMA_WINDOW; i++) {
-		lane->tx.frames[i] = amrdma_frame_alloc();
-		if (!lane->tx.frames[i])
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-void amrdma_frames_free(struct amrdma_lane *lane)
-{
-	int i;
-
-	for (i = 0; i < AMRDMA_WINDOW; i++)
-		kfree(lane->tx.frames[i]);
-}
-
-/* Lets go of the frames before @ack, which must be among those before @end. */
+/* Takes @ack, which must be for frames before @end. */
 static int tx_take_ack(struct amrdma_lane_tx *tx, u32 ack, u32 end)
 {
-	u32 count = ack - tx->acked;
-
-	if (count > end - tx->acked)
+	if (ack - tx->acked > end - tx->acked)
 		return -EPROTO;
 	tx->acked = ack;
-	/* The window does not divide 2^32, so the index cannot be derived from the count. */
-	tx->first_kept = (tx->first_kept + count) % AMRDMA_WINDOW;
 	return 0;
 }
 
-/* Starts on a new connection, whose greeting said how many frames had been @received. */
-int amrdma_frames_resume(struct amrdma_lane *lane, u32 received)
+static int tx_take_window(struct amrdma_lane_tx *tx, u32 window)
+{
+	tx->window = min_t(u32, window, AMRDMA_WINDOW);
+	return window < AMRDMA_WINDOW_MIN ? -EPROTO : 0;
+}
+
+/* Starts on a new connection, whose greeting gave @received and @window. */
+int amrdma_frames_resume(struct amrdma_lane *lane, u32 received, u32 window)
 {
 	struct amrdma_lane_tx *tx = &lane->tx;
 	int err = tx_take_ack(tx, received, tx->built);
@@ -59,6 +40,11 @@ int amrdma_frames_resume(struct amrdma_lane *lane, u32 received)
 	tx->posted = tx->acked;
 	/* This side's greeting has acknowledged them all. */
 	lane->rx.acked = lane->rx.received;
+	/* Any other lane keeps the lesser of the first two greetings' windows, both ways. */
+	if (lane->elastic || !tx->window)
+		tx_take_window(tx, window);
+	lane->rx.window = lane->elastic ? amrdma_lane_qp(lane)->recv_count : tx->window;
+	WRITE_ONCE(lane->poller.armed, false);
 	/* Until the dialler has taken the greeting, it is one receive short. So it sends first. */
 	tx->may_send = lane->dialled;
 	tx->frame_due |= lane->dialled;
@@ -81,9 +67,12 @@ static int frame_receive(struct amrdma_lane *lane, const struct amrdma_wire_fram
 	if (!amrdma_parse_frame(frame, size) || le32_to_cpu(frame->seq) != rx->received)
 		return -EPROTO;
 	/* The other side had no credit for it. */
-	if (rx->received - rx->acked >= lane->window)
+	if (rx->received - rx->acked >= rx->window)
 		return -EPROTO;
 	err = tx_take_ack(&lane->tx, le32_to_cpu(frame->ack), lane->tx.posted);
+	flags = le32_to_cpu(frame->flags);
+	if (!err && lane->elastic)
+		err = tx_take_window(&lane->tx, FIELD_GET(AMRDMA_FRAME_WINDOW, flags));
 	if (err)
 		return err;
 
@@ -93,11 +82,11 @@ static int frame_receive(struct amrdma_lane *lane, const struct amrdma_wire_fram
 	rx->received++;
 	lane->tx.may_send = true;
 	amrdma_table_note_frame(lane);
+	amrdma_window_count(lane, size);
 
-	flags = le32_to_cpu(frame->flags);
 	err = amrdma_mux_receive(lane, frame + 1, size - sizeof(*frame),
 				 flags & AMRDMA_FRAME_RESENT);
-	if (err || !flags)
+	if (err)
 		return err;
 	if (flags & AMRDMA_FRAME_PING)
 		lane->tx.frame_due = true;
@@ -120,22 +109,39 @@ static void lane_fail(struct amrdma_lane *lane, int err)
 /* Returns -EAGAIN once the CQ is empty, 0 if the budget ran out first, or an error. */
 static int frames_poll(struct amrdma_lane *lane, struct amrdma_qp *qp)
 {
-	const void *frame;
+	const struct amrdma_wire_frame *frame;
+	const void *data;
 	int budget, ret;
 
 	for (budget = AMRDMA_BUDGET; budget; budget--) {
-		ret = amrdma_qp_poll(qp, &frame);
+		ret = amrdma_qp_poll(qp, &data);
 		if (ret < 0)
 			return ret;
+		frame = data;
 		ret = frame_receive(lane, frame, ret);
 		if (ret)
 			return ret;
 		/* Before any frame can acknowledge this one, since that returns its credit. */
-		ret = amrdma_qp_repost(qp);
+		ret = amrdma_window_repost(lane, le32_to_cpu(frame->flags) & AMRDMA_FRAME_RESENT);
 		if (ret)
 			return ret;
 	}
 	return 0;
+}
+
+/* For a CQ found empty. Returns false if it has to be polled again. */
+static bool cq_leave(struct amrdma_lane *lane, struct amrdma_qp *qp)
+{
+	/* A process that polls saves the interrupts, and comes here again when it leaves. */
+	if (atomic_read(&lane->poller.present))
+		return true;
+	/* First, so that the event that ends this arming is sure to clear it. */
+	WRITE_ONCE(lane->poller.armed, true);
+	if (amrdma_qp_arm(qp))
+		return true;
+	/* Some drivers do not arm a CQ that is not empty. */
+	WRITE_ONCE(lane->poller.armed, false);
+	return false;
 }
 
 /* Takes what has arrived on a running lane, and makes sure that someone polls it again. */
@@ -154,91 +160,118 @@ void amrdma_frames_receive(struct amrdma_lane *lane)
 		lane_fail(lane, ended);
 	else if (ret && ret != -EAGAIN)
 		lane_fail(lane, ret);
-	else if (!ret || !(amrdma_busy_defer(lane) || amrdma_qp_arm(qp)))
+	else if (!ret || !cq_leave(lane, qp))
 		amrdma_lane_poll_soon(lane);
 }
 
 /* Whether the other side is short enough of credits to be sent a frame for their sake. */
 static bool rx_owes_credits(const struct amrdma_lane *lane)
 {
-	return lane->rx.received - lane->rx.acked >= lane->window / 2;
+	return lane->rx.received - lane->rx.acked >= lane->rx.window / 2;
 }
 
 /* The last credit is kept for returning credits, so that both sides never starve at once. */
 static bool tx_has_credit(const struct amrdma_lane *lane)
 {
-	u32 credits = lane->window - (lane->tx.built - lane->tx.acked);
+	s32 credits = lane->tx.window - (lane->tx.built - lane->tx.acked);
 
 	return credits >= (rx_owes_credits(lane) ? 1 : 2);
 }
 
-/* Returns 1 if it made a frame, 0 if none can or need go, or an error. */
-static int frame_build(struct amrdma_lane *lane, u32 index)
+/* Returns whether messages are due and have a large buffer. An acknowledgment frees one. */
+static bool tx_has_messages(struct amrdma_lane *lane)
 {
 	struct amrdma_lane_tx *tx = &lane->tx;
+	bool due = amrdma_mux_due(lane), starved = due && !lane->buffers.unused;
+
+	/* The other side does not know how few there are, and may see no reason to acknowledge. */
+	if (starved && !tx->starved && lane->buffers.count < AMRDMA_WINDOW)
+		tx->ping_due = true;
+	tx->starved = starved;
+	return due && !starved;
+}
+
+/* Returns a new frame, NULL if none can or need go, or an error. */
+static struct amrdma_wire_frame *frame_build(struct amrdma_lane *lane)
+{
+	struct amrdma_lane_tx *tx = &lane->tx;
+	bool messages = tx_has_messages(lane);
 	bool due = rx_owes_credits(lane) || tx->frame_due || tx->ping_due || lane->leave.flags_due;
 	struct amrdma_wire_frame *frame;
+	int size = 0;
 	u32 flags;
-	int size;
 
-	if (!due && !amrdma_mux_due(lane))
-		return 0;
+	if (!due && !messages)
+		return NULL;
 	if (!tx_has_credit(lane)) {
 		atomic64_add(!tx->stalled, &tx->credit_stalls);
 		tx->stalled = true;
-		return 0;
+		return NULL;
 	}
 	tx->stalled = false;
-	/* An acknowledgment can overtake the completion of the send, which then polls again. */
-	frame = amrdma_qp_send_buffer(amrdma_lane_qp(lane), index);
-	if (!frame)
-		return 0;
-	size = amrdma_mux_fill(lane, frame + 1);
-	if (size < 0 || (!size && !due))
-		return size;
+	/* Lazy clients ride along even when no message is due. */
+	frame = amrdma_buffers_begin(lane, tx->built, lane->buffers.unused);
+	if (lane->buffers.unused)
+		size = amrdma_mux_fill(lane, frame + 1);
+	if (size < 0)
+		return ERR_PTR(size);
+	if (!size && !due)
+		return NULL;
 
 	flags = amrdma_leave_take_flags(lane);
 	if (tx->ping_due)
 		flags |= AMRDMA_FRAME_PING;
 	tx->ping_due = false;
-	frame->seq = cpu_to_le32(tx->built++);
-	frame->size = cpu_to_le32(sizeof(*frame) + size);
+	size += sizeof(*frame);
+	frame->seq = cpu_to_le32(tx->built);
+	frame->size = cpu_to_le32(size);
 	frame->flags = cpu_to_le32(flags);
-	return 1;
+	amrdma_window_count(lane, size);
+	return amrdma_buffers_keep(lane, tx->built++, frame, size);
+}
+
+/* A resent frame is given these afresh too, as its old ones would go backwards. */
+static void frame_return_credits(struct amrdma_lane *lane, struct amrdma_wire_frame *frame)
+{
+	struct amrdma_lane_rx *rx = &lane->rx;
+
+	rx->acked = rx->received;
+	frame->ack = cpu_to_le32(rx->acked);
+	if (lane->elastic) {
+		rx->window = amrdma_lane_qp(lane)->recv_count;
+		le32p_replace_bits(&frame->flags, rx->window, AMRDMA_FRAME_WINDOW);
+	}
 }
 
 /* Sends the next kept frame, or a new one. Returns 1 if one went, 0 if not, or an error. */
 static int frame_send(struct amrdma_lane *lane)
 {
-	struct amrdma_lane_tx *tx = &lane->tx;
-	u32 index = (tx->first_kept + (tx->posted - tx->acked)) % AMRDMA_WINDOW;
-	struct amrdma_wire_frame *frame = tx->frames[index];
 	struct amrdma_qp *qp = amrdma_lane_qp(lane);
+	struct amrdma_lane_tx *tx = &lane->tx;
+	/* An acknowledgment can overtake the completion of a send, which then polls again. */
+	u32 held = max(tx->posted - tx->acked, qp->sends_posted - qp->sends_done);
+	struct amrdma_wire_frame *frame;
 	u32 size;
-	int ret;
 
-	if (!tx->may_send)
+	amrdma_buffers_release(lane, tx->posted - held);
+	if (!tx->may_send || qp->sends_posted - qp->sends_done == AMRDMA_WINDOW)
 		return 0;
 	if (tx->posted == tx->built) {
-		ret = frame_build(lane, index);
-		if (ret <= 0)
-			return ret;
-	} else if (amrdma_qp_send_buffer(qp, index)) {
-		frame->flags |= cpu_to_le32(AMRDMA_FRAME_RESENT);
+		frame = frame_build(lane);
+		if (IS_ERR_OR_NULL(frame))
+			return PTR_ERR(frame);
 	} else {
-		return 0;
+		frame = amrdma_buffers_frame(lane, tx->posted);
+		frame->flags |= cpu_to_le32(AMRDMA_FRAME_RESENT);
 	}
-	/* A resent frame gets a current acknowledgment too, as its old one would go backwards. */
-	frame->ack = cpu_to_le32(lane->rx.received);
-	lane->rx.acked = lane->rx.received;
+	frame_return_credits(lane, frame);
 	tx->frame_due = false;
 
 	size = le32_to_cpu(frame->size);
 	trace_amrdma_frame_send(lane->entry.number, tx->posted, size);
 	atomic64_inc(&tx->frame_count);
 	atomic64_add(size, &tx->byte_count);
-	tx->posted++;
-	return amrdma_qp_send(qp, index, size) ?: 1;
+	return amrdma_buffers_send(lane, tx->posted++, size) ?: 1;
 }
 
 /* Returns as frame_send() does. Pieces start after the frame, so that a DONE gets ahead of them. */
@@ -258,6 +291,9 @@ static int local_step(struct amrdma_lane *lane)
 {
 	int size, err;
 
+	/* The worker's copy may have left a piece behind it that is quick to start. */
+	if (amrdma_pieces_start(lane))
+		amrdma_pieces_advance(lane);
 	if (!amrdma_mux_due(lane))
 		return 0;
 	/* Only registering memory can fail, and a local lane registers none. */

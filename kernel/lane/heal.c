@@ -31,17 +31,17 @@ static void conn_drop(struct amrdma_lane *lane)
 	lockdep_assert_held(&lane->heal.lock);
 	if (!conn)
 		return;
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	lane->heal.conn = NULL;
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 
 	/* Processes poll the QP under RCU. Pieces keep their pages until the QP has gone. */
 	RCU_INIT_POINTER(lane->heal.qp, NULL);
 	synchronize_rcu();
 	amrdma_conn_free(conn);
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	amrdma_pieces_interrupt(lane);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 }
 
 static void dial_later(struct amrdma_lane *lane, unsigned int delay_ms)
@@ -49,7 +49,8 @@ static void dial_later(struct amrdma_lane *lane, unsigned int delay_ms)
 	spin_lock_irq(&lane->queue_lock);
 	/* The work takes this lock before it drops the reference. */
 	if (lane_broken(lane) &&
-	    !mod_delayed_work(amrdma_heal_wq, &lane->heal.dial_work, msecs_to_jiffies(delay_ms)))
+	    !mod_delayed_work(amrdma_heal_wq(lane->entry.number), &lane->heal.dial_work,
+			      msecs_to_jiffies(delay_ms)))
 		kref_get(&lane->ref);
 	spin_unlock_irq(&lane->queue_lock);
 }
@@ -89,10 +90,10 @@ bool amrdma_lane_supersede(struct amrdma_lane *lane, u32 connection)
 	lockdep_assert_held(&lane->heal.lock);
 	if ((s32)(connection - lane->heal.connection) <= 0)
 		return false;
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	lane->heal.connection = connection;
 	amrdma_lane_break(lane);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 	conn_drop(lane);
 	return true;
 }
@@ -104,18 +105,20 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 	int err = -ECONNRESET;
 
 	lockdep_assert_held(&lane->heal.lock);
-	/* A dead lane's frames are freed, though not while the caller has this lock. */
+	amrdma_lock(&lane->lock);
+	/* A dead lane's buffers are freed, though not while the caller has heal.lock. */
 	if (lane_broken(lane))
-		err = amrdma_qp_map_sends(&conn->qp, lane->tx.frames);
+		err = amrdma_buffers_map(lane, &conn->qp);
 	if (err) {
+		amrdma_unlock(&lane->lock);
 		amrdma_conn_free(conn);
 		return err;
 	}
-	mutex_lock(&lane->lock);
 	lane->heal.conn = conn;
 	WRITE_ONCE(conn->owner, lane);
 	rcu_assign_pointer(lane->heal.qp, &conn->qp);
-	err = amrdma_frames_resume(lane, le32_to_cpu(greeting->received));
+	err = amrdma_frames_resume(lane, le32_to_cpu(greeting->received),
+				   le16_to_cpu(greeting->window));
 	if (!err)
 		err = amrdma_pieces_resume(lane, le32_to_cpu(greeting->pieces_done));
 	if (err)
@@ -130,7 +133,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 		amrdma_keepalive_start(lane);
 	}
 	spin_unlock_irq(&lane->queue_lock);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 	wake_up_all(&amrdma_node_wait);
 	return err;
 }

@@ -20,6 +20,7 @@
 #define DEATH_TICKS		(PING_TICKS + TICKS_PER_TIMEOUT + DIAL_TICKS + 2)
 /* A node that talks but never ends a piece would keep pages pinned for ever. */
 #define PIECE_TICKS		(2 * TICKS_PER_TIMEOUT)
+#define ADDED_IDLE_MS		2000U
 
 static unsigned long tick_period(void)
 {
@@ -35,10 +36,10 @@ unsigned long amrdma_keepalive_dial_time(void)
 /* Asks the other node for a frame. If it has forgotten the lane, the send fails. */
 void amrdma_lane_probe(struct amrdma_lane *lane)
 {
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	amrdma_frames_ping(lane);
 	amrdma_frames_send(lane, AMRDMA_BUDGET);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 }
 
 static void lane_give_up(struct amrdma_lane *lane, const char *why)
@@ -47,9 +48,18 @@ static void lane_give_up(struct amrdma_lane *lane, const char *why)
 	amrdma_lane_kill(lane);
 }
 
+/* The first lane stays, so that a new process talks at once. One that was added goes soon. */
+static unsigned long idle_time(const struct amrdma_lane *lane)
+{
+	unsigned int ms = READ_ONCE(amrdma_idle_ms);
+
+	if (lane->dialled && lane->key.index && !READ_ONCE(amrdma_lanes))
+		ms = min(ms, ADDED_IDLE_MS);
+	return msecs_to_jiffies(ms);
+}
+
 static void keepalive_tick(struct amrdma_lane *lane)
 {
-	unsigned long idle = msecs_to_jiffies(READ_ONCE(amrdma_idle_ms));
 	struct amrdma_lane_keepalive *keepalive = &lane->keepalive;
 
 	lockdep_assert_held(&lane->lock);
@@ -58,6 +68,7 @@ static void keepalive_tick(struct amrdma_lane *lane)
 	keepalive->acked = lane->tx.acked;
 	keepalive->silent_ticks++;
 	keepalive->conn_ticks++;
+	amrdma_window_tick(lane);
 
 	if (keepalive->silent_ticks >= DEATH_TICKS)
 		lane_give_up(lane, "is silent");
@@ -68,7 +79,7 @@ static void keepalive_tick(struct amrdma_lane *lane)
 	else if (keepalive->silent_ticks == PING_TICKS)
 		amrdma_frames_ping(lane);
 
-	if (time_after(jiffies, lane->clients.last_used + idle))
+	if (time_after(jiffies, lane->clients.last_used + idle_time(lane)))
 		amrdma_leave_start(lane);
 	amrdma_frames_send(lane, AMRDMA_BUDGET);
 }
@@ -77,9 +88,9 @@ static void keepalive_work(struct work_struct *work)
 {
 	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, keepalive.work.work);
 
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	keepalive_tick(lane);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 
 	spin_lock_irq(&lane->queue_lock);
 	if (!amrdma_lane_dead(lane))

@@ -14,36 +14,37 @@ static void teardown_work(struct work_struct *work)
 	/* The lane is dead, so none of this work can be queued again. */
 	amrdma_poll_stop(lane);
 	amrdma_keepalive_stop(lane);
+	amrdma_window_stop(lane);
 	/* The QP goes before the pieces end, since their end lets pages be unpinned. */
 	amrdma_heal_stop(lane);
 
 	/* Whoever takes the lock after this sees a dead lane, and sends nothing. */
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	amrdma_clients_detach_all(lane);
-	amrdma_mux_drop_refusals(lane);
+	/* A local lane has lost no connection, so its pieces are still there. */
+	amrdma_pieces_interrupt(lane);
 	amrdma_pieces_fail(lane);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 
-	amrdma_busy_stop(lane);
-	amrdma_frames_free(lane);
+	amrdma_buffers_free(lane);
 	if (!amrdma_lane_local(lane))
 		amrdma_table_remove(lane);
 	amrdma_lane_put(lane);
 }
 
-static struct amrdma_lane *lane_create(void)
+static struct amrdma_lane *lane_create(int numa_node)
 {
-	struct amrdma_lane *lane = kzalloc(sizeof(*lane), GFP_KERNEL);
+	struct amrdma_lane *lane = kzalloc_node(sizeof(*lane), GFP_KERNEL, numa_node);
 
 	if (!lane)
 		return NULL;
 	kref_init(&lane->ref);
-	mutex_init(&lane->lock);
+	lane->numa_node = numa_node;
+	spin_lock_init(&lane->lock);
 	spin_lock_init(&lane->queue_lock);
 	INIT_WORK(&lane->teardown_work, teardown_work);
 	amrdma_clients_init(&lane->clients);
-	amrdma_mux_init(lane);
-	amrdma_busy_init(lane);
+	amrdma_window_init(lane);
 	amrdma_poll_init(lane);
 	amrdma_keepalive_init(lane);
 	amrdma_heal_init(lane);
@@ -57,7 +58,7 @@ static struct amrdma_lane *lane_create(void)
 struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 				      const struct amrdma_wire_greeting *greeting)
 {
-	struct amrdma_lane *lane = lane_create();
+	struct amrdma_lane *lane = lane_create(ibdev_to_node(conn->id->device));
 	int err;
 
 	if (!lane)
@@ -68,10 +69,10 @@ struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 	amrdma_conn_addr(conn->id, false, &lane->addr);
 	amrdma_conn_addr(conn->id, true, &lane->own_addr);
 	lane->key = amrdma_lane_key(conn, greeting);
-	lane->window = min_t(u32, le16_to_cpu(greeting->window), AMRDMA_WINDOW);
-	err = amrdma_frames_alloc(lane);
+	lane->elastic = amrdma_conn_has(conn, AMRDMA_FEATURE_WINDOW);
+	err = amrdma_buffers_alloc(lane, lane->elastic ? 1 : AMRDMA_WINDOW);
 	if (err)
-		goto err_frames;
+		goto err_buffers;
 
 	/* Taken first, because anyone who finds the lane in the table may kill it. */
 	kref_get(&lane->ref);
@@ -80,8 +81,8 @@ struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 		return lane;
 
 	amrdma_lane_put(lane);
-err_frames:
-	amrdma_frames_free(lane);
+err_buffers:
+	amrdma_buffers_free(lane);
 	amrdma_lane_put(lane);
 	return ERR_PTR(err);
 }
@@ -92,7 +93,7 @@ struct amrdma_lane *amrdma_lane_alloc_local(void)
 	static const struct amrdma_addr loopback = {
 		.ip = { [10] = 0xff, 0xff, 127, 0, 0, 1 },
 	};
-	struct amrdma_lane *lane = lane_create();
+	struct amrdma_lane *lane = lane_create(NUMA_NO_NODE);
 
 	if (!lane)
 		return NULL;
@@ -112,13 +113,13 @@ bool amrdma_lane_wind_down(struct amrdma_lane *lane)
 {
 	bool busy;
 
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	busy = !amrdma_lane_unused(lane);
 	if (!amrdma_lane_local(lane) && amrdma_lane_running(lane)) {
 		amrdma_leave_start(lane);
 		amrdma_frames_send(lane, AMRDMA_BUDGET);
 		busy = true;
 	}
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 	return busy;
 }

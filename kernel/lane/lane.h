@@ -7,15 +7,16 @@
 #ifndef AMRDMA_LANE_H
 #define AMRDMA_LANE_H
 
-#include <linux/hrtimer.h>
 #include <linux/kref.h>
 #include <linux/mutex.h>
 #include <linux/workqueue.h>
 
+#include "base/step.h"
 #include "lane/client.h"
+#include "lane/turns.h"
 #include "rdma/conn.h"
 
-/* Frames handled in one go, so that nobody holds lane->lock for long. */
+/* Frames handled each way in one step. */
 #define AMRDMA_BUDGET	16
 
 enum amrdma_lane_state {
@@ -44,14 +45,15 @@ struct amrdma_lane_clients {
 	struct rb_root tree;
 	u64 next_id;
 	u32 opening;
-	struct list_head piece_waiters;
+	struct list_head shares;
+	struct amrdma_turns piece_waiters;
 	unsigned long last_used;
 	atomic64_t count;	/* for statistics, which must not wait for the lock */
 
 	/* Under lane->queue_lock, by urgency. */
 	struct list_head lazy;
-	struct list_head ready;
-	struct list_head parked;
+	struct amrdma_turns ready;
+	struct amrdma_turns parked;
 };
 
 /* A piece that this node has asked the other to move. */
@@ -88,6 +90,7 @@ struct amrdma_lane_pieces {
 		u32 ever_received;
 		u32 received;		/* goes back when the other node asks again */
 		u32 started;
+		bool starting;		/* the worker is at the next one, without the lock */
 		u32 moved;
 		u32 reported;		/* DONE is in a frame */
 		unsigned int ticks;
@@ -96,8 +99,11 @@ struct amrdma_lane_pieces {
 
 /* mux.c, under lane->lock */
 struct amrdma_lane_refusals {
-	struct list_head list;
-	u32 count;
+	/* Replies to OPENs that made no flow. Refusing must not need memory. */
+	u64 ids[AMRDMA_OPENING_MAX];
+	u8 reasons[AMRDMA_OPENING_MAX];
+	u32 added;
+	u32 sent;
 };
 
 /* leave.c, under lane->lock */
@@ -107,22 +113,40 @@ struct amrdma_lane_leave {
 	u32 flags_due;		/* BYE or STAY, for the next frame */
 };
 
-/* busy_poll.c */
-struct amrdma_lane_busy {
-	atomic64_t polled_at;
-	bool unarmed;
-	struct hrtimer timer;
+/* Who will take the next completion: a process that polls, or else an interrupt. */
+struct amrdma_lane_poller {
+	atomic_t present;	/* poll.c */
+	bool armed;		/* set under lane->lock before arming; any event clears it */
+};
+
+#define AMRDMA_KEPT	32
+
+/* buffers.c, under lane->lock */
+struct amrdma_lane_buffers {
+	void *data[AMRDMA_SEND_BUFFERS];
+	u32 count;		/* of the large ones */
+	unsigned long unused;	/* a bit for each of those that keeps no frame */
+	u8 kept[AMRDMA_KEPT];	/* each frame's buffer, by its number */
+	u32 released;		/* the oldest frame that still has one */
+};
+
+/* window.c, under lane->lock */
+struct amrdma_lane_window {
+	bool busy;
+	unsigned int load;
+	unsigned int quiet_ticks;
+	struct work_struct grow_work;
 };
 
 /* frame.c, under lane->lock. The counts are of frames, and wrap: acked <= posted <= built. */
 struct amrdma_lane_tx {
-	void *frames[AMRDMA_WINDOW];
-	u32 first_kept;		/* the index of the oldest frame not acknowledged */
+	u32 window;		/* the other side's */
 	u32 acked;
 	u32 posted;		/* on this connection */
 	u32 built;
 	bool may_send;
-	bool stalled;
+	bool stalled;		/* for want of a credit */
+	bool starved;		/* for want of a buffer */
 	bool frame_due;		/* even an empty one */
 	bool ping_due;
 	/* For statistics. */
@@ -135,6 +159,7 @@ struct amrdma_lane_tx {
 struct amrdma_lane_rx {
 	u32 received;
 	u32 acked;		/* as the other side has been told */
+	u32 window;		/* likewise */
 	atomic64_t frame_count;
 	atomic64_t byte_count;
 };
@@ -172,26 +197,30 @@ struct amrdma_lane {
 	struct amrdma_addr addr;
 	struct amrdma_addr own_addr;
 	struct amrdma_lane_key key;
-	u32 window;
+	bool elastic;		/* both nodes have AMRDMA_FEATURE_WINDOW */
+	int numa_node;
 	char device[IB_DEVICE_NAME_MAX];
 
 	struct amrdma_lane_entry entry;
 	struct amrdma_lane_heal heal;
 
-	struct mutex lock;	/* the QP, and the parts that say so */
+	spinlock_t lock;	/* the QP, and the parts that say so */
 	struct amrdma_lane_clients clients;
 	struct amrdma_lane_refusals refusals;
+	struct amrdma_lane_buffers buffers;
+	struct amrdma_lane_window window;
 	struct amrdma_lane_tx tx;
 	struct amrdma_lane_rx rx;
 	struct amrdma_lane_pieces pieces;
 	struct amrdma_lane_leave leave;
 	struct amrdma_lane_keepalive keepalive;
-	struct amrdma_lane_busy busy;
+	struct amrdma_lane_poller poller;
 
 	/* All other work is queued under this lock on a live lane, so teardown can cancel it. */
 	spinlock_t queue_lock;
 	enum amrdma_lane_state state;	/* state.c */
 	struct work_struct poll_work;	/* poll.c */
+	struct work_struct move_work;	/* poll.c */
 	struct delayed_work lazy_work;	/* poll.c */
 	struct work_struct teardown_work;
 };
@@ -232,7 +261,10 @@ static inline struct amrdma_lane *amrdma_client_lane(struct amrdma_lane_client *
 
 /* state.c */
 void amrdma_lane_set_state(struct amrdma_lane *lane, enum amrdma_lane_state state);
+void amrdma_lane_queue_work(struct amrdma_lane *lane, struct workqueue_struct *queue,
+			    struct work_struct *work);
 void amrdma_lane_poll_soon(struct amrdma_lane *lane);
+void amrdma_lane_move_soon(struct amrdma_lane *lane);
 void amrdma_lane_notify(struct amrdma_qp *qp);
 void amrdma_lane_break(struct amrdma_lane *lane);
 void amrdma_lane_kill(struct amrdma_lane *lane);
@@ -262,6 +294,7 @@ void amrdma_clients_detach_all(struct amrdma_lane *lane);
 void amrdma_clients_note_use(struct amrdma_lane *lane);
 void amrdma_clients_hurry(struct amrdma_lane *lane);
 struct amrdma_lane_client *amrdma_clients_next_ready(struct amrdma_lane *lane);
+void amrdma_client_end_turn(struct amrdma_lane_client *client, size_t bytes);
 void amrdma_client_requeue(struct amrdma_lane_client *client, bool had_turn);
 bool amrdma_client_claim_piece(struct amrdma_lane_client *client, u32 free);
 bool amrdma_clients_offer_pieces(struct amrdma_lane *lane, u32 free);
@@ -271,6 +304,7 @@ int amrdma_pieces_receive(struct amrdma_lane *lane, struct amrdma_lane_client *c
 			  const struct amrdma_wire_msg *msg);
 int amrdma_pieces_receive_done(struct amrdma_lane *lane, const struct amrdma_wire_msg *msg);
 bool amrdma_pieces_start(struct amrdma_lane *lane);
+void amrdma_pieces_start_slow(struct amrdma_lane *lane);
 void amrdma_pieces_advance(struct amrdma_lane *lane);
 bool amrdma_pieces_due(const struct amrdma_lane_pieces *pieces);
 bool amrdma_pieces_idle(const struct amrdma_lane_pieces *pieces);
@@ -282,11 +316,9 @@ int amrdma_pieces_resume(struct amrdma_lane *lane, u32 done);
 void amrdma_pieces_fail(struct amrdma_lane *lane);
 
 /* mux.c, under lane->lock */
-void amrdma_mux_init(struct amrdma_lane *lane);
 bool amrdma_mux_due(const struct amrdma_lane *lane);
 int amrdma_mux_fill(struct amrdma_lane *lane, void *start);
 int amrdma_mux_receive(struct amrdma_lane *lane, const void *pos, size_t left, bool resent);
-void amrdma_mux_drop_refusals(struct amrdma_lane *lane);
 
 /* leave.c, under lane->lock */
 bool amrdma_lane_unused(const struct amrdma_lane *lane);
@@ -294,17 +326,28 @@ void amrdma_leave_start(struct amrdma_lane *lane);
 void amrdma_leave_receive(struct amrdma_lane *lane, u32 flags);
 u32 amrdma_leave_take_flags(struct amrdma_lane *lane);
 
-/* busy_poll.c */
-void amrdma_busy_init(struct amrdma_lane *lane);
-void amrdma_busy_note_poll(struct amrdma_lane *lane, ktime_t now);
-bool amrdma_busy_end(struct amrdma_lane *lane);
-bool amrdma_busy_defer(struct amrdma_lane *lane);
-void amrdma_busy_stop(struct amrdma_lane *lane);
+/* buffers.c. All but the first two need lane->lock. */
+int amrdma_buffers_alloc(struct amrdma_lane *lane, u32 count);
+void amrdma_buffers_free(struct amrdma_lane *lane);
+int amrdma_buffers_map(struct amrdma_lane *lane, struct amrdma_qp *qp);
+int amrdma_buffers_add(struct amrdma_lane *lane, void *data);
+void amrdma_buffers_trim(struct amrdma_lane *lane);
+void amrdma_buffers_release(struct amrdma_lane *lane, u32 seq);
+struct amrdma_wire_frame *amrdma_buffers_frame(struct amrdma_lane *lane, u32 seq);
+struct amrdma_wire_frame *amrdma_buffers_begin(struct amrdma_lane *lane, u32 seq, bool large);
+struct amrdma_wire_frame *amrdma_buffers_keep(struct amrdma_lane *lane, u32 seq,
+					      struct amrdma_wire_frame *frame, u32 size);
+int amrdma_buffers_send(struct amrdma_lane *lane, u32 seq, u32 size);
 
-/* frame.c. All but the first two need lane->lock. */
-int amrdma_frames_alloc(struct amrdma_lane *lane);
-void amrdma_frames_free(struct amrdma_lane *lane);
-int amrdma_frames_resume(struct amrdma_lane *lane, u32 received);
+/* window.c. All but the first two need lane->lock. */
+void amrdma_window_init(struct amrdma_lane *lane);
+void amrdma_window_stop(struct amrdma_lane *lane);
+void amrdma_window_count(struct amrdma_lane *lane, u32 size);
+void amrdma_window_tick(struct amrdma_lane *lane);
+int amrdma_window_repost(struct amrdma_lane *lane, bool resent);
+
+/* frame.c, under lane->lock */
+int amrdma_frames_resume(struct amrdma_lane *lane, u32 received, u32 window);
 void amrdma_frames_ping(struct amrdma_lane *lane);
 void amrdma_frames_receive(struct amrdma_lane *lane);
 void amrdma_frames_send(struct amrdma_lane *lane, int budget);

@@ -4,72 +4,40 @@
  * to theirs. Only a node that breaks the protocol causes an error here. A user's mistake gets
  * a reply, because the lane is everyone's.
  */
-#include <linux/slab.h>
-
 #include "base/parse.h"
 #include "lane/lane.h"
 
 /* More than a frame has room for. Processes can make clients ready that add nothing to it. */
 #define TURNS_MAX	2048
 
-/* The reply to an OPEN that made no flow. */
-struct refusal {
-	struct list_head node;
-	u64 id;
-	enum amrdma_reason reason;
-};
+/* An entry's index must not jump when its counter wraps. */
+static_assert(!(AMRDMA_OPENING_MAX & (AMRDMA_OPENING_MAX - 1)));
 
-void amrdma_mux_init(struct amrdma_lane *lane)
+static void refusals_fill(struct amrdma_lane_refusals *refusals, struct amrdma_frame *frame)
 {
-	INIT_LIST_HEAD(&lane->refusals.list);
-}
-
-static void refusal_free(struct amrdma_lane *lane, struct refusal *refusal)
-{
-	list_del(&refusal->node);
-	lane->refusals.count--;
-	kfree(refusal);
-}
-
-void amrdma_mux_drop_refusals(struct amrdma_lane *lane)
-{
-	struct refusal *refusal, *next;
-
-	lockdep_assert_held(&lane->lock);
-	list_for_each_entry_safe(refusal, next, &lane->refusals.list, node)
-		refusal_free(lane, refusal);
-}
-
-static void refusals_fill(struct amrdma_lane *lane, struct amrdma_frame *frame)
-{
-	struct refusal *refusal, *next;
 	struct amrdma_wire_msg *msg;
 
-	list_for_each_entry_safe(refusal, next, &lane->refusals.list, node) {
-		msg = amrdma_frame_add(frame, AMRDMA_MSG_CLOSE, refusal->id, 0);
+	for (; refusals->sent != refusals->added; refusals->sent++) {
+		u32 index = refusals->sent % AMRDMA_OPENING_MAX;
+
+		msg = amrdma_frame_add(frame, AMRDMA_MSG_CLOSE, refusals->ids[index], 0);
 		if (!msg)
 			break;
-		msg->arg = cpu_to_le32(refusal->reason);
-		refusal_free(lane, refusal);
+		msg->arg = cpu_to_le32(refusals->reasons[index]);
 	}
 }
 
 static int open_receive(struct amrdma_lane *lane, u64 id, const struct amrdma_wire_msg *msg)
 {
-	enum amrdma_reason reason;
-	struct refusal *refusal;
+	enum amrdma_reason reason = amrdma_client_ops->accept(lane, id, msg);
+	struct amrdma_lane_refusals *refusals = &lane->refusals;
 
-	reason = amrdma_client_ops->accept(lane, id, msg);
 	if (!reason)
 		return 0;
-	if (lane->refusals.count == AMRDMA_OPENING_MAX)
+	if (refusals->added - refusals->sent == AMRDMA_OPENING_MAX)
 		return -EPROTO;
-	/* Small and bounded. Failing would turn one user's mistake into a dead lane. */
-	refusal = kmalloc(sizeof(*refusal), GFP_KERNEL | __GFP_NOFAIL);
-	refusal->id = id;
-	refusal->reason = reason;
-	list_add_tail(&refusal->node, &lane->refusals.list);
-	lane->refusals.count++;
+	refusals->ids[refusals->added % AMRDMA_OPENING_MAX] = id;
+	refusals->reasons[refusals->added++ % AMRDMA_OPENING_MAX] = reason;
 	return 0;
 }
 
@@ -125,8 +93,8 @@ int amrdma_mux_receive(struct amrdma_lane *lane, const void *pos, size_t left, b
 bool amrdma_mux_due(const struct amrdma_lane *lane)
 {
 	/* No queue_lock is needed: whoever makes a client ready after this kicks the lane. */
-	return !list_empty(&lane->clients.ready) || !list_empty(&lane->refusals.list) ||
-	       amrdma_pieces_due(&lane->pieces);
+	return READ_ONCE(lane->clients.ready.count) ||
+	       lane->refusals.sent != lane->refusals.added || amrdma_pieces_due(&lane->pieces);
 }
 
 static struct amrdma_lane_client *client_next(struct amrdma_lane *lane)
@@ -152,7 +120,7 @@ int amrdma_mux_fill(struct amrdma_lane *lane, void *start)
 	/* What frees the other side's resources goes first, so that data cannot crowd it out. */
 	if (amrdma_pieces_fill(lane, &frame))
 		return -EIO;
-	refusals_fill(lane, &frame);
+	refusals_fill(&lane->refusals, &frame);
 	amrdma_clients_hurry(lane);
 
 	while ((client = client_next(lane))) {
@@ -165,6 +133,7 @@ int amrdma_mux_fill(struct amrdma_lane *lane, void *start)
 			break;
 		}
 		verdict = amrdma_client_ops->fill(client, &frame);
+		amrdma_client_end_turn(client, frame.pos - before);
 		if (verdict == AMRDMA_FINISHED) {
 			amrdma_client_detach(client, 0);
 		} else if (verdict == AMRDMA_FRAME_FULL) {

@@ -14,6 +14,8 @@
 
 /* Frames, DONE among them, queue behind the moves that have started. This keeps the wire busy. */
 #define MOVING_MAX	(SZ_512K + SZ_256K)
+/* What a local lane copies under its lock, for each frame. */
+#define STEP_COPY_MAX	SZ_64K
 
 /* An entry's index must not jump when its counter wraps. */
 static_assert(!(AMRDMA_PIECES & (AMRDMA_PIECES - 1)));
@@ -33,17 +35,19 @@ static u32 own_free(const struct amrdma_lane *lane)
 	return AMRDMA_PIECES - (lane->pieces.own.asked - lane->pieces.own.retired);
 }
 
-/*
- * Returns how far past the start of its first page a piece may reach. With 0, the
- * client is scheduled again when its turn has come.
- */
-u32 amrdma_client_piece_room(struct amrdma_lane_client *client)
+/* Returns whether the client may ask for a piece. If not, it is scheduled when it may. */
+bool amrdma_client_piece_room(struct amrdma_lane_client *client)
+{
+	return amrdma_client_claim_piece(client, own_free(client->lane));
+}
+
+/* The most that a piece may move, given where @range starts. */
+u32 amrdma_client_piece_size(struct amrdma_lane_client *client, const struct amrdma_range *range)
 {
 	struct amrdma_qp *qp = amrdma_lane_qp(client->lane);
+	u32 fits = qp ? qp->mr_pages * PAGE_SIZE - amrdma_range_page_offset(range) : U32_MAX;
 
-	if (!amrdma_client_claim_piece(client, own_free(client->lane)))
-		return 0;
-	return (qp ? qp->mr_pages : AMRDMA_PIECE_PAGES) * PAGE_SIZE;
+	return min_t(u32, fits, AMRDMA_OWN_PIECE_MAX);
 }
 
 /* Call when no client is ready. Returns whether an unused turn went to another client. */
@@ -131,48 +135,89 @@ int amrdma_pieces_receive(struct amrdma_lane *lane, struct amrdma_lane_client *c
 	return 0;
 }
 
-static enum amrdma_status remote_move(struct amrdma_lane *lane, u32 counter)
-{
-	const struct amrdma_remote_piece *entry = remote_at(lane, counter);
-	const struct amrdma_range *target = &entry->piece.range;
-	/* A local lane moves its own pieces, so its two rings are in step. */
-	const struct amrdma_range *own = &own_at(lane, counter)->piece.range;
-	struct amrdma_qp *qp = amrdma_lane_qp(lane);
-
-	if (qp) {
-		if (amrdma_rw_post(qp, counter % AMRDMA_PIECES, target, entry->addr, entry->rkey))
-			return AMRDMA_STATUS_NO_MEMORY;
-	} else if (target->written) {
-		amrdma_range_copy(target, own);
-	} else {
-		amrdma_range_copy(own, target);
-	}
-	return AMRDMA_STATUS_OK;
-}
-
-/* Call after sending what is due. Returns whether it came to any piece with nothing to move. */
-bool amrdma_pieces_start(struct amrdma_lane *lane)
+/* Returns the piece that may start now, if there is one. */
+static struct amrdma_remote_piece *remote_next(struct amrdma_lane *lane)
 {
 	struct amrdma_lane_pieces *pieces = &lane->pieces;
 	struct amrdma_remote_piece *entry;
 	u32 counter, moving = 0;
-	bool idle = false;
 
 	lockdep_assert_held(&lane->lock);
-	for (counter = pieces->remote.moved; counter != pieces->remote.received; counter++) {
+	if (pieces->remote.started == pieces->remote.received || pieces->remote.starting)
+		return NULL;
+	for (counter = pieces->remote.moved; counter != pieces->remote.started; counter++) {
 		entry = remote_at(lane, counter);
-		if (counter == pieces->remote.started) {
-			if (amrdma_lane_qp(lane) && moving >= MOVING_MAX)
-				break;
-			pieces->remote.started++;
-			if (!entry->final)
-				entry->status = remote_move(lane, counter);
-			entry->final |= !!entry->status;
-			idle |= entry->final;
-		}
 		moving += entry->final ? 0 : entry->piece.range.length;
 	}
-	return idle;
+	return amrdma_lane_local(lane) || moving < MOVING_MAX ? remote_at(lane, counter) : NULL;
+}
+
+/* A local lane moves its own pieces, so its two rings are in step. */
+static void local_copy(struct amrdma_lane *lane, u32 counter)
+{
+	const struct amrdma_range *target = &remote_at(lane, counter)->piece.range;
+	const struct amrdma_range *own = &own_at(lane, counter)->piece.range;
+
+	if (target->written)
+		amrdma_range_copy(target, own);
+	else
+		amrdma_range_copy(own, target);
+}
+
+/*
+ * Call after sending what is due. Starts the pieces that a step has time for, and leaves the
+ * others to the worker. Returns whether it started any. Those have nothing left to move.
+ */
+bool amrdma_pieces_start(struct amrdma_lane *lane)
+{
+	u32 first = lane->pieces.remote.started, copied = 0;
+	struct amrdma_remote_piece *entry;
+
+	while ((entry = remote_next(lane))) {
+		if (!entry->final) {
+			copied += entry->piece.range.length;
+			if (!amrdma_lane_local(lane) || copied > STEP_COPY_MAX) {
+				amrdma_lane_move_soon(lane);
+				break;
+			}
+			local_copy(lane, lane->pieces.remote.started);
+		}
+		lane->pieces.remote.started++;
+	}
+	return lane->pieces.remote.started != first;
+}
+
+/*
+ * Starts the next piece, and lets go of lane->lock for the copy, or for rdma_rw's allocations.
+ * Meanwhile heal.lock keeps the QP, and the piece with it.
+ */
+void amrdma_pieces_start_slow(struct amrdma_lane *lane) __must_hold(&lane->lock)
+{
+	struct amrdma_remote_piece *entry = remote_next(lane);
+	struct amrdma_qp *qp = amrdma_lane_qp(lane);
+	u32 counter = lane->pieces.remote.started;
+	int err = 0;
+
+	lockdep_assert_held(&lane->heal.lock);
+	if (!entry || entry->final)
+		return;
+	lane->pieces.remote.starting = true;
+	amrdma_unlock(&lane->lock);
+	if (qp)
+		err = amrdma_rw_prepare(qp, counter % AMRDMA_PIECES, &entry->piece.range,
+					entry->addr, entry->rkey);
+	else
+		local_copy(lane, counter);
+	amrdma_lock(&lane->lock);
+	lane->pieces.remote.starting = false;
+	lane->pieces.remote.started++;
+	if (err) {
+		entry->status = AMRDMA_STATUS_NO_MEMORY;
+		entry->final = true;
+	} else if (qp) {
+		amrdma_rw_post(qp, counter % AMRDMA_PIECES, entry->addr, entry->rkey);
+	}
+	amrdma_pieces_advance(lane);
 }
 
 /* Takes a DONE, which is for the oldest piece that has had none. */

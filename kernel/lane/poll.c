@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Who sends and receives for a lane: its worker, or a process that has just submitted or is
- * waiting, which saves a wake-up. A process never waits for the lane here. If the lock is
- * taken, it leaves the job to the worker, and it does a bounded amount when it gets the lock.
+ * Who sends and receives for a lane: its worker, a deadline's timer, or a process that has just
+ * submitted or is waiting, which saves a wake-up. Each does one bounded step under the lane's
+ * lock, and leaves the rest to the worker.
  */
 #include "base/params.h"
 #include "lane/lane.h"
@@ -18,13 +18,16 @@ static void lane_poll(struct amrdma_lane *lane)
 	amrdma_frames_send(lane, AMRDMA_BUDGET);
 }
 
+static void lane_poll_now(struct amrdma_lane *lane)
+{
+	amrdma_lock(&lane->lock);
+	lane_poll(lane);
+	amrdma_unlock(&lane->lock);
+}
+
 static void poll_work(struct work_struct *work)
 {
-	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, poll_work);
-
-	mutex_lock(&lane->lock);
-	lane_poll(lane);
-	mutex_unlock(&lane->lock);
+	lane_poll_now(container_of(work, struct amrdma_lane, poll_work));
 }
 
 /* No frame has come along for the lazy clients to join, so they get one of their own. */
@@ -32,15 +35,30 @@ static void lazy_work(struct work_struct *work)
 {
 	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, lazy_work.work);
 
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	amrdma_clients_hurry(lane);
 	amrdma_frames_send(lane, AMRDMA_BUDGET);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
+}
+
+/* One piece at a time: the sending that follows queues this again for the next. */
+static void move_work(struct work_struct *work)
+{
+	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, move_work);
+
+	mutex_lock(&lane->heal.lock);
+	amrdma_lock(&lane->lock);
+	if (amrdma_lane_running(lane))
+		amrdma_pieces_start_slow(lane);
+	amrdma_frames_send(lane, AMRDMA_BUDGET);
+	amrdma_unlock(&lane->lock);
+	mutex_unlock(&lane->heal.lock);
 }
 
 void amrdma_poll_init(struct amrdma_lane *lane)
 {
 	INIT_WORK(&lane->poll_work, poll_work);
+	INIT_WORK(&lane->move_work, move_work);
 	INIT_DELAYED_WORK(&lane->lazy_work, lazy_work);
 }
 
@@ -48,69 +66,86 @@ void amrdma_poll_init(struct amrdma_lane *lane)
 void amrdma_poll_stop(struct amrdma_lane *lane)
 {
 	cancel_work_sync(&lane->poll_work);
+	cancel_work_sync(&lane->move_work);
 	cancel_delayed_work_sync(&lane->lazy_work);
 }
 
-/* Every user of a lane waits for the holder of its lock, so that should be hard to starve. */
-static bool caller_may_work(void)
-{
-	return READ_ONCE(amrdma_caller_work) && task_nice(current) <= 0 &&
-	       READ_ONCE(current->policy) != SCHED_IDLE;
-}
-
-/* Sends in the caller's context if the lane is free. */
-void amrdma_client_kick(struct amrdma_lane_client *client)
+/* A parked client may be waiting for the OPEN of a process that was descheduled before its kick. */
+static struct amrdma_lane *lane_to_kick(struct amrdma_lane_client *client)
 {
 	struct amrdma_lane *lane = amrdma_client_lane(client);
 
-	/* A client that is not ready has had its turn, or is having it now. */
-	if (!lane || READ_ONCE(client->urgency) != AMRDMA_READY)
-		return;
-	if (caller_may_work() && mutex_trylock(&lane->lock)) {
-		amrdma_frames_send(lane, KICK_BUDGET);
-		mutex_unlock(&lane->lock);
-	} else {
-		amrdma_lane_poll_soon(lane);
-	}
+	if (amrdma_client_ready(client) || READ_ONCE(client->urgency) == AMRDMA_PARKED)
+		return lane;
+	return NULL;
 }
 
 /* Leaves the sending to the lane's worker. */
-void amrdma_client_kick_later(struct amrdma_lane_client *client)
+bool amrdma_client_kick_later(struct amrdma_lane_client *client)
 {
-	struct amrdma_lane *lane = amrdma_client_lane(client);
+	struct amrdma_lane *lane = lane_to_kick(client);
 
 	if (lane)
 		amrdma_lane_poll_soon(lane);
+	return false;
 }
 
-/* Returns the client's lane if it has a CQ, and the caller may poll that. */
-static struct amrdma_lane *lane_to_poll(struct amrdma_lane_client *client)
+/* Sends in the caller's context if the lane is free. */
+bool amrdma_client_kick(struct amrdma_lane_client *client)
 {
-	struct amrdma_lane *lane = amrdma_client_lane(client);
+	struct amrdma_lane *lane = lane_to_kick(client);
+	bool sent = false;
 
-	return lane && !amrdma_lane_local(lane) && caller_may_work() ? lane : NULL;
-}
-
-static void lane_poll_now(struct amrdma_lane *lane)
-{
-	if (mutex_trylock(&lane->lock)) {
-		lane_poll(lane);
-		mutex_unlock(&lane->lock);
+	if (!lane)
+		return false;
+	amrdma_step_begin();
+	if (READ_ONCE(amrdma_caller_work) && spin_trylock(&lane->lock)) {
+		amrdma_frames_send(lane, KICK_BUDGET);
+		spin_unlock(&lane->lock);
+		sent = true;
 	} else {
 		amrdma_lane_poll_soon(lane);
 	}
+	amrdma_step_end();
+	return sent;
 }
 
-/* Takes the lane's lock only for real work, because a process can be preempted for long. */
-void amrdma_client_poll(struct amrdma_lane_client *client, ktime_t now)
+/* For the deadline, which must not depend on a worker. It waits for the step under way. */
+bool amrdma_client_send(struct amrdma_lane_client *client)
 {
-	struct amrdma_lane *lane = lane_to_poll(client);
+	struct amrdma_lane *lane = lane_to_kick(client);
+
+	if (!lane)
+		return false;
+	amrdma_lock(&lane->lock);
+	amrdma_frames_send(lane, KICK_BUDGET);
+	/* The credit that it lacks may be waiting in the CQ. */
+	if (amrdma_client_ready(client))
+		lane_poll(lane);
+	amrdma_unlock(&lane->lock);
+	return true;
+}
+
+/*
+ * Makes the caller the one task that polls the CQ of the client's lane, unless there is one
+ * already. Interrupts then leave the lane to it, so preemption must be off until it has ended.
+ */
+bool amrdma_client_poll_begin(struct amrdma_lane_client *client)
+{
+	struct amrdma_lane_poller *poller = &client->lane->poller;
+
+	lockdep_assert_preemption_disabled();
+	return READ_ONCE(amrdma_caller_work) && !atomic_read(&poller->present) &&
+	       !atomic_xchg(&poller->present, 1);
+}
+
+/* Takes the lane's lock only for real work, which leaves it free for senders. */
+void amrdma_client_poll(struct amrdma_lane_client *client)
+{
+	struct amrdma_lane *lane = client->lane;
 	struct amrdma_qp *qp;
 	bool pending;
 
-	if (!lane)
-		return;
-	amrdma_busy_note_poll(lane, now);
 	/* The connection is freed only a grace period after this pointer is cleared. */
 	rcu_read_lock();
 	qp = rcu_dereference(lane->heal.qp);
@@ -120,11 +155,13 @@ void amrdma_client_poll(struct amrdma_lane_client *client, ktime_t now)
 		lane_poll_now(lane);
 }
 
-/* For a process that is about to sleep. */
-void amrdma_client_stop_polling(struct amrdma_lane_client *client)
+/* Leaves the CQ armed. selftests/faults/poller.pml models this. */
+void amrdma_client_poll_end(struct amrdma_lane_client *client)
 {
-	struct amrdma_lane *lane = lane_to_poll(client);
+	struct amrdma_lane *lane = client->lane;
 
-	if (lane && amrdma_busy_end(lane))
+	/* Pairs with amrdma_lane_notify(): it sees the poller gone, or this sees its event. */
+	atomic_xchg(&lane->poller.present, 0);
+	if (!READ_ONCE(lane->poller.armed))
 		lane_poll_now(lane);
 }

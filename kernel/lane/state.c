@@ -26,15 +26,29 @@ void amrdma_lane_set_state(struct amrdma_lane *lane, enum amrdma_lane_state stat
 		trace_amrdma_link_end(lane->entry.number, &lane->addr);
 }
 
-/* Has a worker receive and send for the lane. Works in any context. */
-void amrdma_lane_poll_soon(struct amrdma_lane *lane)
+/* Queues nothing unless the lane is running. */
+void amrdma_lane_queue_work(struct amrdma_lane *lane, struct workqueue_struct *queue,
+			    struct work_struct *work)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&lane->queue_lock, flags);
 	if (lane->state == AMRDMA_LANE_RUNNING)
-		queue_work(amrdma_wq, &lane->poll_work);
+		queue_work(queue, work);
 	spin_unlock_irqrestore(&lane->queue_lock, flags);
+}
+
+/* Has a worker receive and send for the lane. Works in any context. */
+void amrdma_lane_poll_soon(struct amrdma_lane *lane)
+{
+	amrdma_lane_queue_work(lane, amrdma_wq, &lane->poll_work);
+}
+
+/* Has a worker start the next piece. Long copies must not run at high priority. */
+void amrdma_lane_move_soon(struct amrdma_lane *lane)
+{
+	amrdma_lane_queue_work(lane, amrdma_lane_local(lane) ? amrdma_user_wq : amrdma_wq,
+			       &lane->move_work);
 }
 
 /* Every connection's notify function. Until a lane owns one, its handshake is waiting. */
@@ -45,10 +59,15 @@ void amrdma_lane_notify(struct amrdma_qp *qp)
 	/* Pairs with amrdma_lane_connect(): its first poll sees the event, or this the lane. */
 	smp_mb();
 	lane = READ_ONCE(container_of(qp, struct amrdma_conn, qp)->owner);
-	if (lane)
-		amrdma_lane_poll_soon(lane);
-	else
+	if (!lane) {
 		wake_up_all(&amrdma_node_wait);
+		return;
+	}
+	WRITE_ONCE(lane->poller.armed, false);
+	/* Pairs with amrdma_client_poll_end(). */
+	smp_mb();
+	if (!atomic_read(&lane->poller.present))
+		amrdma_lane_poll_soon(lane);
 }
 
 /* Gives up the connection. Holding the lock makes sure that the caller means the present one. */
@@ -87,7 +106,6 @@ static void lane_free(struct kref *ref)
 {
 	struct amrdma_lane *lane = container_of(ref, struct amrdma_lane, ref);
 
-	mutex_destroy(&lane->lock);
 	mutex_destroy(&lane->heal.lock);
 	kvfree(lane->local_frame);
 	/* Whoever knows the ID can take the lane over. */

@@ -19,7 +19,7 @@
 #define LANES_PER_ADDRESS	64
 
 /* Its lock also guards entry.listed. Numbers rise, so the last match is the newest. */
-static DEFINE_XARRAY(lanes);
+static DEFINE_XARRAY_FLAGS(lanes, XA_FLAGS_LOCK_BH);
 
 /* Under the table's lock. Unlike xa_for_each(), this does not descend anew for each lane. */
 static struct amrdma_lane *table_step(struct xa_state *xas)
@@ -74,32 +74,32 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	lane->entry.list_on_frame = !lane->dialled && amrdma_node_id > lane->key.node;
 
 	/* Reserved first, so that the store needs no memory and keeps the lock after the check. */
-	err = xa_reserve(&lanes, number, GFP_KERNEL);
+	err = xa_reserve_bh(&lanes, number, GFP_KERNEL);
 	if (err)
 		return err;
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	if (table_has_room(&lane->addr)) {
 		__xa_store(&lanes, number, lane, GFP_NOWAIT);
 	} else {
 		__xa_erase(&lanes, number);
 		err = -EXFULL;
 	}
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	return err;
 }
 
 void amrdma_table_remove(struct amrdma_lane *lane)
 {
-	xa_erase(&lanes, lane->entry.number);
+	xa_erase_bh(&lanes, lane->entry.number);
 	wake_up_all(&amrdma_node_wait);
 }
 
 /* For a lane that the other node has elected. */
 void amrdma_table_list(struct amrdma_lane *lane)
 {
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	lane->entry.listed = true;
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	wake_up_all(&amrdma_node_wait);
 }
 
@@ -140,10 +140,10 @@ struct amrdma_lane *amrdma_table_elect(struct amrdma_lane *lane)
 {
 	struct amrdma_lane *rival;
 
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	rival = table_find_listed(&lane->key);
 	lane->entry.listed = !rival;
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	wake_up_all(&amrdma_node_wait);
 	return rival;
 }
@@ -153,9 +153,9 @@ struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key)
 {
 	struct amrdma_lane *lane;
 
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	lane = table_find_listed(key);
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	return lane;
 }
 
@@ -165,14 +165,14 @@ struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled)
 	struct amrdma_lane *lane, *found = NULL;
 	XA_STATE(xas, &lanes, 0);
 
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	while ((lane = table_step(&xas))) {
 		if (lane->dialled == dialled && !amrdma_lane_dead(lane) &&
 		    !crypto_memneq(lane->id, id, sizeof(lane->id)))
 			found = lane;
 	}
 	lane_hold(found);
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	return found;
 }
 
@@ -182,9 +182,9 @@ struct amrdma_lane *amrdma_table_next(u64 number)
 	unsigned long index = min_t(u64, number, ULONG_MAX);
 	struct amrdma_lane *lane;
 
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	lane = lane_hold(xa_find(&lanes, &index, ULONG_MAX, XA_PRESENT));
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	return lane;
 }
 
@@ -202,10 +202,10 @@ void amrdma_table_exit(void)
 	struct amrdma_lane *lane;
 	XA_STATE(xas, &lanes, 0);
 
-	xa_lock(&lanes);
+	xa_lock_bh(&lanes);
 	while ((lane = table_step(&xas)))
 		amrdma_lane_kill(lane);
-	xa_unlock(&lanes);
+	xa_unlock_bh(&lanes);
 	wait_event(amrdma_node_wait, table_empty());
 	xa_destroy(&lanes);
 }

@@ -96,10 +96,10 @@ static enum amrdma_handshake_status inquire_accept(const struct amrdma_wire_gree
 
 	if (!lane)
 		return AMRDMA_HANDSHAKE_UNKNOWN;
-	mutex_lock(&lane->lock);
+	amrdma_lock(&lane->lock);
 	if (lane->heal.connection == le32_to_cpu(request->connection))
 		amrdma_lane_break(lane);
-	mutex_unlock(&lane->lock);
+	amrdma_unlock(&lane->lock);
 	amrdma_lane_put(lane);
 	return AMRDMA_HANDSHAKE_OK;
 }

@@ -6,14 +6,23 @@
 #include "lane/client.h"
 
 struct amrdma_conn;
+struct amrdma_spread;
 struct amrdma_user;
+
+/* How a flow is counted among those to its address. Owned by spread.c. */
+struct amrdma_spread_use {
+	struct amrdma_spread *spread;
+	u8 places[2];
+};
 
 /* For the layers above. */
 int amrdma_links_init(const struct amrdma_client_ops *ops);
 void amrdma_links_drain(void);
 void amrdma_links_exit(void);
 int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_addr *addr,
-			u32 own_port, struct amrdma_user *user);
+			u32 lane_index, struct amrdma_user *user);
+u32 amrdma_spread_join(struct amrdma_spread_use *use, const struct amrdma_addr *addr, u16 own_port);
+void amrdma_spread_leave(struct amrdma_spread_use *use);
 
 /* local.c */
 int amrdma_local_init(void);

@@ -5,10 +5,7 @@
  * A route is only a cache: it is dropped as soon as its lane is found unusable. Dials run on
  * workers, so connecting never waits for the network, and each user has only so many at once.
  */
-#include <linux/hashtable.h>
 #include <linux/inetdevice.h>
-#include <linux/random.h>
-#include <linux/siphash.h>
 #include <linux/slab.h>
 #include <net/ipv6.h>
 
@@ -22,21 +19,27 @@
 #define USER_DIALS	16
 
 /* While it dials, a route is its user's alone. Two that reach one node get one lane. */
-struct route {
-	struct hlist_node node;
+struct route_key {
 	struct amrdma_addr addr;	/* its port is the lane's index */
+	struct amrdma_user *user;	/* NULL after the dial */
+};
+
+/* Keys are compared as bytes, so they must have no padding. */
+static_assert(sizeof(struct route_key) == sizeof(struct amrdma_addr) + sizeof(void *));
+
+struct route {
+	struct rb_node node;
+	struct route_key key;
 	struct amrdma_lane *lane;	/* NULL while dialling */
-	struct amrdma_user *user;	/* NULL afterwards */
 	unsigned long deadline;
 	struct list_head queued;
 	struct list_head waiting;
 	struct work_struct dial_work;
 };
 
-static DEFINE_MUTEX(routes_lock);
-static DEFINE_HASHTABLE(routes, 10);
-/* Users choose the addresses, and must not be able to put them all in one chain. */
-static hsiphash_key_t hash_key __read_mostly;
+static DEFINE_SPINLOCK(routes_lock);
+/* Users choose the addresses, and how many, so this is a tree and not a hash table. */
+static struct rb_root routes;
 /* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
 static struct workqueue_struct *dial_wq;
 
@@ -73,12 +76,54 @@ static void loopback_replace(struct amrdma_addr *addr)
 	}
 }
 
+static int key_compare(const void *key, const struct rb_node *node)
+{
+	return memcmp(key, &rb_entry(node, struct route, node)->key, sizeof(struct route_key));
+}
+
+static bool route_less(struct rb_node *a, const struct rb_node *b)
+{
+	return key_compare(&rb_entry(a, struct route, node)->key, b) < 0;
+}
+
+static struct route *route_find(const struct amrdma_addr *addr, struct amrdma_user *user)
+{
+	const struct route_key key = { *addr, user };
+
+	lockdep_assert_held(&routes_lock);
+	return rb_entry_safe(rb_find(&key, &routes, key_compare), struct route, node);
+}
+
 static void route_free(struct route *route)
 {
-	hash_del(&route->node);
+	rb_erase(&route->node, &routes);
 	if (route->lane)
 		amrdma_lane_put(route->lane);
 	kfree(route);
+}
+
+/* Takes NULL too. Returns false if the route is gone. */
+static bool route_keep(struct route *route)
+{
+	if (!route || !route->lane || amrdma_lane_usable(route->lane))
+		return route;
+	route_free(route);
+	return false;
+}
+
+/* Makes a route that has dialled everyone's. */
+static void route_publish(struct route *route)
+{
+	struct route *old = route_find(&route->key.addr, NULL);
+
+	if (old)
+		route_free(old);
+	rb_erase(&route->node, &routes);
+	route->key.user = NULL;
+	rb_add(&route->node, &routes, route_less);
+	/* Or the routes to addresses that nobody asks for again would pile up. */
+	route_keep(rb_entry_safe(rb_prev(&route->node), struct route, node));
+	route_keep(rb_entry_safe(rb_next(&route->node), struct route, node));
 }
 
 static void dials_start(struct amrdma_user *user)
@@ -94,99 +139,127 @@ static void dials_start(struct amrdma_user *user)
 	}
 }
 
-/* @lane may be the dial's error. Returns false if the lane died, or began to leave, too soon. */
-static bool waiting_attach(struct route *route, struct amrdma_lane *lane)
+/*
+ * @lane may be the dial's error. Returns false if the lane died, or began to leave, too soon.
+ * It lets go of the lock for each flow.
+ */
+static bool waiting_attach(struct route *route, struct amrdma_lane *lane) __must_hold(&routes_lock)
 {
-	struct amrdma_lane_client *client, *next;
+	struct amrdma_lane_client *client;
+	int err = 0;
 
-	list_for_each_entry_safe(client, next, &route->waiting, queue) {
+	while (!err && !list_empty(&route->waiting)) {
+		client = list_first_entry(&route->waiting, struct amrdma_lane_client, queue);
 		list_del(&client->queue);
-		if (IS_ERR(lane)) {
+		spin_unlock(&routes_lock);
+		if (IS_ERR(lane))
 			amrdma_client_ops->detached(client, PTR_ERR(lane));
-		} else if (amrdma_client_attach(client, lane)) {
-			list_add(&client->queue, &route->waiting);
-			return false;
-		}
+		else
+			err = amrdma_client_attach(client, lane);
 		cond_resched();
+		spin_lock(&routes_lock);
+		if (err)
+			list_add(&client->queue, &route->waiting);
 	}
-	return true;
+	return !err;
+}
+
+/* A lane that is only to be added gets half of the time, and its flows then take the first. */
+static struct amrdma_lane *route_dial(const struct route *route)
+{
+	struct amrdma_addr addr = route->key.addr;
+	struct amrdma_lane *lane;
+
+	if (addr.port && !READ_ONCE(amrdma_lanes)) {
+		lane = amrdma_link_dial(&addr, route->deadline - amrdma_timeout() / 2);
+		if (!IS_ERR(lane))
+			return lane;
+		addr.port = 0;
+	}
+	return amrdma_link_dial(&addr, route->deadline);
 }
 
 static void dial_work(struct work_struct *work)
 {
 	struct route *route = container_of(work, struct route, dial_work);
-	struct amrdma_user *user = route->user;
+	struct amrdma_user *user = route->key.user;
 	struct amrdma_lane *lane;
 
 	for (;;) {
-		lane = amrdma_link_dial(&route->addr, route->deadline);
-		mutex_lock(&routes_lock);
+		lane = route_dial(route);
+		spin_lock(&routes_lock);
 		if (waiting_attach(route, lane))
 			break;
-		mutex_unlock(&routes_lock);
+		spin_unlock(&routes_lock);
 		amrdma_lane_put(lane);
 	}
-	route->user = NULL;
-	if (IS_ERR(lane)) {
-		route_free(route);
-	} else {
-		route->lane = lane;
+	if (!IS_ERR(lane)) {
 		amrdma_lane_poll_soon(lane);
+		route->lane = lane;
 	}
+	/* If the first lane stood in, later flows try again for their own. */
+	if (route->lane && lane->key.index == route->key.addr.port)
+		route_publish(route);
+	else
+		route_free(route);
 	user->dials.running--;
 	dials_start(user);
-	mutex_unlock(&routes_lock);
+	spin_unlock(&routes_lock);
 	amrdma_user_put(user);
 }
 
-/* Finds the route or starts to dial it. Drops those of unusable lanes on the way. */
-static struct route *route_get(const struct amrdma_addr *addr, struct amrdma_user *user)
+static void route_start(struct route *route, const struct amrdma_addr *addr,
+			struct amrdma_user *user)
 {
-	u32 hash = hsiphash(addr, sizeof(*addr), &hash_key);
-	struct route *route, *dialling = NULL;
-	struct hlist_node *next;
-
-	lockdep_assert_held(&routes_lock);
-	hash_for_each_possible_safe(routes, route, next, node, hash) {
-		if (route->lane && !amrdma_lane_usable(route->lane))
-			route_free(route);
-		else if (memcmp(&route->addr, addr, sizeof(*addr)))
-			continue;
-		else if (route->lane)
-			return route;
-		else if (route->user == user)
-			dialling = route;
-	}
-	if (dialling)
-		return dialling;
-	route = kzalloc(sizeof(*route), GFP_KERNEL);
-	if (!route)
-		return NULL;
-	route->addr = *addr;
-	route->user = amrdma_user_hold(user);
+	route->key = (struct route_key) { *addr, amrdma_user_hold(user) };
 	route->deadline = jiffies + amrdma_timeout();
 	INIT_LIST_HEAD(&route->waiting);
 	INIT_WORK(&route->dial_work, dial_work);
-	hash_add(routes, &route->node, hash);
+	rb_add(&route->node, &routes, route_less);
 	list_add_tail(&route->queued, &user->dials.queued);
 	dials_start(user);
-	return route;
+}
+
+/* Returns a reference to the lane, or NULL if the client now waits for a dial, or an error. */
+static struct amrdma_lane *route_get(struct amrdma_lane_client *client,
+				     const struct amrdma_addr *addr, struct amrdma_user *user)
+{
+	struct route *new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT), *route;
+	struct amrdma_lane *lane = NULL;
+
+	if (!new)
+		return ERR_PTR(-ENOMEM);
+	spin_lock(&routes_lock);
+	route = route_find(addr, NULL);
+	if (route_keep(route)) {
+		lane = route->lane;
+		kref_get(&lane->ref);
+	} else {
+		route = route_find(addr, user) ?: new;
+		if (route == new)
+			route_start(route, addr, user);
+		list_add_tail(&client->queue, &route->waiting);
+	}
+	spin_unlock(&routes_lock);
+	if (route != new)
+		kfree(new);
+	return lane;
 }
 
 /*
- * Attaches @client to the lane to @addr, now or when the lane is up. After
+ * Attaches @client to that lane to @addr, now or when the lane is up. After
  * success, the detached op is sure to be called some day.
  */
 int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_addr *addr,
-			u32 own_port, struct amrdma_user *user)
+			u32 lane_index, struct amrdma_user *user)
 {
 	struct amrdma_addr node = *addr;
-	struct route *route;
+	struct amrdma_lane *lane;
 	struct in6_addr ip;
+	int err;
 
 	memcpy(&ip, addr->ip, sizeof(ip));
-	/* The sum gives two endpoints the same lane, whichever of them connects. */
-	node.port = (own_port + addr->port) % READ_ONCE(amrdma_lanes);
+	node.port = lane_index;
 	if (!(ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL))
 		node.scope_id = 0;
 
@@ -195,21 +268,20 @@ int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_a
 
 	if (ip_is_loopback(&ip))
 		loopback_replace(&node);
-	mutex_lock(&routes_lock);
 	/* A lane that refuses is unusable, so the next round dials. */
 	do {
-		route = route_get(&node, user);
-	} while (route && route->lane && amrdma_client_attach(client, route->lane));
-	if (route && !route->lane)
-		list_add_tail(&client->queue, &route->waiting);
-	mutex_unlock(&routes_lock);
-	return route ? 0 : -ENOMEM;
+		lane = route_get(client, &node, user);
+		if (IS_ERR_OR_NULL(lane))
+			return PTR_ERR(lane);
+		err = amrdma_client_attach(client, lane);
+		amrdma_lane_put(lane);
+	} while (err);
+	return 0;
 }
 
 /* On failure too, call amrdma_route_exit(). */
 int amrdma_route_init(void)
 {
-	get_random_bytes(&hash_key, sizeof(hash_key));
 	dial_wq = alloc_workqueue("amrdma_dial", WQ_UNBOUND, 0);
 	return dial_wq ? 0 : -ENOMEM;
 }
@@ -217,12 +289,8 @@ int amrdma_route_init(void)
 /* Call amrdma_node_stop() first, which cuts the dials short. */
 void amrdma_route_exit(void)
 {
-	struct hlist_node *next;
-	struct route *route;
-	unsigned int i;
-
 	if (dial_wq)
 		destroy_workqueue(dial_wq);
-	hash_for_each_safe(routes, i, next, route, node)
-		route_free(route);
+	while (routes.rb_node)
+		route_free(rb_entry(routes.rb_node, struct route, node));
 }

@@ -30,6 +30,12 @@ struct amrdma_conn {
 	struct amrdma_qp qp;
 };
 
+/* For a connection that is established. */
+static inline bool amrdma_conn_has(const struct amrdma_conn *conn, u32 feature)
+{
+	return le32_to_cpu(conn->request.features & conn->reply.features) & feature;
+}
+
 struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
 				      void (*notify)(struct amrdma_qp *qp));
 void amrdma_conn_free(struct amrdma_conn *conn);

@@ -116,13 +116,28 @@ static int greeting_prove(struct amrdma_conn *conn, const struct amrdma_wire_gre
 	return amrdma_secret_prove(&text, sizeof(text), proof);
 }
 
+/* A lane that resumes may have a whole window of frames to send again. */
+static bool greeting_needs_whole_window(struct amrdma_conn *conn,
+					const struct amrdma_wire_greeting *greeting)
+{
+	if (greeting->status || greeting->purpose == AMRDMA_PURPOSE_INQUIRE)
+		return false;
+	return greeting->purpose == AMRDMA_PURPOSE_RESUME ||
+	       !amrdma_conn_has(conn, AMRDMA_FEATURE_WINDOW);
+}
+
 /* Fills in what is not about the lane, but tells a stranger nothing. */
 int amrdma_handshake_send(struct amrdma_conn *conn, struct amrdma_wire_greeting *greeting)
 {
 	int err;
 
+	if (greeting_needs_whole_window(conn, greeting)) {
+		err = amrdma_qp_fill_receives(&conn->qp, AMRDMA_WINDOW);
+		if (err)
+			return err;
+	}
 	if (greeting->status != AMRDMA_HANDSHAKE_SECRET) {
-		greeting->window = cpu_to_le16(AMRDMA_WINDOW);
+		greeting->window = cpu_to_le16(conn->qp.recv_count);
 		greeting->device = cpu_to_le32(conn->id->device->index);
 		greeting->node = cpu_to_le64(amrdma_node_id);
 		err = greeting_prove(conn, greeting, conn->dialled, greeting->proof);

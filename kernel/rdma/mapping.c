@@ -27,28 +27,29 @@ u32 amrdma_mappings_size_qp(struct rdma_cm_id *id, struct ib_qp_init_attr *attr)
 	return AMRDMA_PIECES * (per_move + 3);
 }
 
-static int mapping_alloc_sg(struct amrdma_mapping *mapping)
-{
-	mapping->sg = kvmalloc_array(AMRDMA_PIECE_PAGES, sizeof(*mapping->sg), GFP_KERNEL);
-	return mapping->sg ? 0 : -ENOMEM;
-}
-
 /* On failure too, amrdma_mappings_destroy() frees whatever was made. */
 int amrdma_mappings_init(struct amrdma_qp *qp)
 {
+	struct ib_device *device = qp->id->device;
+	u32 pages = device->attrs.max_fast_reg_page_list_len;
+	struct scatterlist *sg;
 	struct ib_mr *mr;
 	int i;
 
-	qp->mr_pages = min_t(u32, qp->id->device->attrs.max_fast_reg_page_list_len,
-			     AMRDMA_PIECE_PAGES);
-	/* There the peer reads through one MR, whose pages need not line up with these. */
-	if (rdma_protocol_iwarp(qp->id->device, qp->id->port_num))
-		qp->mr_pages--;
-	if (qp->id->device->attrs.max_fast_reg_page_list_len < 2)
+	if (pages < 2)
 		return -ENODEV;
-	for (i = 0; i < AMRDMA_PIECES; i++) {
-		if (mapping_alloc_sg(&qp->registered[i]) || mapping_alloc_sg(&qp->rw[i]))
-			return -ENOMEM;
+	/* There the peer reads through one MR, whose pages need not line up with these. */
+	if (rdma_protocol_iwarp(device, qp->id->port_num))
+		pages--;
+	qp->mr_pages = min_t(u32, pages, AMRDMA_OWN_PIECE_MAX / PAGE_SIZE + 1);
+
+	/* Registering happens in a step, so its memory is there beforehand. */
+	sg = kvmalloc_node(AMRDMA_PIECES * qp->mr_pages * sizeof(*sg), GFP_KERNEL,
+			   ibdev_to_node(device));
+	if (!sg)
+		return -ENOMEM;
+	for (i = 0; i < AMRDMA_PIECES; i++, sg += qp->mr_pages) {
+		qp->registered[i].sg = sg;
 		mr = ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, qp->mr_pages);
 		if (IS_ERR(mr))
 			return PTR_ERR(mr);
@@ -86,6 +87,8 @@ static void rw_unmap(struct amrdma_qp *qp, struct amrdma_mapping *mapping)
 		rdma_rw_ctx_destroy(&mapping->rw, qp->id->qp, qp->id->port_num, mapping->sg,
 				    mapping->sg_count, mapping->dir);
 	mapping->sg_count = 0;
+	kvfree(mapping->sg);
+	mapping->sg = NULL;
 }
 
 /* A post that fails may have been done in part, so only the QP's end frees the memory. */
@@ -177,14 +180,21 @@ static int rw_post_chain(struct amrdma_qp *qp, struct amrdma_mapping *mapping, u
 				confirm ? &confirm_read.wr : NULL);
 }
 
-/* Starts to read into @range, or write from it, the memory that the peer has registered. */
-int amrdma_rw_post(struct amrdma_qp *qp, u32 index, const struct amrdma_range *range, u64 addr,
-		   u32 rkey)
+/*
+ * Prepares to read into @range, or write from it, the memory that the peer has registered.
+ * It may sleep, and touches only its own mapping, so the QP's owner holds no lock for it.
+ */
+int amrdma_rw_prepare(struct amrdma_qp *qp, u32 index, const struct amrdma_range *range, u64 addr,
+		      u32 rkey)
 {
 	struct amrdma_mapping *mapping = &qp->rw[index];
-	u32 count = mapping_fill(qp, mapping, range);
+	u32 count = PFN_UP(amrdma_range_page_offset(range) + range->length);
 	int ret, i;
 
+	mapping->sg = kvmalloc_array(count, sizeof(*mapping->sg), GFP_KERNEL);
+	if (!mapping->sg)
+		return -ENOMEM;
+	count = mapping_fill(qp, mapping, range);
 	ret = rdma_rw_ctx_init(&mapping->rw, qp->id->qp, qp->id->port_num, mapping->sg, count, 0,
 			       addr, rkey, mapping->dir);
 	if (ret < 0)
@@ -198,9 +208,13 @@ int amrdma_rw_post(struct amrdma_qp *qp, u32 index, const struct amrdma_range *r
 		}
 	}
 	mapping->sg_count = count;
-	mapping->busy = true;
-	post_check(qp, rw_post_chain(qp, mapping, addr, rkey));
 	return 0;
+}
+
+void amrdma_rw_post(struct amrdma_qp *qp, u32 index, u64 addr, u32 rkey)
+{
+	qp->rw[index].busy = true;
+	post_check(qp, rw_post_chain(qp, &qp->rw[index], addr, rkey));
 }
 
 /* Returns true, having unmapped the memory, once the READ or WRITE has completed. */
@@ -212,13 +226,23 @@ bool amrdma_rw_done(struct amrdma_qp *qp, u32 index)
 	return true;
 }
 
-/* rdma_rw needs the QP to unmap, so stop the device first. The pages stay pinned meanwhile. */
-void amrdma_mappings_stop(struct amrdma_qp *qp)
+/* Whether the device may still be at a READ or a WRITE. */
+bool amrdma_mappings_moving(const struct amrdma_qp *qp)
 {
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 	int i;
 
-	ib_modify_qp(qp->id->qp, &attr, IB_QP_STATE);
+	for (i = 0; i < AMRDMA_PIECES; i++) {
+		if (qp->rw[i].busy)
+			return true;
+	}
+	return false;
+}
+
+/* rdma_rw needs the QP to unmap, so this comes before its end. Nothing may be moving. */
+void amrdma_mappings_stop(struct amrdma_qp *qp)
+{
+	int i;
+
 	for (i = 0; i < AMRDMA_PIECES; i++)
 		rw_unmap(qp, &qp->rw[i]);
 }
@@ -232,7 +256,6 @@ void amrdma_mappings_destroy(struct amrdma_qp *qp)
 		if (qp->registered[i].mr)
 			ib_dereg_mr(qp->registered[i].mr);
 		mr_unmap(qp, &qp->registered[i]);
-		kvfree(qp->registered[i].sg);
-		kvfree(qp->rw[i].sg);
 	}
+	kvfree(qp->registered[0].sg);
 }

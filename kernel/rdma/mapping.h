@@ -9,6 +9,8 @@
 
 /* One more, because a piece need not start at a page's start. */
 #define AMRDMA_PIECE_PAGES	(AMRDMA_PIECE_MAX / PAGE_SIZE + 1)
+/* What this side asks for. rdma_rw may have to fit it in one MR, which on mlx5 has 256 pages. */
+#define AMRDMA_OWN_PIECE_MAX	SZ_512K
 
 struct amrdma_qp;
 
@@ -31,6 +33,7 @@ static inline void amrdma_mapping_complete(struct ib_cqe *cqe)
 
 u32 amrdma_mappings_size_qp(struct rdma_cm_id *id, struct ib_qp_init_attr *attr);
 int amrdma_mappings_init(struct amrdma_qp *qp);
+bool amrdma_mappings_moving(const struct amrdma_qp *qp);
 void amrdma_mappings_stop(struct amrdma_qp *qp);
 void amrdma_mappings_destroy(struct amrdma_qp *qp);
 
@@ -38,8 +41,9 @@ int amrdma_mr_register(struct amrdma_qp *qp, u32 index, const struct amrdma_rang
 		       u64 *addr, u32 *rkey);
 void amrdma_mr_invalidate(struct amrdma_qp *qp, u32 index);
 bool amrdma_mr_invalidated(struct amrdma_qp *qp, u32 index);
-int amrdma_rw_post(struct amrdma_qp *qp, u32 index, const struct amrdma_range *range, u64 addr,
-		   u32 rkey);
+int amrdma_rw_prepare(struct amrdma_qp *qp, u32 index, const struct amrdma_range *range, u64 addr,
+		      u32 rkey);
+void amrdma_rw_post(struct amrdma_qp *qp, u32 index, u64 addr, u32 rkey);
 bool amrdma_rw_done(struct amrdma_qp *qp, u32 index);
 
 #endif

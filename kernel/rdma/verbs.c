@@ -4,6 +4,7 @@
  * and iWARP all give a kernel client: plain SENDs, and a receive posted for each in advance.
  * Completion interrupts only notify the owner, who polls the CQ in order under its own lock.
  */
+#include <linux/delay.h>
 #include <linux/slab.h>
 
 #include "base/wire.h"
@@ -11,6 +12,7 @@
 
 /* A lone small call and the acknowledgment that rides with it; siw takes no more. */
 #define INLINE_MAX	80
+#define DRAIN_JIFFIES	(5 * HZ)
 
 /* rxe holds its CQ's lock here, so polling has to wait for another context. */
 static void cq_completion(struct ib_cq *cq, void *context)
@@ -40,9 +42,10 @@ static void async_event(struct ib_event *event, void *context)
 	}
 }
 
-void *amrdma_frame_alloc(void)
+void *amrdma_frame_alloc(int numa_node)
 {
-	return kzalloc(AMRDMA_FRAME_SIZE, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	return kzalloc_node(AMRDMA_FRAME_SIZE, GFP_KERNEL | __GFP_RETRY_MAYFAIL | __GFP_NOWARN,
+			    numa_node);
 }
 
 /* @data may be that of a failed allocation. */
@@ -55,41 +58,31 @@ static int buffer_map(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, vo
 	if (ib_dma_mapping_error(qp->id->device, buffer->dma))
 		return -ENOMEM;
 	buffer->data = data;
+	buffer->size = size;
 	return 0;
 }
 
 /* Returns the memory, or NULL if none was mapped. */
-static void *buffer_unmap(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer, size_t size,
+static void *buffer_unmap(struct amrdma_qp *qp, struct amrdma_dma_buffer *buffer,
 			  enum dma_data_direction dir)
 {
-	if (buffer->data)
-		ib_dma_unmap_single(qp->id->device, buffer->dma, size, dir);
-	return buffer->data;
+	void *data = buffer->data;
+
+	if (data)
+		ib_dma_unmap_single(qp->id->device, buffer->dma, buffer->size, dir);
+	buffer->data = NULL;
+	return data;
 }
 
-static int receives_alloc(struct amrdma_qp *qp)
+/* The caller keeps @data, which must outlive the mapping. That ends with the queue pair. */
+int amrdma_qp_map_send(struct amrdma_qp *qp, u32 index, void *data, u32 size)
 {
-	int i;
-
-	for (i = 0; i < AMRDMA_WINDOW; i++) {
-		void *data = amrdma_frame_alloc();
-
-		if (buffer_map(qp, &qp->recv[i], data, AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE)) {
-			kfree(data);
-			return -ENOMEM;
-		}
-	}
-	return 0;
+	return buffer_map(qp, &qp->send[index], data, size, DMA_TO_DEVICE);
 }
 
-/* The caller keeps the frames, which must outlive the queue pair. */
-int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW])
+void amrdma_qp_unmap_send(struct amrdma_qp *qp, u32 index)
 {
-	int i, err = 0;
-
-	for (i = 0; i < AMRDMA_WINDOW && !err; i++)
-		err = buffer_map(qp, &qp->send[i], frames[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
-	return err;
+	buffer_unmap(qp, &qp->send[index], DMA_TO_DEVICE);
 }
 
 static int receive_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer)
@@ -102,6 +95,41 @@ static int receive_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *bu
 	struct ib_recv_wr wr = { .wr_cqe = &qp->recv_cqe, .sg_list = &sge, .num_sge = 1 };
 
 	return ib_post_recv(qp->id->qp, &wr, NULL);
+}
+
+/* The receives are a ring, in the order in which they were posted. */
+static struct amrdma_dma_buffer *receive_at(struct amrdma_qp *qp, u32 place)
+{
+	return &qp->recv[(qp->next_receive + place) % AMRDMA_WINDOW];
+}
+
+/* Posts one more receive. On success, takes over @data, which is from amrdma_frame_alloc(). */
+int amrdma_qp_add_receive(struct amrdma_qp *qp, void *data)
+{
+	struct amrdma_dma_buffer *buffer = receive_at(qp, qp->recv_count);
+	int err = buffer_map(qp, buffer, data, AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE);
+
+	if (!err && receive_post(qp, buffer)) {
+		buffer_unmap(qp, buffer, DMA_FROM_DEVICE);
+		err = -EIO;
+	}
+	qp->recv_count += !err;
+	return err;
+}
+
+/* Posts receives until there are @count. May sleep. */
+int amrdma_qp_fill_receives(struct amrdma_qp *qp, u32 count)
+{
+	int err = 0;
+
+	while (!err && qp->recv_count < count) {
+		void *data = amrdma_frame_alloc(ibdev_to_node(qp->id->device));
+
+		err = amrdma_qp_add_receive(qp, data);
+		if (err)
+			kfree(data);
+	}
+	return err;
 }
 
 /* No device says how much it can take inline, except by refusing. */
@@ -131,7 +159,8 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 		.event_handler = async_event,
 		.qp_context = qp,
 		.cap = {
-			.max_send_wr = AMRDMA_WINDOW + 1,
+			/* One more for the greeting, and one for sends_drain(). */
+			.max_send_wr = AMRDMA_WINDOW + 2,
 			.max_recv_wr = AMRDMA_WINDOW,
 			.max_recv_sge = 1,
 			.max_inline_data = INLINE_MAX,
@@ -142,7 +171,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	};
 	struct ib_pd *pd;
 	struct ib_cq *cq;
-	int i, err;
+	int err;
 
 	attr.cap.max_send_wr += amrdma_mappings_size_qp(id, &attr);
 	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
@@ -161,42 +190,12 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = receives_alloc(qp);
-	if (err)
-		return err;
 	err = amrdma_mappings_init(qp);
 	if (err)
 		return err;
 	err = qp_create_inline(qp, &attr);
-	/* iWARP ends a connection on which a SEND finds no receive, so all are posted first. */
-	for (i = 0; !err && i < AMRDMA_WINDOW; i++)
-		err = receive_post(qp, &qp->recv[i]);
-	return err;
-}
-
-/*
- * Work requests point at nothing that needs completing, so there is no drain:
- * once the QP is gone, the device has finished with the buffers.
- */
-void amrdma_qp_destroy(struct amrdma_qp *qp)
-{
-	int i;
-
-	if (!qp->pd)
-		return;
-	if (qp->id->qp) {
-		amrdma_mappings_stop(qp);
-		rdma_destroy_qp(qp->id);
-	}
-	amrdma_mappings_destroy(qp);
-	if (qp->cq)
-		ib_destroy_cq(qp->cq);
-	kfree(buffer_unmap(qp, &qp->greeting, sizeof(struct amrdma_wire_greeting), DMA_TO_DEVICE));
-	for (i = 0; i < AMRDMA_WINDOW; i++) {
-		buffer_unmap(qp, &qp->send[i], AMRDMA_FRAME_SIZE, DMA_TO_DEVICE);
-		kfree(buffer_unmap(qp, &qp->recv[i], AMRDMA_FRAME_SIZE, DMA_FROM_DEVICE));
-	}
-	ib_dealloc_pd(qp->pd);
+	/* iWARP ends a connection on which a SEND finds no receive, so these are posted first. */
+	return err ?: amrdma_qp_fill_receives(qp, AMRDMA_WINDOW_MIN);
 }
 
 static int send_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer, u32 size,
@@ -256,21 +255,24 @@ int amrdma_qp_write_empty(struct amrdma_qp *qp)
 	return ib_post_send(qp->id->qp, &write.wr, NULL) ? -EIO : 0;
 }
 
-/* Buffers are sent in turn. Returns NULL if the device may still be reading this one. */
-void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index)
+/* Gives the CPU a part of a buffer. The device must have finished any send from it. */
+void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index, u32 offset, u32 size)
 {
-	if (qp->sends_posted - qp->sends_done == AMRDMA_WINDOW)
-		return NULL;
-	ib_dma_sync_single_for_cpu(qp->id->device, qp->send[index].dma, AMRDMA_FRAME_SIZE,
+	ib_dma_sync_single_for_cpu(qp->id->device, qp->send[index].dma + offset, size,
 				   DMA_TO_DEVICE);
-	return qp->send[index].data;
+	return qp->send[index].data + offset;
 }
 
-int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size)
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size)
 {
-	ib_dma_sync_single_for_device(qp->id->device, qp->send[index].dma, size, DMA_TO_DEVICE);
+	const struct amrdma_dma_buffer part = {
+		.data = qp->send[index].data + offset,
+		.dma = qp->send[index].dma + offset,
+	};
+
+	ib_dma_sync_single_for_device(qp->id->device, part.dma, size, DMA_TO_DEVICE);
 	qp->sends_posted++;
-	return send_post(qp, &qp->send[index], size, &qp->send_cqe);
+	return send_post(qp, &part, size, &qp->send_cqe);
 }
 
 /* Returns whether qp->wc holds a completion, having polled the CQ if it held none. */
@@ -294,9 +296,9 @@ bool amrdma_qp_pending(struct amrdma_qp *qp)
 {
 	bool pending;
 
-	spin_lock(&qp->wc_lock);
+	spin_lock_bh(&qp->wc_lock);
 	pending = completions_refill(qp) || READ_ONCE(qp->failed);
-	spin_unlock(&qp->wc_lock);
+	spin_unlock_bh(&qp->wc_lock);
 	return pending;
 }
 
@@ -304,11 +306,11 @@ static int completion_next(struct amrdma_qp *qp, struct ib_wc *wc)
 {
 	bool found;
 
-	spin_lock(&qp->wc_lock);
+	spin_lock_bh(&qp->wc_lock);
 	found = completions_refill(qp);
 	if (found)
 		*wc = qp->wc[qp->wc_next++];
-	spin_unlock(&qp->wc_lock);
+	spin_unlock_bh(&qp->wc_lock);
 	if (!found)
 		return READ_ONCE(qp->failed) ? -EIO : -EAGAIN;
 	return wc->status == IB_WC_SUCCESS ? 0 : -EIO;
@@ -316,7 +318,7 @@ static int completion_next(struct amrdma_qp *qp, struct ib_wc *wc)
 
 /*
  * Retires finished sends until a frame arrives. Returns its size, -EAGAIN if
- * there is none, or -EIO. The frame is valid until amrdma_qp_repost().
+ * there is none, or -EIO. The frame is valid until its buffer is reposted or dropped.
  */
 int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 {
@@ -347,12 +349,21 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 /* Gives the buffer of the frame last polled back to the device. */
 int amrdma_qp_repost(struct amrdma_qp *qp)
 {
-	const struct amrdma_dma_buffer *buffer = &qp->recv[qp->next_receive];
+	struct amrdma_dma_buffer *buffer = receive_at(qp, qp->recv_count);
 
+	swap(*buffer, qp->recv[qp->next_receive]);
 	qp->next_receive = (qp->next_receive + 1) % AMRDMA_WINDOW;
 	ib_dma_sync_single_for_device(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
 				      DMA_FROM_DEVICE);
 	return receive_post(qp, buffer) ? -EIO : 0;
+}
+
+/* Frees that buffer instead. */
+void amrdma_qp_drop_receive(struct amrdma_qp *qp)
+{
+	kfree(buffer_unmap(qp, receive_at(qp, 0), DMA_FROM_DEVICE));
+	qp->next_receive = (qp->next_receive + 1) % AMRDMA_WINDOW;
+	qp->recv_count--;
 }
 
 /* Asks for a notification. Returns false if the caller must poll again first. */
@@ -363,8 +374,60 @@ bool amrdma_qp_arm(struct amrdma_qp *qp)
 	if (ib_req_notify_cq(qp->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
 		return false;
 	/* A process that polls may have just taken completions off the CQ. */
-	spin_lock(&qp->wc_lock);
+	spin_lock_bh(&qp->wc_lock);
 	empty = qp->wc_next == qp->wc_count;
-	spin_unlock(&qp->wc_lock);
+	spin_unlock_bh(&qp->wc_lock);
 	return empty;
+}
+
+/*
+ * Stops the QP, and waits until the device has given back all that was posted to its send queue.
+ * Not ib_drain_sq(), which needs a CQ that the core polls, and waits for a dead device for ever.
+ */
+static void sends_drain(struct amrdma_qp *qp)
+{
+	unsigned long deadline = jiffies + DRAIN_JIFFIES;
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct ib_cqe last_cqe = {};
+	struct ib_rdma_wr last = {
+		.wr.wr_cqe = &last_cqe,
+		.wr.opcode = IB_WR_RDMA_WRITE,
+		.wr.send_flags = IB_SEND_SIGNALED,
+	};
+	struct ib_wc wc = {};
+	int ret;
+
+	ib_modify_qp(qp->id->qp, &attr, IB_QP_STATE);
+	ret = ib_post_send(qp->id->qp, &last.wr, NULL);
+	while (ret >= 0 && wc.wr_cqe != &last_cqe && time_before(jiffies, deadline)) {
+		ret = ib_poll_cq(qp->cq, 1, &wc);
+		if (!ret)
+			fsleep(USEC_PER_MSEC);
+	}
+	if (wc.wr_cqe != &last_cqe)
+		dev_notice_ratelimited(&qp->id->device->dev, "amrdma could not drain a QP\n");
+}
+
+/* Once the QP is gone, the device has finished with all but the memory that rdma_rw maps. */
+void amrdma_qp_destroy(struct amrdma_qp *qp)
+{
+	int i;
+
+	if (!qp->pd)
+		return;
+	if (qp->id->qp) {
+		if (amrdma_mappings_moving(qp))
+			sends_drain(qp);
+		amrdma_mappings_stop(qp);
+		rdma_destroy_qp(qp->id);
+	}
+	amrdma_mappings_destroy(qp);
+	if (qp->cq)
+		ib_destroy_cq(qp->cq);
+	kfree(buffer_unmap(qp, &qp->greeting, DMA_TO_DEVICE));
+	for (i = 0; i < AMRDMA_SEND_BUFFERS; i++)
+		amrdma_qp_unmap_send(qp, i);
+	for (i = 0; i < AMRDMA_WINDOW; i++)
+		kfree(buffer_unmap(qp, &qp->recv[i], DMA_FROM_DEVICE));
+	ib_dealloc_pd(qp->pd);
 }

@@ -6,12 +6,15 @@
 
 #include "rdma/mapping.h"
 
-/* Frames in flight each way. Two windows of buffers keep a lane within 2 MiB. */
-#define AMRDMA_WINDOW	24
+/* The most frames in flight each way. Two windows of buffers keep a lane within 2 MiB. */
+#define AMRDMA_WINDOW		24
+/* The last holds all the short frames. */
+#define AMRDMA_SEND_BUFFERS	(AMRDMA_WINDOW + 1)
 
 struct amrdma_dma_buffer {
 	void *data;
 	u64 dma;
+	u32 size;
 };
 
 /*
@@ -30,6 +33,7 @@ struct amrdma_qp {
 	u32 sends_posted;
 	u32 sends_done;
 	u32 next_receive;
+	u32 recv_count;		/* with the one whose frame is being read */
 	u32 inline_max;
 	spinlock_t wc_lock;	/* polling the CQ, and this group */
 	u32 wc_next;
@@ -37,7 +41,7 @@ struct amrdma_qp {
 	struct ib_wc wc[16];
 
 	struct amrdma_dma_buffer greeting;
-	struct amrdma_dma_buffer send[AMRDMA_WINDOW];
+	struct amrdma_dma_buffer send[AMRDMA_SEND_BUFFERS];
 	struct amrdma_dma_buffer recv[AMRDMA_WINDOW];
 	/* Only their addresses count: they tell completions apart. */
 	struct ib_cqe greeting_cqe;
@@ -57,17 +61,21 @@ static inline void amrdma_qp_fail(struct amrdma_qp *qp)
 	qp->notify(qp);
 }
 
-void *amrdma_frame_alloc(void);
+void *amrdma_frame_alloc(int numa_node);
 int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);
 void amrdma_qp_destroy(struct amrdma_qp *qp);
 int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting);
 int amrdma_qp_write_empty(struct amrdma_qp *qp);
-int amrdma_qp_map_sends(struct amrdma_qp *qp, void *const frames[AMRDMA_WINDOW]);
-void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index);
-int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 size);
+int amrdma_qp_add_receive(struct amrdma_qp *qp, void *data);
+int amrdma_qp_fill_receives(struct amrdma_qp *qp, u32 count);
+int amrdma_qp_map_send(struct amrdma_qp *qp, u32 index, void *data, u32 size);
+void amrdma_qp_unmap_send(struct amrdma_qp *qp, u32 index);
+void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index, u32 offset, u32 size);
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size);
 bool amrdma_qp_pending(struct amrdma_qp *qp);
 int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame);
 int amrdma_qp_repost(struct amrdma_qp *qp);
+void amrdma_qp_drop_receive(struct amrdma_qp *qp);
 bool amrdma_qp_arm(struct amrdma_qp *qp);
 
 #endif

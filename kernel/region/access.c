@@ -93,7 +93,7 @@ u32 amrdma_range_page_offset(const struct amrdma_range *range)
 	return range->region ? offset_in_page(range->region->addr + range->offset) : 0;
 }
 
-/* For two ranges of the same length, which is not 0. May sleep. */
+/* For two ranges of the same length, which is not 0. */
 void amrdma_range_copy(const struct amrdma_range *to, const struct amrdma_range *from)
 {
 	u32 done, part;
@@ -112,7 +112,6 @@ void amrdma_range_copy(const struct amrdma_range *to, const struct amrdma_range 
 		kunmap_local(src);
 		kunmap_local(dst);
 	}
-	cond_resched();
 }
 
 /*

@@ -14,7 +14,6 @@
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
-#include "base/workqueue.h"
 #include "region/region.h"
 #include "region/watch.h"
 
@@ -112,9 +111,9 @@ static void region_unpin(struct amrdma_region *region)
 	amrdma_region_drop(region);
 }
 
-static void unpin_work(struct work_struct *work)
+static void unpin_chore(struct amrdma_chore *chore)
 {
-	region_unpin(container_of(work, struct amrdma_region, unpin_work));
+	region_unpin(container_of(chore, struct amrdma_region, unpin_chore));
 }
 
 static int region_pin_pages(struct amrdma_region *region)
@@ -197,9 +196,9 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 	memcpy(region->key, cmd->key, sizeof(region->key));
 	refcount_set(&region->uses, 1);
 	kref_init(&region->ref);
-	xa_init_flags(&region->watches, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&region->watches, XA_FLAGS_ACCOUNT | XA_FLAGS_LOCK_BH);
 	init_completion(&region->unpinned);
-	INIT_WORK(&region->unpin_work, unpin_work);
+	amrdma_chore_init(&region->unpin_chore, user, unpin_chore);
 	return region;
 }
 
@@ -316,9 +315,9 @@ struct amrdma_region *amrdma_region_get(u64 handle, const struct mm_struct *mm, 
 	return NULL;
 }
 
-/* Takes NULL too. Unpinning sleeps, and callers hold spinlocks, so a worker does that. */
+/* Takes NULL too. Unpinning takes page locks that the user's file system may hold. */
 void amrdma_region_put(struct amrdma_region *region)
 {
 	if (region && refcount_dec_and_test(&region->uses))
-		queue_work(amrdma_unpin_wq, &region->unpin_work);
+		amrdma_chore_queue(&region->unpin_chore, 0);
 }

@@ -6,10 +6,9 @@
 #include <linux/completion.h>
 #include <linux/kref.h>
 #include <linux/rhashtable-types.h>
-#include <linux/workqueue.h>
 #include <linux/xarray.h>
 
-#include "base/user.h"
+#include "base/chore.h"
 
 /* Beside the uapi's rights: that of the process's own transfers to write. */
 #define AMRDMA_REGION_WRITABLE	BIT(31)
@@ -39,7 +38,7 @@ struct amrdma_region {
 
 	struct kref ref;	/* one until it is unpinned, and one for each hold */
 	struct completion unpinned;
-	struct work_struct unpin_work;
+	struct amrdma_chore unpin_chore;
 	struct rcu_head rcu;
 };
 

@@ -4,14 +4,15 @@
  * them, of bounded length, because a lane walks that list under its lock.
  */
 #include <linux/amrdma.h>
+#include <linux/eventfd.h>
 #include <linux/slab.h>
 
-#include "base/compat.h"
+#include "base/step.h"
 #include "region/watch.h"
 
 struct watch {
 	struct watch *next;
-	struct eventfd_ctx *eventfd;
+	struct amrdma_waker *waker;
 	struct amrdma_user *user;
 	u32 place;	/* how many follow it in the list */
 };
@@ -21,7 +22,7 @@ static void watch_list_free(struct watch *watch)
 	while (watch) {
 		struct watch *next = watch->next;
 
-		eventfd_ctx_put(watch->eventfd);
+		amrdma_waker_put(watch->waker);
 		amrdma_user_uncharge(watch->user, AMRDMA_QUOTA_WATCHES, 1);
 		kfree(watch);
 		watch = next;
@@ -57,22 +58,26 @@ int amrdma_watches_add(struct xarray *watches, u64 offset, int fd, struct amrdma
 	if (err)
 		goto err_eventfd;
 	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
-	if (!watch) {
+	if (watch)
+		watch->waker = amrdma_waker_create(user, eventfd);
+	if (!watch || !watch->waker) {
 		err = -ENOMEM;
-		goto err_quota;
+		goto err_watch;
 	}
-	watch->eventfd = eventfd;
 	watch->user = user;
-	xa_lock(watches);
+	xa_lock_bh(watches);
 	err = watch_push(watches, offset / sizeof(u64), watch);
-	xa_unlock(watches);
+	xa_unlock_bh(watches);
 	/* Pairs with amrdma_watches_signal(). The unlock alone would let the later load pass. */
 	smp_mb();
-	if (!err)
-		return 0;
+	if (err) {
+		watch->next = NULL;
+		watch_list_free(watch);
+	}
+	return err;
 
+err_watch:
 	kfree(watch);
-err_quota:
 	amrdma_user_uncharge(user, AMRDMA_QUOTA_WATCHES, 1);
 err_eventfd:
 	eventfd_ctx_put(eventfd);
@@ -81,7 +86,7 @@ err_eventfd:
 
 void amrdma_watches_remove(struct xarray *watches, u64 offset)
 {
-	watch_list_free(xa_erase(watches, offset / sizeof(u64)));
+	watch_list_free(xa_erase_bh(watches, offset / sizeof(u64)));
 }
 
 /*
@@ -94,10 +99,10 @@ void amrdma_watches_signal(struct xarray *watches, u64 offset)
 
 	if (xa_empty(watches))
 		return;
-	xa_lock(watches);
+	amrdma_lock(&watches->xa_lock);
 	for (watch = xa_load(watches, offset / sizeof(u64)); watch; watch = watch->next)
-		amrdma_eventfd_signal(watch->eventfd);
-	xa_unlock(watches);
+		amrdma_wake(watch->waker);
+	amrdma_unlock(&watches->xa_lock);
 }
 
 void amrdma_watches_destroy(struct xarray *watches)

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 
+#include "../lib/root.h"
 #include "../lib/test.h"
 
 /* A trace buffer of this test's own. */
@@ -198,21 +199,6 @@ static void send_rounds(struct amrdma_peer *peer)
 	}
 }
 
-/*
- * Switching a tracepoint patches the kernel's code. QEMU can miss a patch that is made while
- * another CPU runs, so in a guest the other CPUs are offline meanwhile.
- */
-static void switch_tracing(bool on)
-{
-	const char *others = "for cpu in /sys/devices/system/cpu/cpu[1-9]*";
-
-	if (nodes_are_disposable())
-		CHECK(!shell(HERE, "%s; do echo 0 >$cpu/online; done", others));
-	write_text(BATCH_SEND "enable", on ? "1" : "0");
-	if (nodes_are_disposable())
-		CHECK(!shell(HERE, "%s; do echo 1 >$cpu/online; done", others));
-}
-
 /* Sends the rounds. Returns how many of their batches no work item sent. */
 static int batches_sent_by_processes(struct party *me, struct amrdma_peer *peer)
 {
@@ -227,9 +213,9 @@ static int batches_sent_by_processes(struct party *me, struct amrdma_peer *peer)
 		 port << 32, (port + 1) << 32);
 	write_text(BATCH_SEND "filter", filter);
 	write_text(TRACE "trace", "");
-	switch_tracing(true);
+	patch_kernel("echo 1 >%senable", BATCH_SEND);
 	send_rounds(peer);
-	switch_tracing(false);
+	patch_kernel("echo 0 >%senable", BATCH_SEND);
 	/* grep also exits with 1 when it counts none. */
 	CHECK(shell(HERE, "grep -c amrdma_batch_send: " TRACE "trace") <= 1);
 	count = (int)strtol(shell_output, NULL, 10);
@@ -237,24 +223,26 @@ static int batches_sent_by_processes(struct party *me, struct amrdma_peer *peer)
 	return count;
 }
 
-/* Such a process leaves its sending and polling to the link's work item. */
-FLOW_TEST(a_niced_process_is_served)
+/* It cannot be descheduled while it sends, so its niceness is no reason to leave that to others. */
+FLOW_TEST(a_niced_process_sends_for_itself_unless_the_site_forbids)
 {
+	int count = 0;
+
 	NEED_ROOT();
-	/* A server on this node inherits this. It shares the link, and could send for us. */
 	ASSERT_EQ(0, setpriority(PRIO_PROCESS, 0, 5));
 	START(variant->node, OPTIONS(.deadline_us = NEVER_US), NULL);
+	set_parameter(HERE, "caller_work", "0");
 	/* The debug kernel is built without tracing. */
 	if (slow_kernel())
 		send_rounds(self->peer);
 	else
-		ASSERT_EQ(0, batches_sent_by_processes(&self->me, self->peer));
+		count = batches_sent_by_processes(&self->me, self->peer);
+	set_parameter(HERE, "caller_work", "1");
+	ASSERT_EQ(0, count);
 	ASSERT_DELIVERED(ROUNDS * ROUND_CALLS);
 	if (slow_kernel())
 		return;
 
-	/* The control: without its niceness, the same process sends for itself. */
-	ASSERT_EQ(0, setpriority(PRIO_PROCESS, 0, 0));
 	ASSERT_GT(batches_sent_by_processes(&self->me, self->peer), 0);
 	ASSERT_DELIVERED(2 * ROUNDS * ROUND_CALLS);
 }
@@ -278,7 +266,7 @@ static void poll_and_stop(void)
 
 ROLE(poll_and_stop);
 
-/* It leaves the link's CQ unarmed. This side never spins, so only the timer can mend that. */
+/* It leaves the link's CQ unarmed while it polls. This side never spins, and needs that armed. */
 ONCE_TEST(a_process_that_stops_polling_holds_up_nobody)
 {
 	struct process poller;

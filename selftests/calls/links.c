@@ -61,23 +61,61 @@ ONCE_TEST(thirty_two_processes_a_node_share_one_link)
 	ASSERT_EQ(1, await_qps(THERE, 1));
 }
 
-/* A refused connect leaves a link and no flow. */
-ONCE_TEST(a_link_takes_at_most_2_mib)
+/* A refused connect leaves a lane and no flow. The first also pays for what all of them share. */
+ONCE_TEST(a_quiet_lane_takes_at_most_400_kib)
 {
-	int64_t before, taken;
+	const int lanes = 8;
+	int64_t before = 0, taken;
+
+	NEED_GUESTS();
+	start_afresh("lanes=8");
+	party_open(&self->me, NULL);
+	for (int port = 1; port <= lanes; port++) {
+		ASSERT_EQ(-ECONNREFUSED, amrdma_connect(self->me.ep, node_address(THERE, port),
+							NULL, &self->peer));
+		before = before ?: kernel_kib();
+	}
+	taken = (kernel_kib() - before) / (lanes - 1);
+	write_text(PARAMETERS "lanes", "0");
+	TH_LOG("a quiet lane takes %ld KiB", (long)taken);
+	ASSERT_EQ(lanes, count_qps(HERE));
+	ASSERT_GT(taken, 128);
+	/* KASAN's red zones and quarantine count as slab too. */
+	if (!slow_kernel())
+		ASSERT_LE(taken, 400);
+}
+
+/* Two windows of 24 frames, less the 4 receives and the one buffer that a quiet lane has. */
+#define GROWTH_KIB	(43 * 32)
+
+ONCE_TEST(a_lane_grows_while_it_is_busy)
+{
+	int64_t quiet, busy, deadline, calls = 0;
 
 	NEED_GUESTS();
 	start_afresh("");
-	party_open(&self->me, NULL);
-	before = kernel_kib();
-	ASSERT_EQ(-ECONNREFUSED, amrdma_connect(self->me.ep, "192.0.2.2:1", NULL, &self->peer));
-	taken = kernel_kib() - before;
-	TH_LOG("a link takes %ld KiB", (long)taken);
-	ASSERT_EQ(1, count_qps(HERE));
-	ASSERT_GT(taken, 1024);
-	/* KASAN's red zones and quarantine count as slab too. */
-	if (!slow_kernel())
-		ASSERT_LE(taken, 2048);
+	START(THERE, NULL, NULL);
+	quiet = kernel_kib();
+	for (int round = 0; round < 2; round++) {
+		/* Other memory comes and goes meanwhile, so most of the growth is enough. */
+		deadline = now_ms() + PATIENCE_MS;
+		while (kernel_kib() < quiet + GROWTH_KIB * 3 / 4) {
+			ASSERT_LT(now_ms(), deadline);
+			send_numbered(self->peer, 100, 4000);
+			ASSERT_DELIVERED(calls += 100);
+		}
+		send_numbered(self->peer, 100, 4000);
+		ASSERT_DELIVERED(calls += 100);
+		busy = kernel_kib();
+		TH_LOG("a busy lane takes %ld KiB more", (long)(busy - quiet));
+		/* KASAN keeps freed memory in quarantine. */
+		if (slow_kernel())
+			return;
+		while ((quiet = kernel_kib()) > busy - GROWTH_KIB * 3 / 4) {
+			ASSERT_LT(now_ms(), deadline);
+			usleep(QUIET_MS * 1000);
+		}
+	}
 }
 
 ONCE_TEST(a_call_on_a_link_that_is_still_connecting_then_close)
@@ -153,7 +191,7 @@ ONCE_TEST(lanes_spread_flows_over_queue_pairs)
 		send_numbered(self->peer, CALLS_EACH, 1000);
 		ASSERT_DELIVERED((i + 1) * CALLS_EACH);
 	}
-	write_text(PARAMETERS "lanes", "1");
+	write_text(PARAMETERS "lanes", "0");
 	ASSERT_EQ(3, await_qps(HERE, 3));
 	ASSERT_EQ(3, await_qps(THERE, 3));
 }

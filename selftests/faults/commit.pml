@@ -146,7 +146,9 @@ active proctype timer()
 {
 end:	do
 	:: d_step { armed && !overdue -> armed = false; locked = true; take_descriptors() };
-		d_step { take_open_slots() };
+		/* A tick that is out of budget lets a doorbell in between its steps. */
+		locked = false;
+		d_step { locked = true; take_open_slots() };
 		if
 		:: state == LAST_LOOK -> state = STOPPED
 		:: state == RUNNING && busy -> d_step { busy = false; start_timer() }

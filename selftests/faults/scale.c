@@ -135,8 +135,10 @@ static void assert_flat(struct __test_metadata *_metadata, int endpoints, int st
 	for (int i = 0; i < ENDPOINTS; i++)
 		party_open(&parties[i], RINGS());
 	process_hear(&server);
-	/* The link itself is not counted. */
+	/* The link itself is not counted, nor the buffers that it gets once it is busy. */
 	grow(1, 0, 0, 1);
+	send_numbered(peers[0], 500, 4000);
+	call_on(0, 1, 1);
 	usual = grow(ENDPOINTS / 10, 0, 1, FLOWS / 10);
 	usual.call_us = time_calls(FLOWS / 10);
 	large = grow(endpoints, stride, FLOWS / 10, FLOWS);

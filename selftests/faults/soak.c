@@ -3,6 +3,7 @@
  * Random faults under a ledger of every operation. Each took effect once or was reported,
  * and none failed at all unless a process, a device or a node was taken from it.
  */
+#include "../lib/fabric.h"
 #include "../lib/root.h"
 #include "../lib/test.h"
 #include "ledger/ledger.h"
@@ -230,6 +231,7 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 		load_breaker(node);
 		ASSERT_EQ(0, shell(node, IMPAIR));
 		set_timeout(node, TIMEOUT_MS);
+		set_parameter(node, "lanes", "4");
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
 		for (int side = SOURCE; side <= TARGET; side++)
@@ -237,6 +239,8 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 	}
 	for (int i = 0; i < BUSY_PAIRS; i++)
 		start_pair(&pairs[i]);
+	await_progress();
+	ASSERT_GT(count_qps(HERE), 1);
 
 	for (; count < least || now_ms() - start < seconds * 1000; count++) {
 		/* Even the shortest run has one of each. */
@@ -253,8 +257,10 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 	lift_netem();
 	for (int i = 0; i < BUSY_PAIRS; i++)
 		finish_pair(&pairs[i]);
-	set_timeout(HERE, NODE_TIMEOUT_MS);
-	set_timeout(THERE, NODE_TIMEOUT_MS);
+	for (int node = HERE; node <= THERE; node++) {
+		set_timeout(node, NODE_TIMEOUT_MS);
+		set_parameter(node, "lanes", "0");
+	}
 	power_off_spare();
 
 	for (int fault = 0; fault < FAULTS; fault++)

@@ -111,6 +111,13 @@ static const struct amrdma_client_ops client_ops = {
 	.detached = client_detached,
 };
 
+/* The case must call amrdma_client_destroy(). */
+void test_client_init(struct kunit *test, struct test_client *client,
+		      const struct amrdma_user *user)
+{
+	KUNIT_ASSERT_EQ(test, amrdma_client_init(&client->base, user, GFP_KERNEL), 0);
+}
+
 /* Call while no lane has a client. The next OPEN goes to @acceptor, which may be NULL. */
 void test_clients_install(struct test_client *acceptor)
 {

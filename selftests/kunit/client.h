@@ -2,6 +2,8 @@
 #ifndef AMRDMA_TEST_CLIENT_H
 #define AMRDMA_TEST_CLIENT_H
 
+#include <kunit/test.h>
+
 #include "lane/lane.h"
 
 #define TEST_PIECES	(3 * AMRDMA_PIECES)
@@ -30,6 +32,8 @@ struct test_client {
 	u32 pieces_resolved;	/* for the other end */
 };
 
+void test_client_init(struct kunit *test, struct test_client *client,
+		      const struct amrdma_user *user);
 void test_clients_install(struct test_client *acceptor);
 
 #endif

@@ -30,14 +30,30 @@ static struct amrdma_lane *lane_of(struct test_client *end)
 
 static void pair_lock(struct pair *p)
 {
-	mutex_lock(&lane_of(&p->a)->lock);
-	mutex_lock_nested(&lane_of(&p->b)->lock, SINGLE_DEPTH_NESTING);
+	amrdma_lock(&lane_of(&p->a)->lock);
+	spin_lock_nested(&lane_of(&p->b)->lock, SINGLE_DEPTH_NESTING);
 }
 
 static void pair_unlock(struct pair *p)
 {
-	mutex_unlock(&lane_of(&p->b)->lock);
-	mutex_unlock(&lane_of(&p->a)->lock);
+	spin_unlock(&lane_of(&p->b)->lock);
+	amrdma_unlock(&lane_of(&p->a)->lock);
+}
+
+/* Stands in for a poller that never polls, so that @lane takes no frames without its lock held. */
+static void lane_deafen(struct amrdma_lane *lane)
+{
+	atomic_set(&lane->poller.present, 1);
+	flush_work(&lane->window.grow_work);
+	flush_work(&lane->poll_work);
+}
+
+static void lane_break_and_listen(struct amrdma_lane *lane)
+{
+	amrdma_lock(&lane->lock);
+	amrdma_lane_break(lane);
+	atomic_set(&lane->poller.present, 0);
+	amrdma_unlock(&lane->lock);
 }
 
 /* Under the lock: sends all that the credits allow. */
@@ -103,6 +119,7 @@ static void a_sender_keeps_its_last_credit(struct kunit *test)
 	struct amrdma_lane_tx *tx = &lane_of(&p->a)->tx;
 
 	pair_lock(p);
+	atomic64_set(&tx->credit_stalls, 0);
 	messages_send(&p->a, MESSAGES);
 	KUNIT_EXPECT_EQ(test, tx->built - tx->acked, AMRDMA_WINDOW - 1);
 	KUNIT_EXPECT_EQ(test, tx->posted, tx->built);
@@ -147,13 +164,16 @@ static void frames_whose_ack_was_lost_arrive_once(struct kunit *test)
 	struct pair *p = test->priv;
 	struct amrdma_lane *a = lane_of(&p->a);
 
-	mutex_lock(&a->lock);
+	lane_deafen(a);
+	pair_lock(p);
 	messages_send(&p->a, count);
+	pair_unlock(p);
 	KUNIT_EXPECT_TRUE(test, EVENTUALLY(READ_ONCE(p->b.received) == count));
 	KUNIT_EXPECT_GE(test, a->tx.built - a->tx.acked, count);
-	amrdma_lane_break(a);
+	lane_break_and_listen(a);
+	pair_lock(p);
 	messages_send(&p->a, MESSAGES);
-	mutex_unlock(&a->lock);
+	pair_unlock(p);
 	expect_messages(test, p);
 	expect_connections(test, p, 2);
 }
@@ -175,6 +195,7 @@ static void a_frame_out_of_sequence_kills_the_lane(struct kunit *test)
 	struct pair *p = test->priv;
 
 	pair_lock(p);
+	lane_of(&p->a)->buffers.released += 20;
 	lane_of(&p->a)->tx.acked += 20;
 	lane_of(&p->a)->tx.posted += 20;
 	lane_of(&p->a)->tx.built += 20;
@@ -199,6 +220,19 @@ static void a_frame_without_credit_kills_the_lane(struct kunit *test)
 	b->rx.acked = b->rx.received - AMRDMA_WINDOW;
 	/* Or end b could return the credits before the frame arrives. */
 	b->tx.may_send = false;
+	expect_frame_refused(test, p);
+}
+
+static void too_small_a_window_kills_the_lane(struct kunit *test)
+{
+	struct pair *p = test->priv;
+	struct amrdma_qp *qp;
+
+	pair_lock(p);
+	qp = amrdma_lane_qp(lane_of(&p->a));
+	qp->recv_count = AMRDMA_WINDOW_MIN - 1;
+	messages_send(&p->a, 1);
+	qp->recv_count = AMRDMA_WINDOW;
 	expect_frame_refused(test, p);
 }
 
@@ -243,11 +277,12 @@ static void dones_lose(struct kunit *test, struct pair *p, enum amrdma_transfer_
 	struct amrdma_lane *a = lane_of(&p->a), *b = lane_of(&p->b);
 	const u32 all = PIECES_START + AMRDMA_PIECES;
 
-	mutex_lock(&a->lock);
+	lane_deafen(a);
+	pair_lock(p);
 	pieces_ask(&p->a, op);
+	pair_unlock(p);
 	KUNIT_EXPECT_TRUE(test, EVENTUALLY(READ_ONCE(b->pieces.remote.reported) == all));
-	amrdma_lane_break(a);
-	mutex_unlock(&a->lock);
+	lane_break_and_listen(a);
 	expect_pieces(test, p);
 	KUNIT_EXPECT_EQ(test, p->a.pieces_repeated, AMRDMA_PIECES);
 }
@@ -277,14 +312,75 @@ static void a_greeting_with_impossible_counts_is_refused(struct kunit *test)
 	pair_lock(p);
 	messages_send(&p->a, MESSAGES);
 	amrdma_lane_kill(a);
-	KUNIT_EXPECT_EQ(test, amrdma_frames_resume(a, a->tx.acked - 1), -EPROTO);
-	KUNIT_EXPECT_EQ(test, amrdma_frames_resume(a, a->tx.built + 1), -EPROTO);
-	KUNIT_EXPECT_EQ(test, amrdma_frames_resume(a, a->tx.built), 0);
+	KUNIT_EXPECT_EQ(test, amrdma_frames_resume(a, a->tx.acked - 1, AMRDMA_WINDOW), -EPROTO);
+	KUNIT_EXPECT_EQ(test, amrdma_frames_resume(a, a->tx.built + 1, AMRDMA_WINDOW), -EPROTO);
+	KUNIT_EXPECT_EQ(test, amrdma_frames_resume(a, a->tx.built, AMRDMA_WINDOW), 0);
 	KUNIT_EXPECT_EQ(test, amrdma_pieces_resume(a, PIECES_START + 1), -EPROTO);
 	KUNIT_EXPECT_EQ(test, amrdma_pieces_resume(a, PIECES_START + AMRDMA_PIECES), -EPROTO);
 	KUNIT_EXPECT_EQ(test, amrdma_pieces_resume(a, PIECES_START - AMRDMA_PIECES - 1), -EPROTO);
 	KUNIT_EXPECT_EQ(test, amrdma_pieces_resume(a, PIECES_START - AMRDMA_PIECES), 0);
 	pair_unlock(p);
+}
+
+/* As the load would, but so that it lasts until a case sends much. */
+static void pair_set_busy(struct pair *p, bool busy)
+{
+	struct amrdma_lane *lanes[] = { lane_of(&p->a), lane_of(&p->b) };
+	int i;
+
+	pair_lock(p);
+	for (i = 0; i < ARRAY_SIZE(lanes); i++) {
+		lanes[i]->window.busy = busy;
+		lanes[i]->window.load = 0;
+		lanes[i]->window.quiet_ticks = 1000;
+		amrdma_window_tick(lanes[i]);
+		amrdma_frames_ping(lanes[i]);
+		amrdma_frames_send(lanes[i], AMRDMA_BUDGET);
+	}
+	pair_unlock(p);
+}
+
+/* Whether each end has heard that the other has this window, and has buffers to match. */
+static bool pair_has_windows(struct pair *p, u32 window)
+{
+	struct amrdma_lane *a = lane_of(&p->a), *b = lane_of(&p->b);
+	u32 buffers = window == AMRDMA_WINDOW ? window : 1;
+	bool has;
+
+	pair_lock(p);
+	has = a->tx.window == window && b->tx.window == window &&
+	      a->buffers.count == buffers && b->buffers.count == buffers;
+	pair_unlock(p);
+	return has;
+}
+
+static void a_window_shrinks_and_grows_again_with_nothing_lost(struct kunit *test)
+{
+	struct pair *p = test->priv;
+
+	pair_set_busy(p, false);
+	AWAIT(test, pair_has_windows(p, AMRDMA_WINDOW_MIN));
+	pair_lock(p);
+	messages_send(&p->a, 4 * MESSAGES);
+	KUNIT_EXPECT_LT(test, p->a.sent, AMRDMA_WINDOW_MIN);
+	pair_unlock(p);
+	expect_messages(test, p);
+	AWAIT(test, pair_has_windows(p, AMRDMA_WINDOW));
+	expect_connections(test, p, 1);
+}
+
+static void a_quiet_lane_takes_a_whole_window_when_it_resumes(struct kunit *test)
+{
+	struct pair *p = test->priv;
+
+	pair_lock(p);
+	messages_send(&p->a, MESSAGES);
+	lane_of(&p->b)->window.busy = false;
+	amrdma_lane_break(lane_of(&p->a));
+	amrdma_lane_break(lane_of(&p->b));
+	pair_unlock(p);
+	expect_messages(test, p);
+	expect_connections(test, p, 2);
 }
 
 static void bye_send(struct test_client *end)
@@ -324,6 +420,9 @@ static void counters_move(struct amrdma_lane *from, struct amrdma_lane *to)
 {
 	u32 shift = FRAMES_START - from->tx.built;
 
+	/* They were all short, and so hold no large buffer. */
+	memset(from->buffers.kept, AMRDMA_SEND_BUFFERS - 1, sizeof(from->buffers.kept));
+	from->buffers.released += shift;
 	from->tx.acked += shift;
 	from->tx.posted += shift;
 	from->tx.built += shift;
@@ -388,6 +487,8 @@ static int pair_init(struct kunit *test)
 	test_clients_install(&p->b);
 	/* After the regions, so that the lanes go first. */
 	test_defer(test, pair_release, p);
+	test_client_init(test, &p->a, NULL);
+	test_client_init(test, &p->b, NULL);
 
 	WRITE_ONCE(amrdma_local_bypass, false);
 	err = amrdma_route_attach(&p->a.base, &test_loopback, 0, p->a.region->user);
@@ -396,6 +497,8 @@ static int pair_init(struct kunit *test)
 	AWAIT(test, lane_of(&p->b) || READ_ONCE(p->a.detached));
 	KUNIT_ASSERT_EQ(test, p->a.error, 0);
 	KUNIT_ASSERT_NOT_NULL(test, lane_of(&p->b));
+	pair_set_busy(p, true);
+	AWAIT(test, pair_has_windows(p, AMRDMA_WINDOW));
 	AWAIT(test, pair_move_counters(p));
 	return 0;
 }
@@ -408,12 +511,15 @@ static struct kunit_case lane_cases[] = {
 	KUNIT_CASE(a_frame_out_of_sequence_kills_the_lane),
 	KUNIT_CASE(an_ack_of_unsent_frames_kills_the_lane),
 	KUNIT_CASE(a_frame_without_credit_kills_the_lane),
+	KUNIT_CASE(too_small_a_window_kills_the_lane),
 	KUNIT_CASE(puts_cross_the_wrap),
 	KUNIT_CASE(gets_cross_the_wrap),
 	KUNIT_CASE(lost_pieces_are_asked_for_again),
 	KUNIT_CASE(a_put_whose_done_was_lost_moves_once),
 	KUNIT_CASE(a_get_whose_done_was_lost_moves_again),
 	KUNIT_CASE(a_greeting_with_impossible_counts_is_refused),
+	KUNIT_CASE(a_window_shrinks_and_grows_again_with_nothing_lost),
+	KUNIT_CASE(a_quiet_lane_takes_a_whole_window_when_it_resumes),
 	KUNIT_CASE(crossing_byes_close_the_connection),
 	KUNIT_CASE(a_lost_bye_goes_again_and_gets_its_stay),
 	{}

@@ -18,33 +18,33 @@ static int flow_open(struct side *side)
 
 static void flow_close(struct side *side)
 {
-	mutex_lock(&side->lane->lock);
+	amrdma_lock(&side->lane->lock);
 	amrdma_client_detach(&side->client.base, 0);
-	mutex_unlock(&side->lane->lock);
+	amrdma_unlock(&side->lane->lock);
 }
 
 static void leave_start(struct side *side)
 {
-	mutex_lock(&side->lane->lock);
+	amrdma_lock(&side->lane->lock);
 	amrdma_leave_start(side->lane);
-	mutex_unlock(&side->lane->lock);
+	amrdma_unlock(&side->lane->lock);
 }
 
 static u32 flags_take(struct side *side)
 {
 	u32 flags;
 
-	mutex_lock(&side->lane->lock);
+	amrdma_lock(&side->lane->lock);
 	flags = amrdma_leave_take_flags(side->lane);
-	mutex_unlock(&side->lane->lock);
+	amrdma_unlock(&side->lane->lock);
 	return flags;
 }
 
 static void flags_give(struct side *side, u32 flags)
 {
-	mutex_lock(&side->lane->lock);
+	amrdma_lock(&side->lane->lock);
 	amrdma_leave_receive(side->lane, flags);
-	mutex_unlock(&side->lane->lock);
+	amrdma_unlock(&side->lane->lock);
 }
 
 /* Passes one frame's flags, and returns them. */
@@ -68,9 +68,9 @@ static void two_idle_sides_agree(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, amrdma_lane_dead(a->lane));
 
 	/* The disconnect that follows is no reason to heal. */
-	mutex_lock(&b->lane->lock);
+	amrdma_lock(&b->lane->lock);
 	amrdma_lane_break(b->lane);
-	mutex_unlock(&b->lane->lock);
+	amrdma_unlock(&b->lane->lock);
 	KUNIT_EXPECT_TRUE(test, amrdma_lane_dead(b->lane));
 }
 
@@ -186,6 +186,7 @@ static int sides_init(struct kunit *test)
 		sides[i].lane = amrdma_lane_alloc_local();
 		KUNIT_ASSERT_NOT_NULL(test, sides[i].lane);
 		test_defer(test, side_release, &sides[i]);
+		test_client_init(test, &sides[i].client, NULL);
 	}
 	return 0;
 }

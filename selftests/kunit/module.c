@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Takes the place of kernel/main.c. It starts every layer but the device, which no test opens. */
+#include <linux/mmu_notifier.h>
 #include <linux/module.h>
 
 #include "base/workqueue.h"
@@ -27,7 +28,9 @@ static int __init tests_init(void)
 
 static void __exit tests_exit(void)
 {
+	mmu_notifier_synchronize();
 	amrdma_links_exit();
+	amrdma_users_await();
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
 }

@@ -54,7 +54,7 @@ static void slot_send(struct process *p, u16 slot, u64 value)
 	slot_seal(p);
 }
 
-/* Returns the count of bad submissions. The lock keeps the deadline's tick from adding to it. */
+/* Returns the count of bad submissions. */
 static u32 doorbell_ring(struct process *p, u32 tail)
 {
 	u32 bad;
@@ -158,6 +158,18 @@ static void bad_descriptors_are_counted_and_skipped(struct kunit *test)
 	expect_delivered(p, 1, 101);
 }
 
+/* Publishes the descriptors, and leaves them to the timer. */
+static void tick_soon(struct process *p, enum amrdma_timer_state state)
+{
+	struct amrdma_submit *submit = &p->ep->submit;
+
+	amrdma_lock(&submit->lock);
+	p->rings->control->send_tail = p->tail;
+	submit->state = state;
+	hrtimer_start(&submit->timer, submit->deadline, HRTIMER_MODE_REL_SOFT);
+	amrdma_unlock(&submit->lock);
+}
+
 static void the_deadline_takes_descriptors_across_the_wrap(struct kunit *test)
 {
 	struct process *p = test->priv;
@@ -169,15 +181,28 @@ static void the_deadline_takes_descriptors_across_the_wrap(struct kunit *test)
 	slot_open(p, 2);
 	slot_commit(p, 2, 102);
 
-	/* Starts the timer again if it has stopped, but leaves the new descriptors to it. */
-	mutex_lock(&p->ep->lock);
-	amrdma_submit_doorbell(&p->ep->submit, false);
-	p->rings->control->send_tail = p->tail;
-	mutex_unlock(&p->ep->lock);
+	tick_soon(p, AMRDMA_TIMER_RUNNING);
 	expect_delivered(p, 0, 100);
 	expect_delivered(p, 1, 101);
 	expect_batch(p, 102);
 	AWAIT(test, READ_ONCE(p->rings->control->need_wakeup));
+}
+
+static void a_tick_goes_on_past_its_budget(struct kunit *test)
+{
+	struct process *p = test->priv;
+	u32 i;
+
+	for (i = 0; i < p->rings->slot_count - 1; i++) {
+		slot_send(p, i, 100 + i);
+		slot_seal(p);
+	}
+	slot_open(p, i);
+	slot_commit(p, i, 100 + i);
+	/* The last tick, so that only its own further steps can take the rest. */
+	tick_soon(p, AMRDMA_TIMER_LAST_TICK);
+	for (i = 0; i < p->rings->slot_count; i++)
+		expect_batch(p, 100 + i);
 }
 
 static void endpoint_release(void *ep)
@@ -246,6 +271,7 @@ static struct kunit_case submit_cases[] = {
 	KUNIT_CASE(a_nonsense_tail_is_counted_and_ignored),
 	KUNIT_CASE(bad_descriptors_are_counted_and_skipped),
 	KUNIT_CASE(the_deadline_takes_descriptors_across_the_wrap),
+	KUNIT_CASE(a_tick_goes_on_past_its_budget),
 	{}
 };
 

@@ -83,13 +83,15 @@ void count_numbered(struct amrdma_peer *peer)
 
 int try_numbered(struct amrdma_peer *peer, size_t size, const struct amrdma_call_options *options)
 {
-	/* A handler may send while a send waits, so each has a buffer. */
+	/* A handler may send while a send waits, so each has a buffer. Threads send short calls. */
 	static uint64_t buffers[2][AMRDMA_PAYLOAD_MAX / 8];
 	static int depth;
 	struct peer_state *state = state_of(peer);
 	uint64_t number = state->sent++;
 	unsigned int id = number % 4096 < 4000 ? NUMBERED : NUMBERED_TOO;
-	uint64_t *data = buffers[depth++];
+	uint64_t short_buffer[512];
+	bool is_long = size >= sizeof(short_buffer);
+	uint64_t *data = is_long ? buffers[depth++] : short_buffer;
 	int err;
 
 	fill_numbered(data, size, number);
@@ -99,7 +101,8 @@ int try_numbered(struct amrdma_peer *peer, size_t size, const struct amrdma_call
 	data[0] = 0;
 	data[size / 16] = 0;
 	data[size ? (size - 1) / 8 : 0] = 0;
-	depth--;
+	if (is_long)
+		depth--;
 	if (err)
 		state->sent--;
 	return err;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,6 +54,23 @@ void write_number(const char *path, int64_t number)
 
 	snprintf(text, sizeof(text), "%lld", (long long)number);
 	write_text(path, text);
+}
+
+/* QEMU can miss a patch that is made while another CPU runs, so the others are offline. */
+void patch_kernel(const char *format, ...)
+{
+	const char *others = "for cpu in /sys/devices/system/cpu/cpu[1-9]*";
+	char command[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(command, sizeof(command), format, args);
+	va_end(args);
+	if (nodes_are_disposable())
+		CHECK(!shell(HERE, "%s; do echo 0 >$cpu/online; done", others));
+	CHECK(!shell(HERE, "%s", command));
+	if (nodes_are_disposable())
+		CHECK(!shell(HERE, "%s; do echo 1 >$cpu/online; done", others));
 }
 
 void load_breaker(int node)

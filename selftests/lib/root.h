@@ -34,6 +34,8 @@ void start_afresh(const char *parameters);
 void set_parameter(int node, const char *name, const char *value);
 void set_timeout(int node, int ms);
 void write_number(const char *path, int64_t number);
+/* Runs a command here that patches the kernel's code, such as one that switches a static key. */
+void patch_kernel(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void load_breaker(int node);
 bool over_siw(void);
 /* Whether the faults group was asked for its short counts. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What becomes of transfers when the file that holds their region ends. */
+/* Transfers without the library: their events, and the end of the file that holds their region. */
 #include "../lib/raw.h"
 #include "../lib/test.h"
 
@@ -57,6 +57,71 @@ FLOW_TEST(no_byte_lands_after_close)
 	usleep(QUIET_MS * 1000);
 	ASSERT_EQ(zeros, hash_bytes(words, LENGTH));
 	ASSERT_EQ(0, read_number("/proc/self/status", "VmPin:"));
+}
+
+/* Each ends at once, since it declines an offer. Returns the first error, or 0. */
+static int decline_offers(struct raw *raw, int flow, uint32_t count, uint32_t ids, uint32_t *done)
+{
+	struct amrdma_cmd_transfer cmd = {
+		.size = sizeof(cmd),
+		.flow = flow,
+		.op = AMRDMA_TRANSFER_FETCH,
+	};
+	int err = 0;
+
+	for (*done = 0; *done < count; ++*done) {
+		cmd.id = *done % ids;
+		err = raw_command(raw, AMRDMA_CMD_TRANSFER, (uintptr_t)&cmd);
+		if (err)
+			break;
+	}
+	return err;
+}
+
+ONCE_TEST(no_unread_event_of_a_transfer_is_overwritten)
+{
+	const uint32_t id_counts[] = { UINT32_MAX, 1 };
+	struct raw raw;
+	uint32_t done;
+	int flow;
+
+	raw_open(&raw, false);
+	raw_set_up(&raw);
+	flow = raw_connect(&raw, (int)raw.setup.out_port);
+	raw_await(&raw, AMRDMA_EVENT_CONNECTED);
+	for (size_t i = 0; i < ARRAY_SIZE(id_counts); i++) {
+		ASSERT_EQ(-ENOBUFS, decline_offers(&raw, flow, 2 * raw.setup.out_event_count,
+						   id_counts[i], &done));
+		ASSERT_EQ(AMRDMA_TRANSFERS_MAX, done);
+		for (uint32_t n = 0; n < done; n++)
+			ASSERT_EQ(n % id_counts[i], raw_await(&raw, AMRDMA_EVENT_TRANSFER).index);
+	}
+}
+
+static void put_from_a_handler(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct amrdma_region *region = arg;
+	struct amrdma_locator to = amrdma_region_locator(region);
+
+	for (int i = 0; i < 3 * AMRDMA_TRANSFERS_MAX; i++)
+		CHECK_OK(amrdma_put(amrdma_caller(call), &to, 0, amrdma_region_data(region), 4096,
+				    NULL));
+}
+
+/* The library reads their events at once, but moves event_head only after the handler. */
+ONCE_TEST(a_handler_makes_more_transfers_than_an_endpoint_may_have)
+{
+	struct amrdma_region *region;
+
+	party_open(&self->me, NULL);
+	ASSERT_EQ(0, amrdma_region_alloc(self->me.ep, 4096, AMRDMA_WRITE, &region));
+	ASSERT_EQ(0, amrdma_register(self->me.ep, FIRST_FREE_ID, put_from_a_handler, region));
+	self->peer = party_connect(&self->me, HERE, amrdma_port(self->me.ep));
+	ASSERT_EQ(0, amrdma_call(self->peer, FIRST_FREE_ID, NULL, 0));
+	ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+	ASSERT_EQ(0, amrdma_sync(self->me.last_arrived, PATIENCE_MS));
+	ASSERT_EQ(0, self->me.tally.errors);
+	amrdma_region_free(region);
 }
 
 FIXTURE(stalled) {

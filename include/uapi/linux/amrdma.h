@@ -484,7 +484,7 @@ struct amrdma_cmd_deregister {
 #define AMRDMA_CMD_DEREGISTER	AMRDMA_CMD(0x4b)
 
 /**
- * struct amrdma_cmd_watch - have an eventfd signalled whenever a peer signals a word
+ * struct amrdma_cmd_watch - have an eventfd signalled after a peer signals a word
  * @size: sizeof(struct amrdma_cmd_watch)
  * @fd: the eventfd, or -1 to remove all of the word's
  * @region: the handle of one of this process's regions
@@ -565,6 +565,9 @@ enum amrdma_transfer_op {
  * ordered transfer starts once all before it is accepted, and holds back all
  * after it. An endpoint may have %AMRDMA_TRANSFERS_MAX; then comes ENOBUFS. So
  * it does while a flow has as many cancelled offers that the peer has yet to release.
+ *
+ * A transfer counts until event_head has passed its event. Giving a later transfer its
+ * @id, other than the very next, also says that the event has been read.
  */
 struct amrdma_cmd_transfer {
 	__u32 size;
