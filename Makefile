@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-ALL_GROUPS := calls jobs memory channel examples faults compat
+ALL_GROUPS := calls jobs memory channel examples faults neighbours compat
 KERNELS ?= 6.12 6.1
 
 CFLAGS ?= -O2 -g
@@ -132,6 +132,8 @@ PEER_TESTS := build/selftests/faults/acceptor build/selftests/faults/wire
 $(PEER_TESTS): $(call objects,selftests/faults/peer/*.c)
 $(PEER_TESTS): LINK_LIB += -lrdmacm -libverbs -lcrypto
 build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
+build/selftests/neighbours/starved build/selftests/neighbours/floods: \
+	$(call objects,selftests/neighbours/scene/*.c)
 
 # A job that uses MPI beside amrdma.
 build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
@@ -196,7 +198,7 @@ test-sanitized:
 	@rm build/sanitized/selftests/*/native
 	@ASAN_OPTIONS=detect_leaks=1:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
 		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 SANITIZED=1 \
-		TESTS='$(or $(TESTS),$(filter-out faults compat,$(ALL_GROUPS)))'
+		TESTS='$(or $(TESTS),$(filter-out faults neighbours compat,$(ALL_GROUPS)))'
 
 ifdef SANITIZED
 build/bin/amrdma $(EXAMPLES) $(CXX_PROGRAMS): build/obj/selftests/lib/leaks.o

@@ -7,11 +7,16 @@
 qemu_pids=()
 
 qemu_add_cpu() {
+	local threads=multi
+
 	# /dev/kvm can open and still not work where the CPU lacks these flags.
 	if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -r /dev/kvm ] && [ -w /dev/kvm ]; then
 		options+=(-accel kvm -cpu host)
 	else
-		options+=(-accel tcg,thread=multi -cpu Westmere,+rdrand)
+		# With more threads than the host has cores, each handover of a spinlock waits for the
+		# host's scheduler, and a guest can stall for minutes. One thread takes the CPUs in turn.
+		[[ $cpus -le 2 || $cpus -le $(nproc) ]] || threads=single
+		options+=(-accel "tcg,thread=$threads" -cpu Westmere,+rdrand)
 		# On a busy host a guest can mismeasure its TSC, and its clock then runs many times
 		# too fast. An emulated TSC is the host's, which gives two BogoMIPS for each MHz.
 		cmdline+=("$(awk '/^bogomips/ { printf "tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)")

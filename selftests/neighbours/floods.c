@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Promise 6: the work that one user asks of the module is not done in another's time. */
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
+#include "../lib/raw.h"
+#include "scene/scene.h"
+
+/* As many as one batch holds. */
+#define SIGNALS		679
+#define ENDPOINTS	10
+#define DEAD_ADDRESSES	2000
+
+static void add_to_epoll_sets(int fd, int count)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	while (count--)
+		CHECK(!epoll_ctl(CHECK_OK(epoll_create1(0)), EPOLL_CTL_ADD, fd, &event));
+}
+
+static void go_on_beside(struct __test_metadata *_metadata, FIXTURE_DATA(scene) * self)
+{
+	for (int i = 0; i < (short_run() ? 5 : 50); i++) {
+		neighbour_await(&self->cast);
+		ASSERT_GOES_ON();
+	}
+}
+
+static void signal_a_watched_word(struct cast *cast)
+{
+	struct amrdma_cmd_watch watch = { .size = sizeof(watch), .fd = eventfd(0, EFD_NONBLOCK) };
+	struct amrdma_region *region;
+	struct amrdma_locator word;
+	struct amrdma_peer *peer;
+	struct party me;
+	eventfd_t count;
+
+	party_open(&me, OPTIONS(.deadline_us = NEVER_US));
+	peer = party_connect(&me, HERE, amrdma_port(me.ep));
+	CHECK_OK(amrdma_region_alloc(me.ep, sizeof(uint64_t), ALL_RIGHTS, &region));
+	word = amrdma_region_locator(region);
+	watch.region = word.region;
+	for (int i = 0; i < AMRDMA_WATCHES_MAX; i++)
+		CHECK(!ioctl(amrdma_fd(me.ep), AMRDMA_CMD_WATCH, &watch));
+	add_to_epoll_sets(watch.fd, 1000);
+	for (;;) {
+		neighbour_advance(cast);
+		for (int i = 0; i < SIGNALS; i++)
+			CHECK_OK(amrdma_signal(peer, &word, 1, NULL));
+		CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+		/* Its own wake-ups may be late, but they do come. */
+		while (eventfd_read(watch.fd, &count))
+			usleep(1000);
+	}
+}
+
+SCENE_TEST(signals_wake_thousands_of_epoll_sets)
+{
+	neighbour_start(&self->cast, signal_a_watched_word);
+	go_on_beside(_metadata, self);
+}
+
+static void call_a_watched_endpoint(struct cast *cast)
+{
+	struct amrdma_peer *peer;
+	struct party me;
+
+	party_open(&me, NULL);
+	peer = party_connect(&me, HERE, amrdma_port(me.ep));
+	add_to_epoll_sets(amrdma_fd(me.ep), short_run() ? 10000 : 100000);
+	for (;; neighbour_advance(cast)) {
+		send_numbered(peer, 1, 8);
+		CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+	}
+}
+
+SCENE_TEST(an_endpoint_is_in_thousands_of_epoll_sets)
+{
+	neighbour_start(&self->cast, call_a_watched_endpoint);
+	go_on_beside(_metadata, self);
+}
+
+/* An open slot starts the timer. The rest of the ring is zeros, which are bad descriptors. */
+static void timer_start(struct raw *raw)
+{
+	struct amrdma_desc *descs;
+	int flow;
+
+	raw_open(raw, false);
+	raw->setup.pool_size = 16 * MIB;
+	raw->setup.deadline_us = AMRDMA_DEADLINE_MIN_US;
+	raw_set_up(raw);
+	flow = raw_connect(raw, (int)raw->setup.out_port);
+	descs = (struct amrdma_desc *)(raw->map + raw->setup.out_desc_offset);
+	descs[0] = (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow };
+	raw->control->send_tail = 1;
+	CHECK_OK(raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
+}
+
+static void keep_rings_full_of_nonsense(struct cast *cast)
+{
+	struct raw raws[ENDPOINTS];
+
+	for (int i = 0; i < ENDPOINTS; i++)
+		timer_start(&raws[i]);
+	for (;; usleep(2000)) {
+		for (struct raw *raw = raws; raw < raws + ENDPOINTS; raw++) {
+			struct amrdma_control *control = raw->control;
+			uint32_t bad = __atomic_load_n(&control->bad_submissions, __ATOMIC_RELAXED);
+
+			if (__atomic_load_n(&control->need_wakeup, __ATOMIC_RELAXED))
+				CHECK_OK(raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
+			__atomic_store_n(&control->send_tail, bad + raw->setup.out_desc_count,
+					 __ATOMIC_RELEASE);
+			if (bad)
+				neighbour_advance(cast);
+		}
+	}
+}
+
+/* How far a count gets in a fifth of a second. */
+static int64_t count_for_a_while(void)
+{
+	int64_t end = now_ms() + 200, count = 0;
+
+	while (now_ms() < end)
+		count++;
+	return count;
+}
+
+SCENE_TEST(rings_full_of_bad_descriptors_leave_others_the_cpu)
+{
+	int64_t before = count_for_a_while(), deadline;
+
+	neighbour_start(&self->cast, keep_rings_full_of_nonsense);
+	neighbour_await(&self->cast);
+	/* The timers may take an eighth of the machine. The host's own speed varies too. */
+	for (deadline = now_ms() + STALL_MS; count_for_a_while() < before / 3;)
+		ASSERT_LT(now_ms(), deadline);
+	go_on_beside(_metadata, self);
+}
+
+static void dial_dead_addresses(struct cast *cast)
+{
+	struct amrdma_peer *peer;
+	char address[64];
+	struct party me;
+
+	party_open(&me, OPTIONS(.max_peers = DEAD_ADDRESSES));
+	for (int i = 0; i < DEAD_ADDRESSES; i++) {
+		/* On the guests' own network, where nobody has them. */
+		snprintf(address, sizeof(address), "[2001:db8::1:%x]:7000", i);
+		CHECK_OK(amrdma_connect(me.ep, address, CONNECT_OPTIONS(.flags = AMRDMA_ASYNC),
+					&peer));
+	}
+	neighbour_advance(cast);
+}
+
+SCENE_TEST(a_link_heals_and_another_opens_amid_thousands_of_dials)
+{
+	struct server spare;
+
+	load_breaker(HERE);
+	server_start(&spare, SPARE, NULL);
+	neighbour_start(&self->cast, dial_dead_addresses);
+	neighbour_await(&self->cast);
+	write_text(BREAKER "after", "1");
+	ASSERT_GT(NODE_TIMEOUT_MS, innocent_worst_ms(&self->cast));
+	ASSERT_GE(0, read_number(BREAKER "after", ""));
+	ASSERT_EQ(0, amrdma_sync(server_connect(&spare, &self->cast.innocent), PATIENCE_MS));
+}
+
+TEST_HARNESS_MAIN
