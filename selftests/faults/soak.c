@@ -237,9 +237,11 @@ TEST_F_TIMEOUT(once, every_operation_happens_once_or_is_reported, 24 * 3600)
 		for (int side = SOURCE; side <= TARGET; side++)
 			process_start(&pairs[i].keepers[side], pairs[i].nodes[side], "keep");
 	}
-	for (int i = 0; i < BUSY_PAIRS; i++)
+	/* One after the other, so that the sums of their ports differ by two. */
+	for (int i = 0; i < BUSY_PAIRS; i++) {
 		start_pair(&pairs[i]);
-	await_progress();
+		ASSERT_GT(keeper_await(&pairs[i].keepers[SOURCE], 0), 0);
+	}
 	ASSERT_GT(count_qps(HERE), 1);
 
 	for (; count < least || now_ms() - start < seconds * 1000; count++) {
