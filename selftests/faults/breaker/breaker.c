@@ -41,8 +41,21 @@ static bool counts(struct ib_qp *qp, const struct ib_send_wr *wr)
 static void count_down(struct ib_qp *qp, atomic_t *left)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct ib_sge unregistered = { .length = 1, .lkey = U32_MAX };
+	struct ib_send_wr bad_send = {
+		.sg_list = &unregistered,
+		.num_sge = 1,
+		.opcode = IB_WR_SEND,
+		.send_flags = IB_SEND_SIGNALED,
+	};
+	const struct ib_send_wr *refused;
 
-	if (!atomic_dec_if_positive(left))
+	if (atomic_dec_if_positive(left))
+		return;
+	/* A post may not sleep, and siw's ib_modify_qp() does. A bad key ends its QP too. */
+	if (qp->device->ops.driver_id == RDMA_DRIVER_SIW)
+		real_post_send[RDMA_DRIVER_SIW](qp, &bad_send, &refused);
+	else
 		ib_modify_qp(qp, &attr, IB_QP_STATE);
 }
 
