@@ -158,18 +158,23 @@ static void dial_dead_addresses(struct cast *cast)
 	neighbour_advance(cast);
 }
 
-SCENE_TEST(a_link_heals_and_another_opens_amid_thousands_of_dials)
+SCENE_TEST(a_lane_heals_and_another_opens_amid_thousands_of_dials)
 {
-	struct server spare;
+	struct party parties[2];
 
 	load_breaker(HERE);
-	server_start(&spare, SPARE, NULL);
 	neighbour_start(&self->cast, dial_dead_addresses);
 	neighbour_await(&self->cast);
 	write_text(BREAKER "after", "1");
 	ASSERT_GT(NODE_TIMEOUT_MS, innocent_worst_ms(&self->cast));
 	ASSERT_GE(0, read_number(BREAKER "after", ""));
-	ASSERT_EQ(0, amrdma_sync(server_connect(&spare, &self->cast.innocent), PATIENCE_MS));
+	/* Their ports differ by one, so at least one of them must dial a second lane. */
+	set_parameter(HERE, "lanes", "8");
+	for (size_t i = 0; i < ARRAY_SIZE(parties); i++) {
+		party_open(&parties[i], NULL);
+		server_connect(&self->cast.servers[THERE], &parties[i]);
+	}
+	set_parameter(HERE, "lanes", "0");
 }
 
 TEST_HARNESS_MAIN

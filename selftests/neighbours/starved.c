@@ -109,21 +109,23 @@ SCENE_TEST(a_throttled_process_connects_and_closes)
 	ASSERT_GT(STALL_MS, now_ms() - start);
 }
 
-static pthread_barrier_t all_connected;
+static struct ringer {
+	struct cast *cast;
+	struct party party;
+	struct amrdma_peer *peer;
+} ringers[THREADS];
+
+static pthread_barrier_t all_started;
 
 /* Leaves its batches open, so that the deadline's timer runs too. */
 static void *ring_doorbells(void *arg)
 {
-	struct cast *cast = arg;
-	struct amrdma_peer *peer;
-	struct party me;
+	struct ringer *ringer = arg;
 
-	party_open(&me, SMALL_RINGS);
-	peer = party_connect(&me, HERE, amrdma_port(me.ep));
-	pthread_barrier_wait(&all_connected);
-	for (;; neighbour_advance(cast)) {
-		send_numbered(peer, 100, 64);
-		CHECK_OK(amrdma_poll(me.ep, 0, 0));
+	pthread_barrier_wait(&all_started);
+	for (;; neighbour_advance(ringer->cast)) {
+		send_numbered(ringer->peer, 100, 64);
+		CHECK_OK(amrdma_poll(ringer->party.ep, 0, 0));
 	}
 	return NULL;
 }
@@ -132,9 +134,14 @@ static void start_threads(struct cast *cast)
 {
 	pthread_t thread;
 
-	CHECK(!pthread_barrier_init(&all_connected, NULL, THREADS));
-	for (int i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&thread, NULL, ring_doorbells, cast));
+	CHECK(!pthread_barrier_init(&all_started, NULL, THREADS));
+	/* Connected here, because node_address() has one buffer for all threads. */
+	for (struct ringer *ringer = ringers; ringer < ringers + THREADS; ringer++) {
+		ringer->cast = cast;
+		party_open(&ringer->party, SMALL_RINGS);
+		ringer->peer = party_connect(&ringer->party, HERE, amrdma_port(ringer->party.ep));
+		CHECK(!pthread_create(&thread, NULL, ring_doorbells, ringer));
+	}
 }
 
 SCENE_TEST(hundreds_of_threads_are_throttled_in_their_doorbells)
