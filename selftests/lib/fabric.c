@@ -35,14 +35,32 @@ int count_qps(int node)
 	return (int)strtol(shell_output, NULL, 10);
 }
 
+/* A dial counts from its start, before it has a queue pair. */
+static int count_connections(int node)
+{
+	CHECK(!shell(node, "rdma resource show cm_id | awk '%s'",
+		     "/amrdma/ && !/ LISTEN / { n++ } END { print n + 0 }"));
+	return (int)strtol(shell_output, NULL, 10);
+}
+
 /* Connections that lost a race go in the background. Returns the last count seen. */
-int await_qps(int node, int count)
+static int await_count(int (*count)(int node), int node, int wanted)
 {
 	int64_t deadline = now_ms() + SETTLE_MS;
 	int seen;
 
 	do {
-		seen = count_qps(node);
-	} while (seen != count && now_ms() < deadline);
+		seen = count(node);
+	} while (seen != wanted && now_ms() < deadline);
 	return seen;
+}
+
+int await_qps(int node, int count)
+{
+	return await_count(count_qps, node, count);
+}
+
+int await_connections(int node, int count)
+{
+	return await_count(count_connections, node, count);
 }

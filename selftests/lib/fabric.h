@@ -11,5 +11,6 @@
 int64_t packets_sent(void);
 int count_qps(int node);
 int await_qps(int node, int count);
+int await_connections(int node, int count);
 
 #endif

@@ -59,6 +59,14 @@ static void sender_open(struct sender *sender)
 /* A line of lock_stat starts with a class. Its ninth field counts acquisitions. */
 static void assert_no_lock_is_shared(struct __test_metadata *_metadata)
 {
+	/*
+	 * Handshakes do take shared locks, and an inquiry can outlast the break that caused it.
+	 * After a round every lane runs, so no more of them start.
+	 */
+	all_send();
+	ASSERT_EQ(LANES, await_connections(THERE, LANES));
+	ASSERT_EQ(LANES, await_connections(HERE, LANES));
+
 	write_text("/proc/lock_stat", "0");
 	write_text("/proc/sys/kernel/lock_stat", "1");
 	for (int i = 0; i < 5; i++)
