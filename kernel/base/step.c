@@ -33,16 +33,6 @@ struct step {
 
 static DEFINE_PER_CPU(struct step, steps);
 
-static void waker_free(struct kref *ref)
-{
-	struct amrdma_waker *waker = container_of(ref, struct amrdma_waker, ref);
-
-	if (waker->eventfd)
-		eventfd_ctx_put(waker->eventfd);
-	amrdma_user_put(waker->user);
-	kfree(waker);
-}
-
 /* Drops the reference that amrdma_wake() took. Returns the time that it took. */
 static ktime_t waker_run(struct amrdma_waker *waker)
 {
@@ -57,7 +47,10 @@ static ktime_t waker_run(struct amrdma_waker *waker)
 	cost = ktime_sub(ktime_get(), start);
 	if (cost > SLOW_NS)
 		amrdma_debt_add(&waker->user->wakes.debt, DEBT_FACTOR * cost);
-	kref_put(&waker->ref, waker_free);
+	/* Not at once, since the next may have to go to the worker. */
+	if (waker->next)
+		amrdma_wake(waker->next);
+	amrdma_waker_put(waker);
 	return cost;
 }
 
@@ -100,7 +93,7 @@ struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct eventf
 
 	if (!waker)
 		return NULL;
-	kref_init(&waker->ref);
+	refcount_set(&waker->ref, 1);
 	waker->eventfd = eventfd;
 	init_waitqueue_head(&waker->wait);
 	waker->user = amrdma_user_hold(user);
@@ -108,11 +101,25 @@ struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct eventf
 	return waker;
 }
 
+/* Call before the first wake-up. One call of amrdma_wake() then serves a whole chain. */
+void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next)
+{
+	refcount_inc(&next->ref);
+	waker->next = next;
+}
+
 /* Takes NULL too. A wake-up that is due still comes. */
 void amrdma_waker_put(struct amrdma_waker *waker)
 {
-	if (waker)
-		kref_put(&waker->ref, waker_free);
+	while (waker && refcount_dec_and_test(&waker->ref)) {
+		struct amrdma_waker *next = waker->next;
+
+		if (waker->eventfd)
+			eventfd_ctx_put(waker->eventfd);
+		amrdma_user_put(waker->user);
+		kfree(waker);
+		waker = next;
+	}
 }
 
 /* Several calls may result in one wake-up, which comes after the last of them. */
@@ -120,7 +127,7 @@ void amrdma_wake(struct amrdma_waker *waker)
 {
 	amrdma_step_begin();
 	if (!atomic_xchg(&waker->due, 1)) {
-		kref_get(&waker->ref);
+		refcount_inc(&waker->ref);
 		hlist_add_head(&waker->node, &this_cpu_ptr(&steps)->due);
 	}
 	amrdma_step_end();

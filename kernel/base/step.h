@@ -13,10 +13,11 @@ struct eventfd_ctx;
 
 /* Whom to wake: an eventfd's waiters, or without one, those on its own queue. */
 struct amrdma_waker {
-	struct kref ref;	/* its owner's, and one while it is due */
+	refcount_t ref;		/* its owner's, and one while it is due */
 	struct amrdma_user *user;
 	struct eventfd_ctx *eventfd;
 	struct wait_queue_head wait;
+	struct amrdma_waker *next;	/* held, and woken after this one */
 	atomic_t due;		/* it is in one CPU's list, or in its user's */
 	struct hlist_node node;
 	struct llist_node late_node;
@@ -24,6 +25,7 @@ struct amrdma_waker {
 };
 
 struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct eventfd_ctx *eventfd);
+void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next);
 void amrdma_waker_put(struct amrdma_waker *waker);
 void amrdma_wake(struct amrdma_waker *waker);
 

@@ -10,7 +10,7 @@ extern struct workqueue_struct *amrdma_wq;
 extern struct workqueue_struct *amrdma_teardown_wq;
 /* Freeing connections that got no reply, which nothing else may wait for. */
 extern struct workqueue_struct *amrdma_abandon_wq;
-/* What users ask for in any amount: two items for each user, and one for each local lane. */
+/* What users ask for in any amount: two items for each user and each local lane. */
 extern struct workqueue_struct *amrdma_user_wq;
 
 /* Dialling for a broken lane, which waits for the network. */

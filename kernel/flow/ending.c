@@ -16,6 +16,14 @@ static bool flow_drained(const struct amrdma_flow *flow)
 	return !flow->sendq.slot_count && amrdma_transfers_idle(&flow->transfers);
 }
 
+/* A span has no event of its own, so only ENDED can report its loss. */
+static void sending_abort(struct amrdma_flow *flow, int error, bool fetches_too)
+{
+	if (!flow->sendq.error && flow->sendq.copy_count)
+		flow->ending.error = error;
+	amrdma_flow_abort(flow, error, fetches_too);
+}
+
 /* The peer has not taken the rest in time. Dropping it lets the CLOSE go. */
 static void linger_chore(struct amrdma_chore *chore)
 {
@@ -24,10 +32,7 @@ static void linger_chore(struct amrdma_chore *chore)
 	amrdma_lock(&flow->lock);
 	if (!flow_drained(flow))
 		amrdma_ending_mark_cut(&flow->ending);
-	/* A span has no event of its own, so only ENDED can report its loss. */
-	if (!flow->sendq.error && amrdma_sendq_has_span(&flow->sendq))
-		flow->ending.error = -ETIMEDOUT;
-	amrdma_flow_abort(flow, -ETIMEDOUT, true);
+	sending_abort(flow, -ETIMEDOUT, true);
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	amrdma_unlock(&flow->lock);
 
@@ -146,7 +151,7 @@ enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
 		return AMRDMA_FINISHED;
 	}
 	/* The peer takes no more data, but it still waits for its offers to be fetched. */
-	amrdma_flow_abort(flow, reason_to_error(msg), false);
+	sending_abort(flow, reason_to_error(msg), false);
 	if (flow->ending.closing)
 		amrdma_client_schedule(&flow->client, AMRDMA_READY);
 	return AMRDMA_GO_ON;

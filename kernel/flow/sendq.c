@@ -57,6 +57,7 @@ static void slot_return(struct amrdma_sendq *q, struct amrdma_slot *slot)
 	list_del(&slot->node);
 	q->slot_count--;
 	if (slot->allocated) {
+		q->copy_count--;
 		sendq_uncharge(q, copy_charge(slot));
 		kfree(slot);
 	} else {
@@ -183,6 +184,7 @@ void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
 		slot->base = q->tail;
 		q->tail = slot_end(slot);
 		q->slot_count++;
+		q->copy_count++;
 	}
 	list_splice_tail_init(copies, open ? &open->node : &q->unsent);
 	if (open)
@@ -194,23 +196,6 @@ void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies)
 void amrdma_slot_blank(struct amrdma_slot *slot)
 {
 	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, slot_size(slot));
-}
-
-static bool slots_have_span(const struct list_head *slots)
-{
-	const struct amrdma_slot *slot;
-
-	list_for_each_entry(slot, slots, node) {
-		if (slot->allocated)
-			return true;
-	}
-	return false;
-}
-
-/* Whether the target has yet to accept a span. */
-bool amrdma_sendq_has_span(const struct amrdma_sendq *q)
-{
-	return slots_have_span(&q->unsent) || slots_have_span(&q->unacked);
 }
 
 /* Whether the first unsent slot may go now. */

@@ -21,6 +21,7 @@ struct amrdma_sendq {
 	u64 tail;
 	u64 limit;			/* where an ordered transfer holds the rest back */
 	u32 slot_count;
+	u32 copy_count;			/* of those, the ones that are not of the pool */
 	u32 window;
 	bool paused;
 	bool urgent;			/* the process waits for the next ACK */
@@ -58,7 +59,6 @@ int amrdma_sendq_charge(struct amrdma_sendq *q, struct list_head *copies);
 void amrdma_sendq_uncharge(struct amrdma_sendq *q, struct list_head *copies);
 void amrdma_sendq_insert(struct amrdma_sendq *q, struct list_head *copies);
 void amrdma_slot_blank(struct amrdma_slot *slot);
-bool amrdma_sendq_has_span(const struct amrdma_sendq *q);
 bool amrdma_sendq_ready(const struct amrdma_sendq *q);
 bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id, bool closing);
 bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);

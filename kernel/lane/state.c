@@ -38,17 +38,22 @@ void amrdma_lane_queue_work(struct amrdma_lane *lane, struct workqueue_struct *q
 	spin_unlock_irqrestore(&lane->queue_lock, flags);
 }
 
+/* A local lane's work is copying, as much as its users ask for, so it gets no high priority. */
+static struct workqueue_struct *lane_workqueue(const struct amrdma_lane *lane)
+{
+	return amrdma_lane_local(lane) ? amrdma_user_wq : amrdma_wq;
+}
+
 /* Has a worker receive and send for the lane. Works in any context. */
 void amrdma_lane_poll_soon(struct amrdma_lane *lane)
 {
-	amrdma_lane_queue_work(lane, amrdma_wq, &lane->poll_work);
+	amrdma_lane_queue_work(lane, lane_workqueue(lane), &lane->poll_work);
 }
 
-/* Has a worker start the next piece. Long copies must not run at high priority. */
+/* Has a worker start the next piece. */
 void amrdma_lane_move_soon(struct amrdma_lane *lane)
 {
-	amrdma_lane_queue_work(lane, amrdma_lane_local(lane) ? amrdma_user_wq : amrdma_wq,
-			       &lane->move_work);
+	amrdma_lane_queue_work(lane, lane_workqueue(lane), &lane->move_work);
 }
 
 /* Every connection's notify function. Until a lane owns one, its handshake is waiting. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The eventfds to signal when a peer signals a word of a region. Each word has a list of
- * them, of bounded length, because a lane walks that list under its lock.
+ * them. Their wakers form a chain, so a signal costs its lane the same for any number.
  */
 #include <linux/amrdma.h>
 #include <linux/eventfd.h>
@@ -42,6 +42,8 @@ static int watch_push(struct xarray *watches, unsigned long index, struct watch 
 			return -ENOSPC;
 		found = __xa_cmpxchg(watches, index, watch->next, watch, GFP_KERNEL_ACCOUNT);
 	} while (!xa_is_err(found) && found != watch->next);
+	if (!xa_is_err(found) && watch->next)
+		amrdma_waker_chain(watch->waker, watch->next->waker);
 	return xa_err(found);
 }
 
@@ -100,7 +102,8 @@ void amrdma_watches_signal(struct xarray *watches, u64 offset)
 	if (xa_empty(watches))
 		return;
 	amrdma_lock(&watches->xa_lock);
-	for (watch = xa_load(watches, offset / sizeof(u64)); watch; watch = watch->next)
+	watch = xa_load(watches, offset / sizeof(u64));
+	if (watch)
 		amrdma_wake(watch->waker);
 	amrdma_unlock(&watches->xa_lock);
 }

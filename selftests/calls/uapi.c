@@ -239,6 +239,24 @@ DEVICE_TEST(spans_that_outstay_the_linger_are_reported)
 	ASSERT_EQ(ETIMEDOUT, raw_await(raw, AMRDMA_EVENT_ENDED).error);
 }
 
+/* The peer cannot send its CLOSE yet, since this side takes none of its calls. */
+DEVICE_TEST(spans_that_a_closing_peer_refuses_are_reported)
+{
+	struct amrdma_cmd_disconnect cmd = { .size = sizeof(cmd) }, peer_cmd = cmd;
+	struct raw *raw = &self->raw, peer;
+
+	raw_set_up(raw);
+	raw_open(&peer, false);
+	raw_set_up(&peer);
+	cmd.flow = raw_connect(raw, (int)peer.setup.out_port);
+	peer_cmd.flow = raw_await(&peer, AMRDMA_EVENT_ARRIVED).index;
+	raw_overfill(raw, (int)cmd.flow);
+	raw_overfill(&peer, (int)peer_cmd.flow);
+	ASSERT_EQ(0, raw_command(&peer, AMRDMA_CMD_DISCONNECT, (uintptr_t)&peer_cmd));
+	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DISCONNECT, (uintptr_t)&cmd));
+	ASSERT_EQ(EPIPE, raw_await(raw, AMRDMA_EVENT_ENDED).error);
+}
+
 DEVICE_TEST(bad_submissions_are_counted_and_ignored)
 {
 	const int last_slot = SMALLEST / AMRDMA_SLOT_SIZE - 1;

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Transfers without the library: their events, and the end of the file that holds their region. */
+/* Regions without the library: their watches, their transfers' events, and the end of their file. */
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+
 #include "../lib/raw.h"
 #include "../lib/test.h"
 
@@ -57,6 +61,35 @@ FLOW_TEST(no_byte_lands_after_close)
 	usleep(QUIET_MS * 1000);
 	ASSERT_EQ(zeros, hash_bytes(words, LENGTH));
 	ASSERT_EQ(0, read_number("/proc/self/status", "VmPin:"));
+}
+
+ONCE_TEST(a_signal_reaches_every_watch_of_its_word)
+{
+	struct amrdma_cmd_watch watch = { .size = sizeof(watch) };
+	struct pollfd fds[AMRDMA_WATCHES_MAX];
+	struct amrdma_region *region;
+	struct amrdma_locator word;
+	struct amrdma_peer *peer;
+	struct party me;
+	eventfd_t count;
+
+	party_open(&me, NULL);
+	peer = party_connect(&me, HERE, amrdma_port(me.ep));
+	ASSERT_EQ(0, amrdma_region_alloc(me.ep, sizeof(uint64_t), ALL_RIGHTS, &region));
+	word = amrdma_region_locator(region);
+	watch.region = word.region;
+	for (int added = 0; added < AMRDMA_WATCHES_MAX; added++) {
+		watch.fd = CHECK_OK(eventfd(0, 0));
+		fds[added] = (struct pollfd) { .fd = watch.fd, .events = POLLIN };
+		ASSERT_EQ(0, ioctl(amrdma_fd(me.ep), AMRDMA_CMD_WATCH, &watch));
+		ASSERT_EQ(0, amrdma_signal(peer, &word, 1, NULL));
+		ASSERT_EQ(0, amrdma_sync(peer, PATIENCE_MS));
+		for (int i = 0; i <= added; i++) {
+			ASSERT_EQ(1, poll(&fds[i], 1, PATIENCE_MS));
+			ASSERT_EQ(0, eventfd_read(fds[i].fd, &count));
+		}
+	}
+	ASSERT_EQ(0, amrdma_close(me.ep));
 }
 
 /* Each ends at once, since it declines an offer. Returns the first error, or 0. */
