@@ -198,6 +198,7 @@ static void take_cpu(int cpu)
 struct receiver {
 	struct party party;
 	int64_t calls;
+	int64_t wanted;
 };
 
 static void *receive_without_pause(void *arg)
@@ -206,7 +207,7 @@ static void *receive_without_pause(void *arg)
 	int64_t deadline = now_ms() + PATIENCE_MS;
 
 	take_cpu(1);
-	while (receiver->party.tally.calls <= 2 * FIFO_ROUNDS) {
+	while (receiver->party.tally.calls < receiver->wanted) {
 		CHECK_OK(amrdma_poll(receiver->party.ep, 0, 0));
 		__atomic_store_n(&receiver->calls, receiver->party.tally.calls, __ATOMIC_RELAXED);
 		CHECK(now_ms() < deadline);
@@ -224,27 +225,39 @@ static int64_t compute_until(struct receiver *receiver, int64_t calls)
 	return now_ms() - start;
 }
 
+/* Returns how long a call waited for its deadline, with both CPUs taken. */
+static int64_t real_time_round(struct receiver *receiver, struct amrdma_peer *peer)
+{
+	pthread_t thread;
+	int64_t waited;
+
+	receiver->wanted += 3;
+	CHECK(!pthread_create(&thread, NULL, receive_without_pause, receiver));
+	send_numbered(peer, 1, 8);
+	compute_until(receiver, receiver->wanted - 2);
+	take_cpu(0);
+	/* The first may go at once. The second waits for the deadline. */
+	send_numbered(peer, 2, 8);
+	waited = compute_until(receiver, receiver->wanted);
+	CHECK(!sched_setscheduler(0, SCHED_OTHER, &(struct sched_param) {}));
+	CHECK(!pthread_join(thread, NULL));
+	return waited;
+}
+
 /* The kernel leaves ordinary tasks a turn each second. A deadline of 1 ms must not need that. */
 SCENE_TEST(real_time_tasks_on_every_cpu_do_not_delay_a_deadline)
 {
 	struct receiver receiver = {};
 	struct amrdma_peer *peer;
-	pthread_t thread;
 	int late = 0;
 
 	party_open(&receiver.party, NULL);
 	peer = party_connect(&self->cast.innocent, HERE, amrdma_port(receiver.party.ep));
-	ASSERT_EQ(0, pthread_create(&thread, NULL, receive_without_pause, &receiver));
-	send_numbered(peer, 1, 8);
-	compute_until(&receiver, 1);
-	take_cpu(0);
-	for (int i = 1; i <= FIFO_ROUNDS; i++) {
-		/* The first may go at once. The second waits for the deadline. */
-		send_numbered(peer, 2, 8);
-		late += compute_until(&receiver, 1 + 2 * i) > 300;
+	for (int i = 0; i < FIFO_ROUNDS; i++) {
+		late += real_time_round(&receiver, peer) > 300;
+		/* Or one such turn would serve the later rounds too. */
+		usleep(1100 * 1000);
 	}
-	ASSERT_EQ(0, sched_setscheduler(0, SCHED_OTHER, &(struct sched_param) {}));
-	ASSERT_EQ(0, pthread_join(thread, NULL));
 	/* Most, since the host can stall a virtual CPU. */
 	ASSERT_LE(late, FIFO_ROUNDS / 2);
 	ASSERT_EQ(0, amrdma_close(receiver.party.ep));
