@@ -16,11 +16,10 @@ static bool flow_drained(const struct amrdma_flow *flow)
 	return !flow->sendq.slot_count && amrdma_transfers_idle(&flow->transfers);
 }
 
-/* A span has no event of its own, so only ENDED can report its loss. */
 static void sending_abort(struct amrdma_flow *flow, int error, bool fetches_too)
 {
 	if (!flow->sendq.error && flow->sendq.copy_count)
-		flow->ending.error = error;
+		amrdma_ending_lose_span(flow, error);
 	amrdma_flow_abort(flow, error, fetches_too);
 }
 
@@ -145,9 +144,9 @@ static int reason_to_error(const struct amrdma_wire_msg *msg)
 enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
 					  const struct amrdma_wire_msg *msg)
 {
+	flow->ending.peer_note = le64_to_cpu(msg->value);
 	if (msg->type == AMRDMA_MSG_CLOSE) {
 		flow->ending.peer_error = reason_to_error(msg);
-		flow->ending.peer_note = le64_to_cpu(msg->value);
 		return AMRDMA_FINISHED;
 	}
 	/* The peer takes no more data, but it still waits for its offers to be fetched. */

@@ -40,6 +40,7 @@ struct amrdma_inbox {
 /* transfer.c. Only a piece under way keeps a transfer's region pinned. */
 struct amrdma_transfer {
 	struct list_head node;
+	struct rb_node offer_node;
 	struct amrdma_flow *flow;
 	struct amrdma_cmd_transfer cmd;
 	u64 position;		/* in the flow, if ordered */
@@ -63,6 +64,7 @@ struct amrdma_transfers {
 	struct list_head ordered;
 	struct list_head unordered;
 	struct list_head offers;	/* the unordered ones */
+	struct rb_root unreleased;	/* offers of both kinds, by number */
 	struct list_head releases;	/* fetches that have ended, to be told to the peer */
 	u64 cut;			/* nothing from here on may go */
 	u64 ack_asked;
@@ -70,7 +72,7 @@ struct amrdma_transfers {
 	bool unordered_next;
 };
 
-/* ending.c, which lets transfer.c below it mark a cut and queue the draining */
+/* ending.c, which lets transfer.c below it mark a cut or a loss, and queue the draining */
 struct amrdma_ending {
 	enum amrdma_reason closing;	/* set once this side has disconnected */
 	u64 note;
@@ -127,6 +129,13 @@ static inline void amrdma_ending_mark_cut(struct amrdma_ending *ending)
 {
 	if (ending->closing == AMRDMA_REASON_CLOSED)
 		ending->closing = AMRDMA_REASON_CUT;
+}
+
+/* A span has no event of its own, so only ENDED can report its loss. */
+static inline void amrdma_ending_lose_span(struct amrdma_flow *flow, int error)
+{
+	if (flow->state != AMRDMA_FLOW_ENDED && !flow->ending.error)
+		flow->ending.error = error;
 }
 
 static inline bool amrdma_transfer_is(const struct amrdma_transfer *transfer,

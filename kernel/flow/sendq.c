@@ -14,6 +14,7 @@
 
 /* Slots that an aborted queue gives back in one step. */
 #define DRAIN_BUDGET	256
+#define PAD_SIZE	(AMRDMA_RUN_HEADER + 8)
 
 static u32 slot_size(const struct amrdma_slot *slot)
 {
@@ -128,11 +129,24 @@ bool amrdma_sendq_refresh(struct amrdma_sendq *q)
 	return true;
 }
 
+/*
+ * An empty slot comes back with the one before it. Thousands of them would cost their user no
+ * turn, and then all come back in one step. So each becomes a run that the target skips.
+ */
+static void slot_pad(struct amrdma_sendq *q, struct amrdma_slot *slot)
+{
+	memset(slot->data, 0, PAD_SIZE);
+	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, PAD_SIZE);
+	q->tail = slot_end(slot);
+}
+
 /* Returns false if the last commit word was bad. */
 bool amrdma_sendq_seal(struct amrdma_sendq *q)
 {
 	bool valid = amrdma_sendq_refresh(q);
 
+	if (q->open && !slot_size(q->open) && q->slot_count > 1)
+		slot_pad(q, q->open);
 	q->open = NULL;
 	sendq_settle(q);
 	return valid;

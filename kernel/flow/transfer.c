@@ -157,9 +157,15 @@ static void transfer_finish(struct amrdma_transfer *transfer)
 	if (transfer->trailer && transfer->error && !q->error)
 		amrdma_slot_blank(transfer->trailer);
 	/* An unordered put's span takes its place in the flow only now. */
-	if (!transfer->error && !q->error && !list_empty(&transfer->copies))
-		amrdma_sendq_insert(q, &transfer->copies);
+	if (!transfer->error && !list_empty(&transfer->copies)) {
+		if (q->error)
+			amrdma_ending_lose_span(flow, q->error);
+		else
+			amrdma_sendq_insert(q, &transfer->copies);
+	}
 	amrdma_sendq_uncharge(q, &transfer->copies);
+	if (amrdma_transfer_is(transfer, AMRDMA_TRANSFER_OFFER) && !transfer->released)
+		rb_erase(&transfer->offer_node, &flow->transfers.unreleased);
 	list_del(&transfer->node);
 	limit_update(flow);
 	transfer_report(transfer);
@@ -215,6 +221,20 @@ static void transfer_give_up(struct amrdma_transfer *transfer, int error)
 	}
 }
 
+static int offer_compare(const void *number, const struct rb_node *node)
+{
+	u64 other = rb_entry(node, struct amrdma_transfer, offer_node)->cmd.remote_region;
+
+	return *(const u64 *)number < other ? -1 : *(const u64 *)number > other;
+}
+
+static bool offer_less(struct rb_node *a, const struct rb_node *b)
+{
+	const struct amrdma_transfer *offer = rb_entry(a, struct amrdma_transfer, offer_node);
+
+	return offer_compare(&offer->cmd.remote_region, b) < 0;
+}
+
 static void transfer_place(struct amrdma_flow *flow, struct amrdma_transfer *transfer)
 {
 	struct amrdma_transfers *transfers = &flow->transfers;
@@ -222,6 +242,8 @@ static void transfer_place(struct amrdma_flow *flow, struct amrdma_transfer *tra
 	bool has_span = !list_empty(&transfer->copies);
 	struct amrdma_sendq *q = &flow->sendq;
 
+	if (offer)
+		rb_add(&transfer->offer_node, &transfers->unreleased, offer_less);
 	/* An offer's span goes first, since it is what tells the peer to fetch. */
 	if (offer && has_span)
 		amrdma_sendq_insert(q, &transfer->copies);
@@ -340,21 +362,12 @@ void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
 	amrdma_rings_wake(&flow->port->rings);
 }
 
+/* The peer chooses @number, and can send a thousand of them in one frame. */
 struct amrdma_transfer *amrdma_offer_find(struct amrdma_flow *flow, u64 number)
 {
-	struct list_head *lists[] = { &flow->transfers.offers, &flow->transfers.ordered };
-	struct amrdma_transfer *transfer;
-	int i;
-
 	lockdep_assert_held(&flow->lock);
-	for (i = 0; i < ARRAY_SIZE(lists); i++) {
-		list_for_each_entry(transfer, lists[i], node) {
-			if (amrdma_transfer_is(transfer, AMRDMA_TRANSFER_OFFER) &&
-			    !transfer->released && transfer->cmd.remote_region == number)
-				return transfer;
-		}
-	}
-	return NULL;
+	return rb_entry_safe(rb_find_first(&number, &flow->transfers.unreleased, offer_compare),
+			     struct amrdma_transfer, offer_node);
 }
 
 void amrdma_offer_release(struct amrdma_flow *flow, u64 number)
@@ -363,6 +376,7 @@ void amrdma_offer_release(struct amrdma_flow *flow, u64 number)
 
 	if (transfer) {
 		transfer->released = true;
+		rb_erase(&transfer->offer_node, &flow->transfers.unreleased);
 		transfer_settle(transfer);
 	}
 }

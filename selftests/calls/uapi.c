@@ -244,6 +244,7 @@ DEVICE_TEST(spans_that_a_closing_peer_refuses_are_reported)
 {
 	struct amrdma_cmd_disconnect cmd = { .size = sizeof(cmd) }, peer_cmd = cmd;
 	struct raw *raw = &self->raw, peer;
+	struct amrdma_event ended;
 
 	raw_set_up(raw);
 	raw_open(&peer, false);
@@ -252,9 +253,12 @@ DEVICE_TEST(spans_that_a_closing_peer_refuses_are_reported)
 	peer_cmd.flow = raw_await(&peer, AMRDMA_EVENT_ARRIVED).index;
 	raw_overfill(raw, (int)cmd.flow);
 	raw_overfill(&peer, (int)peer_cmd.flow);
+	peer_cmd.note = 77;
 	ASSERT_EQ(0, raw_command(&peer, AMRDMA_CMD_DISCONNECT, (uintptr_t)&peer_cmd));
 	ASSERT_EQ(0, raw_command(raw, AMRDMA_CMD_DISCONNECT, (uintptr_t)&cmd));
-	ASSERT_EQ(EPIPE, raw_await(raw, AMRDMA_EVENT_ENDED).error);
+	ended = raw_await(raw, AMRDMA_EVENT_ENDED);
+	ASSERT_EQ(EPIPE, ended.error);
+	ASSERT_EQ(peer_cmd.note, ended.value);
 }
 
 DEVICE_TEST(bad_submissions_are_counted_and_ignored)

@@ -174,6 +174,23 @@ static void an_open_slot_stays_until_it_is_sealed(struct kunit *test)
 	expect_slot_back(s, 0, 0, 0);
 }
 
+static void an_empty_slot_behind_another_takes_its_turn(struct kunit *test)
+{
+	struct sender *s = test->priv;
+	const u64 zero = 0;
+
+	slots_submit(s, 1);
+	slot_open(s, 1);
+	KUNIT_EXPECT_TRUE(test, amrdma_sendq_seal(&s->q));
+	KUNIT_ASSERT_EQ(test, frame_fill(s), 2);
+	expect_data(s, 1, 64, 16, AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, 16), &zero);
+	ack_send(s, 64, WIDE, 0);
+	expect_slot_back(s, 0, 0, 0);
+	KUNIT_EXPECT_EQ(test, test_events_pending(s->rings), 0);
+	ack_send(s, 80, WIDE, 0);
+	expect_slot_back(s, 1, 0, 0);
+}
+
 static void the_window_bounds_what_is_in_flight(struct kunit *test)
 {
 	struct sender *s = test->priv;
@@ -503,6 +520,7 @@ static int sender_init(struct kunit *test)
 static struct kunit_case sendq_cases[] = {
 	KUNIT_CASE(a_slot_returns_once_all_of_it_is_acked),
 	KUNIT_CASE(an_open_slot_stays_until_it_is_sealed),
+	KUNIT_CASE(an_empty_slot_behind_another_takes_its_turn),
 	KUNIT_CASE(the_window_bounds_what_is_in_flight),
 	KUNIT_CASE(a_closed_window_lets_one_message_go),
 	KUNIT_CASE(only_held_back_data_asks_for_a_prompt_ack),

@@ -203,8 +203,8 @@ struct amrdma_recv_entry {
  *	already in the receive ring are its last. The error is 0 after
  *	%AMRDMA_CMD_DISCONNECT, and %EPIPE if the peer closed in order, having sent
  *	all that this side would take; the value is then the peer's note. After
- *	a disconnect, the error is not 0 if a span was dropped. It is %ETIMEDOUT
- *	if the span outstayed linger_ms
+ *	a disconnect, the error is %ETIMEDOUT instead if a span outstayed linger_ms,
+ *	and that of the peer's end if the peer refused a span
  * @AMRDMA_EVENT_WOKEN: from %AMRDMA_CMD_WAKE
  * @AMRDMA_EVENT_TRANSFER: a transfer has ended, and its memory is no longer used.
  *	This may come after its flow's end. If the error is %EREMOTE, the value
