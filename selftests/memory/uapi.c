@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Regions without the library: their watches, their transfers' events, and the end of their file. */
+/* Regions without the library: watches, the events of transfers, and the end of their file. */
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
