@@ -3,6 +3,7 @@
 #ifndef AMR_BASE_H
 #define AMR_BASE_H
 
+#define AMRDMA_NO_INLINE
 #include <amrdma.h>
 #include <endian.h>
 #include <errno.h>

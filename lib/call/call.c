@@ -161,6 +161,14 @@ static __attribute__((noinline)) int call_any_size(struct amrdma_peer *peer, uns
 	return batch_keep_timer(peer);
 }
 
+/* Whether the open run is one of 8-byte calls to @id, and has room for another. */
+static inline bool batch_takes_word(const struct amr_batch *batch, uint32_t id)
+{
+	uint64_t tag = record_type(KIND_CALL, id) | 8;
+
+	return id <= AMRDMA_ID_MAX && batch->commit - (tag << 32) < batch->run_limit;
+}
+
 int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
 {
 	/* The commonest call of all is one more of the same, and of 8 bytes. */
@@ -168,6 +176,14 @@ int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, siz
 		return call_any_size(peer, id, data, size);
 	batch_extend_run(&peer->batch, data, 8, 1);
 	return batch_keep_timer(peer);
+}
+
+/* A program that has this name cannot start on a library whose peers have another layout. */
+extern typeof(amrdma_call) amrdma_inline_miss __attribute__((alias("amrdma_call")));
+
+int amrdma_inline_wake(struct amrdma_peer *peer)
+{
+	return amr_timer_restart(peer);
 }
 
 /* Adds up to @count records to the open run, if it is one of theirs. Returns how many. */

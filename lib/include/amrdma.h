@@ -431,6 +431,9 @@ int amrdma_caller_name(const struct amrdma_call *call, char *name, size_t size);
  * which must leave @data alone; in a handler or callback it queues instead.
  * After any error the call has not been made.
  *
+ * With GCC or Clang, most calls run inline if @size is a constant multiple of 8, up to 256.
+ * Define AMRDMA_NO_INLINE before this header for a program that must start on version 0.1.0.
+ *
  * Return: 0; -EMSGSIZE; -EAGAIN; -ENOBUFS if the queue is full; -EBUSY between
  * amrdma_reserve() and amrdma_commit(); or the error that ended the peer.
  */
@@ -568,6 +571,7 @@ const char *amrdma_strerror(int error);
  */
 const char *amrdma_version(void);
 
+#include <amrdma/inline.h>
 #include <amrdma/results.h>
 #include <amrdma/memory.h>
 #include <amrdma/bulk.h>

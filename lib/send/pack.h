@@ -57,7 +57,7 @@ static inline void record_commit(struct amr_batch *batch, uint32_t tag)
 	if (unlikely(tag != AMRDMA_RUN_TAG(commit))) {
 		uint32_t end = AMRDMA_RUN_END(commit);
 
-		batch->word_limit = 0;
+		batch->run_limit = 0;
 		/* A run's last commit word becomes its header. */
 		*(__le64 *)(batch->data + AMRDMA_RUN_START(commit)) = htole64(commit);
 		/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it misses the cast to 64 bits */
@@ -94,7 +94,7 @@ static inline void batch_update_limit(struct amrdma_peer *peer)
 		      !amr_queue_empty(peer);
 
 	peer->batch.limit = barred ? 0 : peer->batch.capacity;
-	peer->batch.word_limit = 0;
+	peer->batch.run_limit = 0;
 }
 
 /* Returns the place of the call that has just been packed, counting from 1. */
@@ -103,22 +103,17 @@ static inline uint64_t batch_count_call(struct amr_batch *batch)
 	return ++batch->calls;
 }
 
+/* Also lets <amrdma/inline.h> add to the run. Its positions include the run's start. */
 static inline void batch_add_call(struct amr_batch *batch, uint32_t id, const void *data,
 				  size_t size)
 {
+	uint32_t start;
+
 	record_write(batch, record_type(KIND_CALL, id), data, size);
 	batch_count_call(batch);
-	if (size == 8) {
-		/* The tag and the start are the word's high bits, so one comparison checks all. */
-		batch->word_id = id;
-		batch->word_limit = batch->commit - AMRDMA_RUN_END(batch->commit) + batch->limit;
-	}
-}
-
-/* Whether the open run is one of 8-byte calls to @id, and has room for another. */
-static inline bool batch_takes_word(const struct amr_batch *batch, uint32_t id)
-{
-	return id == batch->word_id && batch->commit < batch->word_limit;
+	start = (uint32_t)batch->commit - AMRDMA_RUN_END(batch->commit);
+	batch->run_limit = start + batch->limit;
+	batch->run_base = (uint64_t)(uintptr_t)batch->data - start;
 }
 
 /* Adds @count calls of @size bytes, which need no padding, to the open run. */

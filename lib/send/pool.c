@@ -76,7 +76,7 @@ void amr_slot_close(struct amrdma_peer *peer)
 	peer->batch.commit = 0;
 	peer->batch.capacity = 0;
 	peer->batch.limit = 0;
-	peer->batch.word_limit = 0;
+	peer->batch.run_limit = 0;
 	list_remove(&peer->share.open_node);
 }
 

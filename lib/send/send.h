@@ -133,17 +133,25 @@ struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrd
 /* pool.c, and for the batch, the inline functions of pack.h */
 /* Runs of records in a buffer. A peer's is its open slot, and has no capacity if there is none. */
 struct amr_batch {
+	/* These are the public struct amrdma_open_run. */
 	uint64_t commit;	/* the open run's tag, start and end */
-	/* Below this commit word, the open run takes another 8-byte call of word_id. Or 0. */
-	uint64_t word_limit;
-	uint32_t word_id;
-	uint32_t limit;		/* the capacity, or 0 to send amrdma_call() down its slow path */
-	uint32_t capacity;
-	char *data;
+	uint64_t run_limit;	/* 0 unless the open run is of calls, and may take more */
+	uint64_t run_base;
 	__le64 *commit_word;	/* where the kernel reads the commit word */
 	const uint32_t *need_wakeup;
 	uint64_t calls;		/* wholly packed, in this batch and all before it */
+
+	uint32_t limit;		/* the capacity, or 0 to send amrdma_call() down its slow path */
+	uint32_t capacity;
+	char *data;
 };
+
+#define SAME_PLACE(ours, public) \
+	(offsetof(struct amr_batch, ours) == offsetof(struct amrdma_open_run, public))
+_Static_assert(SAME_PLACE(commit, commit) && SAME_PLACE(run_limit, limit) &&
+	       SAME_PLACE(run_base, base) && SAME_PLACE(commit_word, commit_word) &&
+	       SAME_PLACE(need_wakeup, need_wakeup) && SAME_PLACE(calls, calls),
+	       "programs compile this layout in");
 
 struct slot {
 	struct amrdma_peer *peer;

@@ -54,6 +54,14 @@ static int send_singly(const struct client *client, unsigned int sink, void *buf
 	struct amrdma_peer *peer = client->peer;
 	int err = 0;
 
+	/* Most programs know their size when they are compiled, which makes the call inline. */
+	if (size == 8) {
+		for (uint64_t i = 0; i < count && !err; i++) {
+			pattern_fill(buffer, 8, i);
+			err = amrdma_call(peer, sink, buffer, 8);
+		}
+		return err;
+	}
 	for (uint64_t i = 0; i < count && !err; i++) {
 		pattern_fill(buffer, size, i);
 		err = amrdma_call(peer, sink, buffer, size);

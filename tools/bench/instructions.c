@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: MIT
 /*
- * instructions CALLS: packs 8-byte calls and dispatches them, for callgrind to count. It is
- * linked with the library's own objects. Only the module is missing, so this program moves
- * each slot to the receive ring itself, outside the functions that are counted.
+ * instructions CALLS: makes 8-byte calls and requests, and runs them, for callgrind to count.
+ * It is linked with the library's own objects. Only the module is missing, so this program
+ * moves each slot to the receive ring itself, outside the functions that are counted.
  */
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* First, to get the inline call as any program does. */
+#include <amrdma.h>
 
 #include "endpoint.h"
 #include "bench.h"
 
 #define EVENTS	4096
+#define ROUND	8000
+
+enum { CALLED, ASKED };
 
 static struct amrdma_cmd_setup layout;
 static uint64_t received;
@@ -83,30 +89,88 @@ static void slots_deliver(struct amrdma_endpoint *ep)
 	}
 }
 
-static void handler(struct amrdma_call *call, const void *data, size_t size, void *arg)
+static __attribute__((noipa)) void calls_send(struct amrdma_peer *peer, uint64_t first)
+{
+	for (uint64_t i = first; i < first + ROUND; i++) {
+		uint64_t number = i;
+
+		check(amrdma_call(peer, CALLED, &number, sizeof(number)));
+	}
+}
+
+/* The same loop without the call, whose instructions are not the library's. */
+static __attribute__((noipa)) void calls_skip(uint64_t first)
+{
+	for (uint64_t i = first; i < first + ROUND; i++) {
+		uint64_t number = i;
+
+		__asm__ volatile("" : : "r"(&number) : "memory");
+	}
+}
+
+static void call_handler(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	require(*(const uint64_t *)data == received++, "a wrong call");
+}
+
+static void request_handler(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	check(amrdma_reply(call, data, size));
+}
+
+/* Each of these is a function so that callgrind can count it apart. */
+#define PASS(name)								\
+	static __attribute__((noipa)) void name(struct amrdma_endpoint *ep)	\
+	{									\
+		check(amrdma_poll(ep, 0, 0));					\
+	}
+
+PASS(calls_dispatch)
+PASS(requests_dispatch)
+PASS(replies_take)
+
+static void deliver(struct amrdma_peer *peer)
+{
+	check(amrdma_flush(peer));
+	slots_deliver(peer->ep);
+}
+
+/* The flow leads back to itself, so the one endpoint plays both sides. */
+static void round_run(struct amrdma_peer *peer, uint64_t first, struct amrdma_completion *done)
+{
+	static uint64_t results[ROUND];
+
+	calls_skip(first);
+	calls_send(peer, first);
+	deliver(peer);
+	calls_dispatch(peer->ep);
+
+	for (uint64_t i = 0, number = first; i < ROUND; i++, number++)
+		check(amrdma_request(peer, ASKED, &number, sizeof(number), &results[i], 8, done));
+	deliver(peer);
+	requests_dispatch(peer->ep);
+	deliver(peer);
+	replies_take(peer->ep);
+	require(!amrdma_completion_test(done), "replies were lost");
+	for (uint64_t i = 0; i < ROUND; i++)
+		require(results[i] == first + i, "a wrong result");
 }
 
 int main(int argc, char **argv)
 {
 	struct amrdma_connect_options options = { .size = sizeof(options), .flags = AMRDMA_ASYNC };
 	uint64_t calls = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
+	struct amrdma_completion *done;
 	struct amrdma_endpoint *ep;
 	struct amrdma_peer *peer;
 
 	check(amrdma_open(NULL, &ep));
-	check(amrdma_register(ep, 0, handler, NULL));
+	check(amrdma_register(ep, CALLED, call_handler, NULL));
+	check(amrdma_register(ep, ASKED, request_handler, NULL));
+	check(amrdma_completion_create(&done));
 	check(amrdma_connect(ep, "192.0.2.1:7000", &options, &peer));
-	for (uint64_t i = 0; i < calls; i++) {
-		check(amrdma_call(peer, 0, &i, sizeof(i)));
-		if (i == calls - 1)
-			check(amrdma_flush(peer));
-		if (i % 8192 == 0 || i == calls - 1) {
-			slots_deliver(ep);
-			check(amrdma_poll(ep, 0, 0));
-		}
-	}
-	require(calls && received == calls, "calls were lost");
+	for (uint64_t first = 0; first < calls; first += ROUND)
+		round_run(peer, first, done);
+	require(calls && received == calls, "calls were lost, or CALLS is no multiple of 8,000");
 	return 0;
 }
