@@ -39,6 +39,22 @@ bool amrdma_parse_frame(const struct amrdma_wire_frame *frame, size_t size)
 	       le32_to_cpu(frame->size) == size;
 }
 
+/* @arg counts the run's header too, unless an earlier message has. */
+static bool gets_well_formed(const struct amrdma_wire_gets *gets, u32 size, u32 arg)
+{
+	u32 each, count, bytes;
+
+	if (size <= sizeof(*gets) || (size - sizeof(*gets)) % sizeof(gets->parts[0]))
+		return false;
+	each = le32_to_cpu(gets->size);
+	if (each < sizeof(gets->parts[0]) || each > AMRDMA_SPAN_MAX)
+		return false;
+	count = (size - sizeof(*gets)) / sizeof(gets->parts[0]);
+	bytes = count * ALIGN(each, 8);
+	return bytes <= AMRDMA_SPAN_MAX - AMRDMA_RUN_HEADER &&
+	       (arg == bytes || arg == bytes + AMRDMA_RUN_HEADER);
+}
+
 static bool message_well_formed(const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_piece *piece = (const void *)msg->body;
@@ -51,6 +67,8 @@ static bool message_well_formed(const struct amrdma_wire_msg *msg)
 		/* A message that starts amid a run repeats that run's header. */
 		return arg && arg <= size && size <= AMRDMA_SPAN_MAX &&
 		       (size == arg || size == arg + AMRDMA_RUN_HEADER);
+	case AMRDMA_MSG_GET:
+		return gets_well_formed((const void *)msg->body, size, arg);
 	case AMRDMA_MSG_PIECE:
 		return size >= sizeof(*piece) && arg <= AMRDMA_PIECE_MAX &&
 		       arg <= le64_to_cpu(piece->extent);

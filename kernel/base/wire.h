@@ -16,6 +16,8 @@
 #define AMRDMA_PROOF_SIZE	32
 /* OPENs that a node may have outstanding, and so refusals that it may have to hold. */
 #define AMRDMA_OPENING_MAX	512
+/* The unsent results of one flow, in bytes, from which its target drops its operations. */
+#define AMRDMA_RESULTS_MAX	SZ_256K
 /* PIECEs that a node may have outstanding, and the most that each may move. */
 #define AMRDMA_PIECES		4
 #define AMRDMA_PIECE_MAX	((u32)SZ_1M)
@@ -34,6 +36,8 @@ enum amrdma_handshake_status {
 
 /* Each frame gives its sender's window, which may then change. */
 #define AMRDMA_FEATURE_WINDOW	BIT(0)
+/* The node knows AMRDMA_OP_PUT_PART and AMRDMA_MSG_GET. */
+#define AMRDMA_FEATURE_PARTS	BIT(1)
 
 /* The private data of a connection's request, and of its accept or reject. */
 struct amrdma_wire_hello {
@@ -90,6 +94,7 @@ enum amrdma_msg_type {
 	AMRDMA_MSG_PIECE,	/* flags: the transfer's op; arg: length; value: RDMA address */
 	AMRDMA_MSG_DONE,	/* arg: the status of the oldest outstanding PIECE; no flow */
 	AMRDMA_MSG_RELEASE,	/* value: the number of an offer */
+	AMRDMA_MSG_GET,		/* as DATA, but the body is a struct amrdma_wire_gets */
 };
 
 #define AMRDMA_ACK_PAUSE	BIT(0)
@@ -122,6 +127,19 @@ struct amrdma_wire_open {
 	__le16 from_port;
 	__le32 reserved;
 	u8 key[AMRDMA_KEY_SIZE];
+};
+
+/* What a part of a put or get starts with. */
+struct amrdma_wire_part {
+	struct amrdma_operation op;
+	__le64 extent;
+};
+
+/* A run of AMRDMA_OP_GET_PART, or the rest of one, without the operations' room. */
+struct amrdma_wire_gets {
+	__le32 size;		/* of each operation, with its room */
+	__le32 reserved;
+	struct amrdma_wire_part parts[];
 };
 
 /* Asks the target to move part of a transfer, between its region and the memory of the rkey. */

@@ -84,7 +84,10 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 				      const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_open *open = (const void *)msg->body;
-	struct amrdma_event event = { .type = AMRDMA_EVENT_ARRIVED };
+	struct amrdma_event event = {
+		.type = AMRDMA_EVENT_ARRIVED,
+		.value = amrdma_lane_describe_flows(lane),
+	};
 	struct amrdma_addr addr = *amrdma_lane_addr(lane);
 	struct mem_cgroup *memcg;
 	struct amrdma_flow *flow;
@@ -104,6 +107,7 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 
 	amrdma_lock(&flow->lock);
 	amrdma_sendq_set_window(&flow->sendq, msg);
+	amrdma_sendq_describe(&flow->sendq, event.value);
 	/* The first ACK is what accepts the OPEN. */
 	amrdma_inbox_owe_ack(flow);
 	amrdma_unlock(&flow->lock);

@@ -8,15 +8,12 @@
  * senders, and never the lane. selftests/faults/flow.pml models this.
  */
 #include <linux/sched/mm.h>
-#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "base/trace.h"
 #include "flow/flow.h"
 #include "flow/operation.h"
 
-/* Results wait only for the lane, never for a process, so pausing for them cannot deadlock. */
-#define RESULTS_MAX	SZ_256K
 #define RETRY_MS	50
 
 /* There is room again. If the flow has ended meanwhile, it gave that back. Kick it afterwards. */
@@ -94,8 +91,12 @@ static enum amrdma_inbox_state batch_accept(struct amrdma_flow *flow, struct amr
 	struct amrdma_recvring *ring = &flow->port->rings.recv;
 	u32 size = le32_to_cpu(batch->msg->arg);
 
-	/* An operation cannot be undone, so there must be room for its result beforehand. */
-	if (batch->results_room && (!batch->results || flow->inbox.results_room >= RESULTS_MAX)) {
+	/*
+	 * An operation cannot be undone, so there must be room for its result beforehand. Results
+	 * wait only for the lane, never for a process, so pausing for them cannot deadlock.
+	 */
+	if (batch->results_room &&
+	    (!batch->results || flow->inbox.results_room >= AMRDMA_RESULTS_MAX)) {
 		amrdma_inbox_leave_ring(flow);
 		if (batch->results)
 			return AMRDMA_INBOX_OWING;
@@ -147,7 +148,7 @@ static enum amrdma_verdict batch_receive(struct amrdma_flow *flow, struct amrdma
 	return AMRDMA_GO_ON;
 }
 
-/* Takes a DATA message. */
+/* Takes a DATA or a GET message. */
 enum amrdma_verdict amrdma_inbox_receive(struct amrdma_flow *flow,
 					 const struct amrdma_wire_msg *msg)
 {

@@ -78,6 +78,8 @@ static enum amrdma_verdict ack_receive(struct amrdma_flow *flow, const struct am
 	if (flow->state == AMRDMA_FLOW_OPENING) {
 		amrdma_flow_set_state(flow, AMRDMA_FLOW_OPEN);
 		trace_amrdma_flow_open(flow->sendq.name, &flow->addr, 0);
+		event.value = amrdma_lane_describe_flows(flow->client.lane);
+		amrdma_sendq_describe(&flow->sendq, event.value);
 		amrdma_rings_post(&flow->port->rings, &event);
 	}
 	if (msg->flags & AMRDMA_ACK_ASK)
@@ -115,7 +117,7 @@ enum amrdma_verdict amrdma_flow_receive(struct amrdma_lane_client *client,
 	struct amrdma_flow *flow = amrdma_client_flow(client);
 	enum amrdma_verdict verdict;
 
-	if (msg->type == AMRDMA_MSG_DATA)
+	if (msg->type == AMRDMA_MSG_DATA || msg->type == AMRDMA_MSG_GET)
 		return amrdma_inbox_receive(flow, msg);
 	amrdma_lock(&flow->lock);
 	verdict = message_receive(flow, msg);

@@ -53,6 +53,33 @@ static enum amrdma_status put_signal_execute(struct walk *walk, struct amrdma_re
 	return AMRDMA_STATUS_OK;
 }
 
+static enum amrdma_status put_part_execute(struct walk *walk, struct amrdma_region *region,
+					   const struct amrdma_wire_part *part, u32 size)
+{
+	const struct amrdma_signal_op *signal = (const void *)(part + 1);
+	u64 offset = le64_to_cpu(part->op.offset), extent;
+	enum amrdma_status status;
+
+	if (size < sizeof(*part) + sizeof(*signal))
+		return AMRDMA_STATUS_INVALID;
+	size -= sizeof(*part) + sizeof(*signal);
+	extent = le64_to_cpu(part->extent);
+	if (size > extent)
+		return AMRDMA_STATUS_INVALID;
+	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, offset, extent);
+	if (status)
+		return status;
+	if (signal->region && size == extent)
+		return put_signal_execute(walk, region, offset, signal, sizeof(*signal) + size);
+	if (signal->region)
+		status = amrdma_region_check_word(region_find(walk, &walk->word_region,
+							      signal->region),
+						  le64_to_cpu(signal->offset));
+	if (!status)
+		amrdma_region_write(region, offset, signal + 1, size);
+	return status;
+}
+
 static enum amrdma_status atomic_execute(struct amrdma_region *region, u64 offset, u32 opcode,
 					 const __le64 *operands, u32 size, __le64 *old)
 {
@@ -101,6 +128,8 @@ static enum amrdma_status operation_execute(struct walk *walk, u32 tag,
 		return status;
 	case AMRDMA_OP_PUT_SIGNAL:
 		return put_signal_execute(walk, region, offset, body, size);
+	case AMRDMA_OP_PUT_PART:
+		return put_part_execute(walk, region, (const void *)op, AMRDMA_TAG_SIZE(tag));
 	case AMRDMA_OP_ADD ... AMRDMA_OP_SIGNAL:
 		return atomic_execute(region, offset, AMRDMA_TAG_OPCODE(tag), body, size, result);
 	default:
@@ -108,22 +137,35 @@ static enum amrdma_status operation_execute(struct walk *walk, u32 tag,
 	}
 }
 
-/* Starts a RESULT as a copy of the run's operations from @from on. Returns the copy. */
-static void *result_start(struct amrdma_batch *batch, const void *from, u32 size)
+/* Starts a RESULT for @size bytes that begin @back bytes before the batch's end. */
+static void *result_add(struct amrdma_batch *batch, u32 back, u32 size)
 {
 	const struct amrdma_wire_msg *data = batch->msg;
 	struct amrdma_results *results = batch->results;
 	struct amrdma_wire_msg *msg = (void *)results->data + results->size;
 	u64 end = le64_to_cpu(data->value) + le32_to_cpu(data->arg);
-	const void *body_end = data->body + le16_to_cpu(data->size);
 
 	*msg = (struct amrdma_wire_msg) {
 		.type = AMRDMA_MSG_RESULT,
 		.size = cpu_to_le16(size),
-		.value = cpu_to_le64(end - (body_end - from)),
+		.value = cpu_to_le64(end - back),
 	};
 	results->size += sizeof(*msg) + size;
-	return memcpy(msg->body, from, size);
+	return msg->body;
+}
+
+/* Starts one as a copy of the run's operations from @from on. Returns the copy. */
+static void *result_start(struct amrdma_batch *batch, const void *from, u32 size)
+{
+	const void *body_end = batch->msg->body + le16_to_cpu(batch->msg->size);
+
+	return memcpy(result_add(batch, body_end - from, size), from, size);
+}
+
+static void result_fail(struct amrdma_operation *result, enum amrdma_status status)
+{
+	result->region = 0;
+	result->offset = cpu_to_le64(status);
 }
 
 static void run_execute(struct walk *walk, const struct amrdma_run *run)
@@ -144,11 +186,46 @@ static void run_execute(struct walk *walk, const struct amrdma_run *run)
 			/* A run without results gets a copy only from its first failure on. */
 			if (!copy)
 				copy = result_start(walk->batch, pos, end - pos);
-			copy->region = 0;
-			copy->offset = cpu_to_le64(status);
+			result_fail(copy, status);
 		}
 		if (copy)
 			copy = (void *)copy + stride;
+	}
+}
+
+/* The bytes of a GET's operations, with their room. */
+static u32 gets_size(const struct amrdma_wire_msg *msg)
+{
+	const struct amrdma_wire_gets *gets = (const void *)msg->body;
+	u32 count = (le16_to_cpu(msg->size) - sizeof(*gets)) / sizeof(gets->parts[0]);
+
+	return count * ALIGN(le32_to_cpu(gets->size), 8);
+}
+
+static void gets_execute(struct walk *walk)
+{
+	const struct amrdma_wire_gets *gets = (const void *)walk->batch->msg->body;
+	const struct amrdma_wire_part *part = gets->parts;
+	u32 total = gets_size(walk->batch->msg), stride = ALIGN(le32_to_cpu(gets->size), 8);
+	u32 size = le32_to_cpu(gets->size) - sizeof(*part);
+	void *pos = result_add(walk->batch, total, total), *end = pos + total;
+
+	for (; pos < end; pos += stride, part++) {
+		struct amrdma_region *region = region_find(walk, &walk->region, part->op.region);
+		u64 offset = le64_to_cpu(part->op.offset), extent = le64_to_cpu(part->extent);
+		enum amrdma_status status = AMRDMA_STATUS_INVALID;
+		u32 filled = sizeof(*part);
+
+		memcpy(pos, part, sizeof(*part));
+		if (size <= extent)
+			status = amrdma_region_check(region, AMRDMA_REGION_READ, offset, extent);
+		if (status) {
+			result_fail(pos, status);
+		} else {
+			amrdma_region_read(region, offset, pos + filled, size);
+			filled += size;
+		}
+		memset(pos + filled, 0, stride - filled);
 	}
 }
 
@@ -158,6 +235,10 @@ void amrdma_batch_survey(struct amrdma_batch *batch)
 	const void *pos = batch->msg->body, *end = pos + le16_to_cpu(batch->msg->size);
 	struct amrdma_run run;
 
+	if (batch->msg->type == AMRDMA_MSG_GET) {
+		batch->results_room = sizeof(*batch->msg) + gets_size(batch->msg);
+		return;
+	}
 	for (; amrdma_run_parse(&run, pos, end); pos += run.size) {
 		if (run.kind == AMRDMA_RUN_OPAQUE)
 			batch->opaque_size += run.size;
@@ -174,6 +255,11 @@ void amrdma_batch_take(void *opaque, void *arg)
 	struct walk walk = { .batch = batch };
 	struct amrdma_run run;
 
+	if (batch->msg->type == AMRDMA_MSG_GET) {
+		gets_execute(&walk);
+		amrdma_region_put(walk.region);
+		return;
+	}
 	/* Most batches hold only calls. */
 	if (batch->opaque_size == end - pos) {
 		memcpy(opaque, pos, end - pos);

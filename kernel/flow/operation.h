@@ -17,7 +17,7 @@ struct amrdma_results {
 	u8 data[] __aligned(8);
 };
 
-/* A DATA message that has arrived. */
+/* A DATA or GET message that has arrived. */
 struct amrdma_batch {
 	const struct amrdma_wire_msg *msg;
 	struct amrdma_port *port;

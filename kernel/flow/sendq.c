@@ -212,16 +212,28 @@ void amrdma_slot_blank(struct amrdma_slot *slot)
 	slot->commit = AMRDMA_RUN(AMRDMA_TAG_SKIP, 0, slot_size(slot));
 }
 
+static bool slot_has_gets(const struct amrdma_sendq *q, const struct amrdma_slot *slot)
+{
+	u32 tag = AMRDMA_RUN_TAG(slot->commit);
+
+	return q->parts && tag == AMRDMA_TAG(AMRDMA_OP_GET_PART, AMRDMA_TAG_SIZE(tag)) &&
+	       !AMRDMA_RUN_START(slot->commit);
+}
+
 /* Whether the first unsent slot may go now. */
 bool amrdma_sendq_ready(const struct amrdma_sendq *q)
 {
 	struct amrdma_slot *slot;
+	u32 window = q->window;
 
 	if (q->error || q->paused || q->sent >= min(q->tail, q->limit))
 		return false;
 	/* One message may always be in flight: its ACK brings a new window. */
 	slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
-	return q->sent == q->acked || slot_end(slot) - q->acked <= q->window;
+	/* The target drops what comes while it holds more results than that. */
+	if (slot_has_gets(q, slot))
+		window = min_t(u32, window, AMRDMA_RESULTS_MAX);
+	return q->sent == q->acked || slot_end(slot) - q->acked <= window;
 }
 
 /*
@@ -250,13 +262,12 @@ static u64 run_resumed_header(const struct amrdma_slot *slot, const void *data, 
 	return AMRDMA_RUN(AMRDMA_RUN_TAG(header), from - AMRDMA_RUN_HEADER, AMRDMA_RUN_END(header));
 }
 
-/* Adds the unsent part of the first slot to @frame, as whole runs. */
-static struct amrdma_wire_msg *data_add(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
+/* Adds the slot from @from on to @frame, as whole runs. */
+static struct amrdma_wire_msg *runs_add(const struct amrdma_slot *slot, u32 from,
+					struct amrdma_frame *frame, u64 id)
 {
-	struct amrdma_slot *slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
 	const void *data = slot->data;
 	u32 last = AMRDMA_RUN_START(slot->commit);
-	u32 from = q->sent - slot->base;
 	u32 size = slot_size(slot) - from;
 	u64 resumed = run_resumed_header(slot, data, from);
 	struct amrdma_wire_msg *msg;
@@ -265,8 +276,6 @@ static struct amrdma_wire_msg *data_add(struct amrdma_sendq *q, struct amrdma_fr
 	msg = amrdma_frame_add(frame, AMRDMA_MSG_DATA, id, size + (resumed ? sizeof(*body) : 0));
 	if (!msg)
 		return NULL;
-	msg->arg = cpu_to_le32(size);
-	msg->value = cpu_to_le64(q->sent);
 	body = (__le64 *)msg->body;
 	if (resumed)
 		*body++ = cpu_to_le64(resumed);
@@ -274,6 +283,53 @@ static struct amrdma_wire_msg *data_add(struct amrdma_sendq *q, struct amrdma_fr
 	/* The slot's own copy of this header is missing, or being written right now. */
 	if (last >= from)
 		body[(last - from) / sizeof(*body)] = cpu_to_le64(slot->commit);
+	return msg;
+}
+
+/* The same for a slot of gets, whose room stays behind. */
+static struct amrdma_wire_msg *gets_add(const struct amrdma_slot *slot, u32 from,
+					struct amrdma_frame *frame, u64 id)
+{
+	u32 each = AMRDMA_TAG_SIZE(AMRDMA_RUN_TAG(slot->commit)), stride = ALIGN(each, 8);
+	u32 first = max(from, AMRDMA_RUN_HEADER), bytes = slot_size(slot) - first;
+	u32 size = slot_size(slot) - from, count, i;
+	struct amrdma_wire_gets *gets;
+	struct amrdma_wire_msg *msg;
+
+	/* The room may hold what another flow was sent, so nonsense goes as zeros. */
+	if (each < sizeof(gets->parts[0]) || !bytes || bytes % stride ||
+	    (first - AMRDMA_RUN_HEADER) % stride) {
+		memset(slot->data + from, 0, size);
+		return runs_add(slot, from, frame, id);
+	}
+	count = bytes / stride;
+	if (!amrdma_frame_fits(frame, struct_size(gets, parts, count) + size))
+		return NULL;
+	amrdma_frame_charge(frame, size);
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_GET, id, struct_size(gets, parts, count));
+	gets = (void *)msg->body;
+	gets->size = cpu_to_le32(each);
+	gets->reserved = 0;
+	for (i = 0; i < count; i++)
+		memcpy(&gets->parts[i], slot->data + first + i * stride, sizeof(gets->parts[i]));
+	return msg;
+}
+
+/* Adds the unsent part of the first slot to @frame. */
+static struct amrdma_wire_msg *data_add(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 id)
+{
+	struct amrdma_slot *slot = list_first_entry(&q->unsent, struct amrdma_slot, node);
+	u32 from = q->sent - slot->base, size = slot_size(slot) - from;
+	struct amrdma_wire_msg *msg;
+
+	if (slot_has_gets(q, slot))
+		msg = gets_add(slot, from, frame, id);
+	else
+		msg = runs_add(slot, from, frame, id);
+	if (!msg)
+		return NULL;
+	msg->arg = cpu_to_le32(size);
+	msg->value = cpu_to_le64(q->sent);
 
 	trace_amrdma_batch_send(q->name, q->sent, size);
 	atomic64_inc(&q->rings->counts.batches_sent);

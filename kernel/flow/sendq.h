@@ -24,6 +24,7 @@ struct amrdma_sendq {
 	u32 copy_count;			/* of those, the ones that are not of the pool */
 	u32 window;
 	bool paused;
+	bool parts;			/* the target takes AMRDMA_MSG_GET */
 	bool urgent;			/* the process waits for the next ACK */
 	int error;			/* once set, slots go straight back */
 };
@@ -38,6 +39,11 @@ static inline void amrdma_sendq_set_window(struct amrdma_sendq *q,
 					   const struct amrdma_wire_msg *msg)
 {
 	q->window = le32_to_cpu(msg->arg);
+}
+
+static inline void amrdma_sendq_describe(struct amrdma_sendq *q, u64 flow_value)
+{
+	q->parts = AMRDMA_FLOW_PARTS_MAX(flow_value);
 }
 
 static inline void amrdma_sendq_set_limit(struct amrdma_sendq *q, u64 limit)

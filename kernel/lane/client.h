@@ -55,9 +55,20 @@ struct amrdma_frame {
 	void *end;
 };
 
+static inline size_t amrdma_frame_room(const struct amrdma_frame *frame)
+{
+	return frame->end - frame->pos;
+}
+
 static inline bool amrdma_frame_fits(const struct amrdma_frame *frame, size_t body)
 {
-	return sizeof(struct amrdma_wire_msg) + body <= (size_t)(frame->end - frame->pos);
+	return sizeof(struct amrdma_wire_msg) + body <= amrdma_frame_room(frame);
+}
+
+/* What a GET asks for counts as if it were there, which bounds the work of one frame. */
+static inline void amrdma_frame_charge(struct amrdma_frame *frame, size_t bytes)
+{
+	frame->end -= bytes;
 }
 
 /* Returns a zeroed message header with room for @body behind it, or NULL. */
@@ -125,6 +136,7 @@ void amrdma_client_destroy(struct amrdma_lane_client *client);
 
 /* state.c */
 const struct amrdma_addr *amrdma_lane_addr(const struct amrdma_lane *lane);
+u64 amrdma_lane_describe_flows(const struct amrdma_lane *lane);
 
 /* poll.c. Hold no flow's lock. The first three return whether they took the lane's. */
 bool amrdma_client_kick(struct amrdma_lane_client *client);

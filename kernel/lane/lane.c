@@ -7,6 +7,14 @@
 
 #include "lane/lane.h"
 
+/*
+ * A put or get in parts is copied three or four times, and a transfer costs a registration and a
+ * round trip. An adapter moves a transfer for nothing, and so does a local lane but for one copy.
+ * A software device spends more on each byte than all those copies do.
+ */
+#define PARTS_MAX		SZ_16K
+#define PARTS_MAX_IN_SOFTWARE	SZ_128K
+
 static void teardown_work(struct work_struct *work)
 {
 	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, teardown_work);
@@ -70,6 +78,9 @@ struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 	amrdma_conn_addr(conn->id, true, &lane->own_addr);
 	lane->key = amrdma_lane_key(conn, greeting);
 	lane->elastic = amrdma_conn_has(conn, AMRDMA_FEATURE_WINDOW);
+	if (amrdma_conn_has(conn, AMRDMA_FEATURE_PARTS))
+		lane->parts_max = ib_uses_virt_dma(conn->id->device) ? PARTS_MAX_IN_SOFTWARE :
+								       PARTS_MAX;
 	err = amrdma_buffers_alloc(lane, lane->elastic ? 1 : AMRDMA_WINDOW);
 	if (err)
 		goto err_buffers;
@@ -103,6 +114,7 @@ struct amrdma_lane *amrdma_lane_alloc_local(void)
 		return NULL;
 	}
 	lane->addr = loopback;
+	lane->parts_max = PARTS_MAX;
 	lane->state = AMRDMA_LANE_RUNNING;
 	kref_get(&lane->ref);
 	return lane;

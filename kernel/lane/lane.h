@@ -198,6 +198,7 @@ struct amrdma_lane {
 	struct amrdma_addr own_addr;
 	struct amrdma_lane_key key;
 	bool elastic;		/* both nodes have AMRDMA_FEATURE_WINDOW */
+	u32 parts_max;		/* 0 unless both have AMRDMA_FEATURE_PARTS */
 	int numa_node;
 	char device[IB_DEVICE_NAME_MAX];
 

@@ -72,6 +72,7 @@ static int message_receive(struct amrdma_lane *lane, const struct amrdma_wire_ms
 /* Takes the messages of one frame. */
 int amrdma_mux_receive(struct amrdma_lane *lane, const void *pos, size_t left, bool resent)
 {
+	size_t charged = left;
 	int err = 0;
 
 	while (left && !err) {
@@ -79,6 +80,10 @@ int amrdma_mux_receive(struct amrdma_lane *lane, const void *pos, size_t left, b
 		size_t size = amrdma_parse_message(msg, left);
 
 		if (!size)
+			return -EPROTO;
+		if (msg->type == AMRDMA_MSG_GET)
+			charged += le32_to_cpu(msg->arg);
+		if (charged > AMRDMA_FRAME_SIZE)
 			return -EPROTO;
 		/* These two speak of memory that was registered on an earlier connection. */
 		if (!resent || (msg->type != AMRDMA_MSG_PIECE && msg->type != AMRDMA_MSG_DONE))
@@ -124,7 +129,7 @@ int amrdma_mux_fill(struct amrdma_lane *lane, void *start)
 	amrdma_clients_hurry(lane);
 
 	while ((client = client_next(lane))) {
-		void *before = frame.pos;
+		size_t room = amrdma_frame_room(&frame);
 		enum amrdma_verdict verdict;
 
 		if (++turns > TURNS_MAX) {
@@ -133,11 +138,11 @@ int amrdma_mux_fill(struct amrdma_lane *lane, void *start)
 			break;
 		}
 		verdict = amrdma_client_ops->fill(client, &frame);
-		amrdma_client_end_turn(client, frame.pos - before);
+		amrdma_client_end_turn(client, room - amrdma_frame_room(&frame));
 		if (verdict == AMRDMA_FINISHED) {
 			amrdma_client_detach(client, 0);
 		} else if (verdict == AMRDMA_FRAME_FULL) {
-			amrdma_client_requeue(client, frame.pos != before);
+			amrdma_client_requeue(client, room != amrdma_frame_room(&frame));
 			break;
 		}
 	}

@@ -126,3 +126,9 @@ const struct amrdma_addr *amrdma_lane_addr(const struct amrdma_lane *lane)
 {
 	return &lane->addr;
 }
+
+/* The value of the event that opens a flow on this lane. */
+u64 amrdma_lane_describe_flows(const struct amrdma_lane *lane)
+{
+	return lane->parts_max | (amrdma_lane_local(lane) ? AMRDMA_FLOW_LOCAL : 0);
+}

@@ -91,20 +91,36 @@ static void region_deregister(struct amrdma_region *region)
 	pthread_mutex_unlock(&region->memory->lock);
 }
 
+/* Keeps the extent's memory from being freed, for a copy. Fails if it has been already. */
+int amr_extent_lock(const struct extent *extent)
+{
+	struct amrdma_region *region = extent->region;
+
+	if (!region)
+		return 0;
+	pthread_mutex_lock(&region->memory->lock);
+	if (!region->deregistered)
+		return 0;
+	pthread_mutex_unlock(&region->memory->lock);
+	return -ESTALE;
+}
+
+void amr_extent_unlock(const struct extent *extent)
+{
+	if (extent->region)
+		pthread_mutex_unlock(&extent->region->memory->lock);
+}
+
 /* Copies into @extent, unless its region has been freed. */
 int amr_extent_fill(const struct extent *extent, const void *data)
 {
-	struct amrdma_region *region = extent->region;
-	bool stale;
+	int err = amr_extent_lock(extent);
 
-	if (region)
-		pthread_mutex_lock(&region->memory->lock);
-	stale = region && region->deregistered;
-	if (!stale)
-		memcpy(extent->data, data, extent->size);
-	if (region)
-		pthread_mutex_unlock(&region->memory->lock);
-	return stale ? -ESTALE : 0;
+	if (err)
+		return err;
+	memcpy(extent->data, data, extent->size);
+	amr_extent_unlock(extent);
+	return 0;
 }
 
 static void region_destroy(struct amrdma_region *region)

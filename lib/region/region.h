@@ -64,6 +64,8 @@ void amr_region_put(struct amrdma_region *region);
 int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int rights,
 		     void *result);
 int amr_extent_pin(struct memory *memory, struct extent *extent, bool written);
+int amr_extent_lock(const struct extent *extent);
+void amr_extent_unlock(const struct extent *extent);
 int amr_extent_fill(const struct extent *extent, const void *data);
 
 /* buffer.c */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Making puts, gets, atomics and signals. Up to AMRDMA_SMALL_MAX bytes travel in a batch, and
- * more go as a transfer, from memory that is pinned until it ends.
+ * more go in parts or as a transfer, from memory that is pinned until it ends.
  */
 #include "endpoint.h"
 

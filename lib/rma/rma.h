@@ -31,6 +31,11 @@ struct operation {
 	struct amrdma_signal_op signal;
 	struct extent local;		/* of a transfer, or for a result */
 	const struct amrdma_operation *record;	/* in its slot */
+	struct {
+		uint32_t ended;		/* bytes, whose slots have come back */
+		int error;
+		bool ran;		/* a part has had its effect, or may have */
+	} parts;			/* parts.c's */
 
 	/* A bulk call's run, on the heap, and that run's commit word. */
 	char *call;
@@ -69,7 +74,15 @@ struct amr_endpoint_rma {
 	struct pulls pulls;
 };
 
+/* parts.c's: where the large gets that are under way will write. */
+struct gets {
+	const char *start;
+	const char *end;
+	uint32_t in_parts;
+};
+
 struct amr_peer_rma {
+	struct gets gets;
 	uint32_t transfers;		/* transfer.c */
 	unsigned int bulk_arrived;	/* delivery.c: see amr_bulk_count() */
 	struct list semaphores;		/* semaphore.c, under the mailbox's lock */
@@ -104,6 +117,16 @@ void amr_fetch_submit(struct operation *op);
 void amr_transfer_ended(struct amrdma_endpoint *ep, const struct amrdma_event *event);
 void amr_transfer_cancel(struct operation *op);
 void amr_transfers_stop(struct amrdma_endpoint *ep);
+
+/* parts.c */
+bool amr_large_pack(struct operation *op, const struct item *item);
+void amr_part_ended(const struct amr_part *part, int error, bool unsent);
+void amr_parts_ended(struct operation *op, int error, bool unsent);
+
+static inline bool amr_in_parts(const struct operation *op)
+{
+	return op->opcode == AMRDMA_OP_PUT_PART || op->opcode == AMRDMA_OP_GET_PART;
+}
 
 /* start.c */
 struct operation *amr_operation_create(struct amrdma_peer *peer,

@@ -16,7 +16,7 @@ static bool operation_pack(struct amrdma_peer *peer, struct item *item)
 		amr_operation_moved(op, -ECANCELED, true);
 		return true;
 	}
-	return op->transfer ? amr_transfer_pack(op) : amr_small_pack(peer, item);
+	return op->transfer ? amr_large_pack(op, item) : amr_small_pack(peer, item);
 }
 
 /* After an error, a bulk call's request fails with the peer. */
@@ -24,7 +24,9 @@ static void operation_ended(struct amr_pending *pending, int error, bool unsent)
 {
 	struct operation *op = operation_of(pending);
 
-	if (error)
+	if (amr_in_parts(op))
+		amr_parts_ended(op, error, unsent);
+	else if (error)
 		amr_operation_lost(op, error, unsent);
 	else
 		amr_operation_moved(op, amr_small_take_result(op), true);
@@ -44,6 +46,7 @@ static void operation_cancel(struct amr_pending *pending)
 static const struct amr_pending_ops operation_ops = {
 	.pack = operation_pack,
 	.ended = operation_ended,
+	.part_ended = amr_part_ended,
 	.replied = amr_operation_replied,
 	.cancel = operation_cancel,
 	.report = amr_operation_report,

@@ -25,6 +25,12 @@ static void slot_returned(struct amrdma_endpoint *ep, const struct amrdma_event 
 		pending = amr_pending_pop(&slot->operations);
 		pending->ops->ended(pending, -event->error, event->flags & AMRDMA_EVENT_UNSENT);
 	}
+	pending = slot->part.pending;
+	if (pending) {
+		pending->ops->part_ended(&slot->part, -event->error,
+					 event->flags & AMRDMA_EVENT_UNSENT);
+		slot->part.pending = NULL;
+	}
 	amr_slot_recycle(slot, was_open);
 }
 

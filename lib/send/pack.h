@@ -97,6 +97,13 @@ static inline void batch_update_limit(struct amrdma_peer *peer)
 	peer->batch.run_limit = 0;
 }
 
+/* Leaves the open slot with no room for any record, though it stays open. */
+static inline void batch_bar_slot(struct amrdma_peer *peer)
+{
+	peer->batch.capacity = AMRDMA_RUN_END(peer->batch.commit);
+	batch_update_limit(peer);
+}
+
 /* Returns the place of the call that has just been packed, counting from 1. */
 static inline uint64_t batch_count_call(struct amr_batch *batch)
 {

@@ -48,10 +48,12 @@ void amr_peer_event(struct amrdma_endpoint *ep, const struct amrdma_event *event
 	case AMRDMA_EVENT_ARRIVED:
 		amr_peer_create(ep, event->index);
 		peer->flow.connected = true;
+		peer->flow.description = event->value;
 		amr_peer_schedule(peer, DUE_ARRIVAL);
 		break;
 	case AMRDMA_EVENT_CONNECTED:
 		peer->flow.connected = true;
+		peer->flow.description = event->value;
 		break;
 	case AMRDMA_EVENT_ENDED:
 		flow_record_end(peer, event);

@@ -155,6 +155,17 @@ bool amr_slot_available(const struct amrdma_peer *peer)
 	return peer->share.held ? share_allows(peer, 1) : peer->ep->pool.free;
 }
 
+/* Whether amr_slot_next() is sure to succeed until it has given out so many narrow slots' worth. */
+bool amr_slots_available(const struct amrdma_peer *peer, uint32_t count)
+{
+	const struct amr_pool *pool = &peer->ep->pool;
+
+	/* The last may be a wide one. */
+	count += WIDE;
+	return pool->free >= pool->count / 2 + count ||
+	       4 * (peer->share.held + count) + count <= pool->free;
+}
+
 /* Wide slots come from the top and narrow ones from the bottom, to keep them apart. */
 static struct slot *slot_take_wide(struct amr_pool *pool)
 {
@@ -192,7 +203,7 @@ static void slot_open(struct amrdma_peer *peer, struct slot *slot)
 	slot->peer = peer;
 	peer->share.open = slot;
 	peer->batch.data = pool->data + index * AMRDMA_SLOT_SIZE;
-	peer->batch.capacity = slot->span == WIDE ? AMRDMA_SPAN_MAX : AMRDMA_SLOT_SIZE;
+	peer->batch.capacity = amr_slot_capacity(slot);
 	peer->batch.commit_word = &pool->commits[index];
 	*peer->batch.commit_word = 0;
 	list_append(&pool->open, &peer->share.open_node);

@@ -153,11 +153,19 @@ _Static_assert(SAME_PLACE(commit, commit) && SAME_PLACE(run_limit, limit) &&
 	       SAME_PLACE(need_wakeup, need_wakeup) && SAME_PLACE(calls, calls),
 	       "programs compile this layout in");
 
+/* The last record of a slot, if its operation goes on in the next. */
+struct amr_part {
+	struct amr_pending *pending;
+	const struct amrdma_operation *record;
+	uint32_t size;
+};
+
 struct slot {
 	struct amrdma_peer *peer;
 	uint64_t calls;		/* the peer's count when the slot was sealed */
 	uint32_t span;
 	struct amr_pending_fifo operations;	/* pending.c's: their results come back in it */
+	struct amr_part part;
 };
 
 /* A peer's share of the pool. */
@@ -194,9 +202,15 @@ struct amr_pool {
 	struct list open;	/* peers with an open slot */
 };
 
+static inline uint32_t amr_slot_capacity(const struct slot *slot)
+{
+	return slot->span == 1 ? AMRDMA_SLOT_SIZE : AMRDMA_SPAN_MAX;
+}
+
 int amr_pool_init(struct amr_pool *pool, char *map, const struct amrdma_cmd_setup *setup);
 void amr_pool_destroy(struct amr_pool *pool);
 bool amr_slot_available(const struct amrdma_peer *peer);
+bool amr_slots_available(const struct amrdma_peer *peer, uint32_t count);
 bool amr_slot_next(struct amrdma_peer *peer, size_t wanted);
 void amr_slot_close(struct amrdma_peer *peer);
 void amr_slot_recycle(struct slot *slot, bool was_open);
@@ -219,6 +233,8 @@ struct amr_pending_ops {
 	bool (*pack)(struct amrdma_peer *peer, struct item *item);
 	/* Its slot has come back, or with an error, its flow has failed. Runs no callback. */
 	void (*ended)(struct amr_pending *pending, int error, bool unsent);
+	/* The same, for the slot of a part that is not its last. */
+	void (*part_ended)(const struct amr_part *part, int error, bool unsent);
 	/* Its reply has come or never will, and on_result has run. */
 	void (*replied)(struct amr_pending *pending, int error);
 	void (*cancel)(struct amr_pending *pending);
@@ -359,6 +375,7 @@ struct amr_flow {
 	enum departure departure;
 	enum ending ending;
 	bool connected;
+	uint64_t description;	/* the module's, once it is connected */
 	bool rejected;		/* by this side, for the cause in error */
 	int end_error;
 	uint32_t end_position;	/* in the receive ring, past its last entry */

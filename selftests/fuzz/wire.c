@@ -68,6 +68,15 @@ static void walk_runs(const void *pos, const void *end)
 	require(pos == end);
 }
 
+static void use_gets(const struct amrdma_wire_gets *gets, u32 size, u32 arg)
+{
+	u64 count = (size - sizeof(*gets)) / sizeof(gets->parts[0]), each = le32toh(gets->size);
+
+	touch(gets->parts, count * sizeof(gets->parts[0]));
+	require(count && each >= sizeof(gets->parts[0]) && arg <= AMRDMA_SPAN_MAX);
+	require(arg - count * ALIGN(each, 8) <= AMRDMA_RUN_HEADER && !(arg % 8));
+}
+
 static void use_message(const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_piece *piece = (const void *)msg->body;
@@ -84,6 +93,9 @@ static void use_message(const struct amrdma_wire_msg *msg)
 		require(size <= AMRDMA_SPAN_MAX);
 		require(arg && arg <= size && !(arg % 8) && size - arg <= AMRDMA_RUN_HEADER);
 		walk_runs(msg->body, msg->body + size);
+		break;
+	case AMRDMA_MSG_GET:
+		use_gets((const void *)msg->body, size, arg);
 		break;
 	case AMRDMA_MSG_PIECE:
 		touch(piece, sizeof(*piece));

@@ -151,6 +151,26 @@ TEST(data_is_its_bytes_and_at_most_one_resumed_header)
 	EXPECT_EQ(0, message_parse(AMRDMA_MSG_DATA, AMRDMA_SPAN_MAX + 8, AMRDMA_SPAN_MAX));
 }
 
+TEST(gets_ask_for_what_the_flow_counts)
+{
+	struct amrdma_wire_gets *gets = (void *)(frame.bytes + HEADER);
+	const size_t two = sizeof(*gets) + 2 * sizeof(gets->parts[0]);
+
+	gets->size = htole32(1001);
+	EXPECT_EQ(HEADER + two, message_parse(AMRDMA_MSG_GET, two, 2016));
+	EXPECT_EQ(HEADER + two, message_parse(AMRDMA_MSG_GET, two, 2016 + AMRDMA_RUN_HEADER));
+	EXPECT_EQ(0, message_parse(AMRDMA_MSG_GET, two, 2008));
+	EXPECT_EQ(0, message_parse(AMRDMA_MSG_GET, two + 8, 2016));
+	EXPECT_EQ(0, message_parse(AMRDMA_MSG_GET, sizeof(*gets), 0));
+	gets->size = htole32(16);
+	EXPECT_EQ(0, message_parse(AMRDMA_MSG_GET, two, 32));
+	gets->size = htole32(AMRDMA_SPAN_MAX / 2);
+	EXPECT_EQ(0, message_parse(AMRDMA_MSG_GET, two, AMRDMA_SPAN_MAX));
+	/* Twice this would wrap to 48. */
+	gets->size = htole32(0x80000018);
+	EXPECT_EQ(0, message_parse(AMRDMA_MSG_GET, two, 48));
+}
+
 TEST(a_piece_is_within_its_extent_and_the_limit)
 {
 	struct amrdma_wire_piece *piece = (void *)(frame.bytes + HEADER);

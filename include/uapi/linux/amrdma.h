@@ -55,6 +55,14 @@
  * @AMRDMA_OP_COMPARE_SWAP: the same, and then the value expected
  * @AMRDMA_OP_SIGNAL: an addend; also signals the eventfds that watch the word
  * @AMRDMA_OP_PUT_SIGNAL: a &struct amrdma_signal_op, and then the bytes to write
+ * @AMRDMA_OP_PUT_PART: a 64-bit extent, a &struct amrdma_signal_op, and then the bytes
+ *	to write. The signal is raised with the part that reaches the extent's end
+ * @AMRDMA_OP_GET_PART: a 64-bit extent, and then room, which the bytes that were read
+ *	replace. The room is not sent. Such a run must be the only one in its slot
+ *
+ * A part's extent runs from its offset to the end of the whole put or get. The target
+ * checks all of it, so it refuses every part or none. Use parts only on a flow whose
+ * AMRDMA_FLOW_PARTS_MAX() is not 0.
  */
 enum amrdma_opcode {
 	AMRDMA_OP_PUT = 1,
@@ -65,6 +73,8 @@ enum amrdma_opcode {
 	AMRDMA_OP_COMPARE_SWAP,
 	AMRDMA_OP_SIGNAL,
 	AMRDMA_OP_PUT_SIGNAL,
+	AMRDMA_OP_PUT_PART,
+	AMRDMA_OP_GET_PART,
 };
 
 /**
@@ -102,7 +112,7 @@ struct amrdma_operation {
 
 /**
  * struct amrdma_signal_op - the word to raise once a put has been done
- * @region: the handle of its region, or in a transfer, 0 for none
+ * @region: the handle of its region, or in a transfer or a part, 0 for none
  * @offset: where it is in the region
  * @count: what to add
  */
@@ -197,8 +207,9 @@ struct amrdma_recv_entry {
  * enum amrdma_event_type - what an event reports
  * @AMRDMA_EVENT_SLOT: the kernel has finished with a slot. With no error, the
  *	target node has accepted all of it
- * @AMRDMA_EVENT_CONNECTED: the target has accepted %AMRDMA_CMD_CONNECT
- * @AMRDMA_EVENT_ARRIVED: another endpoint has connected to this one
+ * @AMRDMA_EVENT_CONNECTED: the target has accepted %AMRDMA_CMD_CONNECT. The value
+ *	describes the flow: see AMRDMA_FLOW_PARTS_MAX()
+ * @AMRDMA_EVENT_ARRIVED: another endpoint has connected to this one; the value likewise
  * @AMRDMA_EVENT_ENDED: the flow is over, and its slots have come back. Entries
  *	already in the receive ring are its last. The error is 0 after
  *	%AMRDMA_CMD_DISCONNECT, and %EPIPE if the peer closed in order, having sent
@@ -218,6 +229,11 @@ enum amrdma_event_type {
 	AMRDMA_EVENT_WOKEN,
 	AMRDMA_EVENT_TRANSFER,
 };
+
+/* The largest put or get that is faster in parts than as a transfer. 0 if parts are unknown. */
+#define AMRDMA_FLOW_PARTS_MAX(value)	((__u32)(value))
+/* The flow stays on this node, and may get a shared ring. */
+#define AMRDMA_FLOW_LOCAL		(1ULL << 32)
 
 /* No byte of this slot left the node, or of this transfer moved. */
 #define AMRDMA_EVENT_UNSENT	(1U << 0)

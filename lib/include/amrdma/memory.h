@@ -264,7 +264,7 @@ struct amrdma_memory_options {
  * @peer: the peer
  * @to: a locator of its
  * @offset: where in that
- * @data: the bytes. Up to %AMRDMA_SMALL_MAX are copied at once. More move by RDMA
+ * @data: the bytes. Up to %AMRDMA_SMALL_MAX are copied at once. More are read
  *	from where they are, pinned unless they are in a region, until the put ends
  * @size: how many
  * @options: options, or NULL
