@@ -58,6 +58,8 @@ static void endpoint_destroy(struct amrdma_endpoint *ep)
 		free(peer->inbound.assembly.data);
 		free(peer->inbound.unordered_assembly.data);
 		free(peer->requests.buckets);
+		amr_shared_unmap(&peer->shared_out.ring);
+		amr_shared_unmap(&peer->shared_in.ring);
 	}
 	amr_requests_destroy(ep);
 	free(ep->rma.transfers.by_id);
@@ -66,6 +68,7 @@ static void endpoint_destroy(struct amrdma_endpoint *ep)
 		amr_mailbox_put(ep->mailbox);
 	}
 	free(ep->spare.data);
+	free(ep->shared.copy);
 	free(ep->calls.handlers.table);
 	amr_pool_destroy(&ep->pool);
 	if (ep->control)
@@ -124,7 +127,7 @@ static int endpoint_set_up(struct amrdma_endpoint *ep)
 
 	options->port = setup.out_port;
 	options->key = NULL;
-	ep->spin_us = options->spin_us ?: SPIN_US;
+	ep->spinning.us = options->spin_us ?: SPIN_US;
 	ep->control = (struct amrdma_control *)map;
 	ep->map_size = setup.out_map_size;
 	/* A module that does not know this member leaves it 0. */
@@ -135,6 +138,9 @@ static int endpoint_set_up(struct amrdma_endpoint *ep)
 	ep->cursor.ring = map + setup.out_recv_offset;
 	ep->cursor.mask = setup.recv_size - 1;
 	amr_peers_init(ep);
+	list_init(&ep->shared.list);
+	/* The module has a limit of its own. One that has no shared rings ignores this. */
+	ep->control->shared_max = UINT32_MAX;
 	list_init(&ep->rma.pulls.waiting);
 	list_init(&ep->rma.pulls.fetched);
 	return mailbox_open(ep, setup.key) ?: amr_pool_init(&ep->pool, map, &setup);
@@ -167,13 +173,36 @@ int amrdma_open(const struct amrdma_options *user_options, struct amrdma_endpoin
 	return err;
 }
 
-static bool endpoint_drained(const void *arg)
+/* Only a flush tells whether calls in a shared ring were in time, or else the flow's end. */
+static bool shared_rings_accepted(const struct amrdma_endpoint *ep)
 {
-	const struct amrdma_endpoint *ep = arg;
+	const struct list *open = &ep->pool.open;
 
+	for (const struct list *node = open->next; node != open; node = node->next) {
+		const struct amrdma_peer *peer = list_owner(node, struct amrdma_peer,
+							    share.open_node);
+
+		if (peer->batch.calls != peer->outcome.accepted)
+			return false;
+	}
+	return true;
+}
+
+static bool endpoint_drained(const struct amrdma_endpoint *ep)
+{
 	return ep->pool.free == ep->pool.count && list_empty(&ep->blocked) && !ep->failing &&
 	       !ep->work.tasks && !ep->due.mail && !ep->rma.transfers.others &&
-	       !ep->pending.reports.first;
+	       !ep->pending.reports.first && shared_rings_accepted(ep);
+}
+
+/* No event tells that a shared ring has accepted calls, so each round flushes before it looks. */
+static void endpoint_drain(struct amrdma_endpoint *ep, int64_t deadline)
+{
+	do {
+		amr_queue_pump_all(ep);
+		amr_flush_all(ep);
+	} while (!endpoint_drained(ep) && !amr_step(ep, NULL, NULL, NULL, deadline) &&
+		 !amr_expired(deadline));
 }
 
 /* The failure of calls to @peer that the user has not heard of, or 0. */
@@ -256,7 +285,7 @@ int amr_close(struct amrdma_endpoint *ep)
 	/* Or a sender that goes on whenever it has room would keep this waiting. */
 	ep->options.on_room = NULL;
 	amr_reservations_end(ep);
-	amr_await(ep, endpoint_drained, ep, amr_deadline(ep->options.close_timeout_ms));
+	endpoint_drain(ep, amr_deadline(ep->options.close_timeout_ms));
 	if (amr_forked(ep))
 		return -EBADF;
 	/* A worker may be waiting for one of them. */

@@ -55,12 +55,14 @@ struct amrdma_peer {
 	struct amrdma_endpoint *ep;	/* send/state.c */
 	struct amr_share share;		/* send/pool.c */
 	struct reservation reservation;	/* send/pool.c */
+	struct amr_shared_out shared_out;	/* send/shared.c */
 	struct amr_queue queue;		/* send/queue.c */
 	struct amr_room room;		/* send/room.c */
 	struct amr_outcome outcome;	/* send/outcome.c */
 	struct amr_requests requests;	/* send/request.c */
 	struct amr_operations operations;	/* send/pending.c */
 	struct amr_inbound inbound;	/* recv/ */
+	struct amr_shared_in shared_in;	/* recv/shared.c */
 	struct amr_status status;	/* send/status.c */
 	struct amr_features features;	/* send/features.c */
 	struct amr_flow flow;		/* send/peer.c */
@@ -94,10 +96,11 @@ struct amrdma_endpoint {
 	struct amr_peer_table table;	/* send/state.c */
 	unsigned int failing;		/* send/peer.c: peers that failed and are not announced */
 	struct cursor cursor;		/* recv/dispatch.c */
+	struct amr_shared_rings shared;	/* recv/shared.c */
 	struct amr_call_table calls;	/* recv/handler.c */
 	struct assembly spare;		/* recv/assembly.c */
 	struct amr_work work;		/* recv/worker.c */
-	int spin_us;			/* recv/progress.c: for the next wait */
+	struct amr_spinning spinning;	/* recv/progress.c */
 	struct amr_driver driver;	/* call/service.c */
 	struct amr_endpoint_rma rma;	/* rma/ */
 	struct amr_endpoint_team team;	/* team/ */

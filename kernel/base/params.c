@@ -14,6 +14,7 @@ unsigned int amrdma_timeout_ms = 10000;
 unsigned int amrdma_linger_ms = 30000;
 unsigned int amrdma_idle_ms = 300000;
 unsigned int amrdma_lanes;
+unsigned int amrdma_shared_rings = 16;
 unsigned int amrdma_max_links = 8192;
 unsigned int amrdma_max_half_open = 128;
 
@@ -37,6 +38,17 @@ static const struct kernel_param_ops lanes_ops = {
 	.get = param_get_uint,
 };
 
+/* A doorbell, a tick and a poll each look at all of an endpoint's. */
+static int shared_rings_set(const char *value, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(value, param, 0, 128);
+}
+
+static const struct kernel_param_ops shared_rings_ops = {
+	.set = shared_rings_set,
+	.get = param_get_uint,
+};
+
 module_param_named(local_bypass, amrdma_local_bypass, bool, 0644);
 MODULE_PARM_DESC(local_bypass, "Keep same-node flows off the RDMA device (default: 1)");
 module_param_named(caller_work, amrdma_caller_work, bool, 0644);
@@ -51,6 +63,8 @@ module_param_cb(idle_ms, &duration_ops, &amrdma_idle_ms, 0644);
 MODULE_PARM_DESC(idle_ms, "Close a link that has had no flow this long (default: 300000)");
 module_param_cb(lanes, &lanes_ops, &amrdma_lanes, 0644);
 MODULE_PARM_DESC(lanes, "Queue pairs to each node, up to 8, or 0 for as needed (default: 0)");
+module_param_cb(shared_rings, &shared_rings_ops, &amrdma_shared_rings, 0644);
+MODULE_PARM_DESC(shared_rings, "Same-node rings each way, for each endpoint (default: 16)");
 module_param_named(max_links, amrdma_max_links, uint, 0644);
 MODULE_PARM_DESC(max_links, "Links to other nodes (default: 8192)");
 module_param_named(max_half_open, amrdma_max_half_open, uint, 0644);

@@ -11,6 +11,7 @@ extern unsigned int amrdma_timeout_ms;
 extern unsigned int amrdma_linger_ms;
 extern unsigned int amrdma_idle_ms;
 extern unsigned int amrdma_lanes;
+extern unsigned int amrdma_shared_rings;
 extern unsigned int amrdma_max_links;
 extern unsigned int amrdma_max_half_open;
 

@@ -104,8 +104,7 @@ struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct eventf
 /* Call before the first wake-up. One call of amrdma_wake() then serves a whole chain. */
 void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next)
 {
-	refcount_inc(&next->ref);
-	waker->next = next;
+	waker->next = amrdma_waker_get(next);
 }
 
 /* Takes NULL too. A wake-up that is due still comes. */

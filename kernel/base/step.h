@@ -29,6 +29,12 @@ void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next);
 void amrdma_waker_put(struct amrdma_waker *waker);
 void amrdma_wake(struct amrdma_waker *waker);
 
+static inline struct amrdma_waker *amrdma_waker_get(struct amrdma_waker *waker)
+{
+	refcount_inc(&waker->ref);
+	return waker;
+}
+
 void amrdma_step_begin(void);
 void amrdma_step_end(void);
 

@@ -13,6 +13,7 @@
 #include "dev/command.h"
 #include "dev/device.h"
 #include "dev/endpoint.h"
+#include "dev/shared_map.h"
 
 static int device_open(struct inode *inode, struct file *file)
 {
@@ -58,7 +59,9 @@ static int device_mmap(struct file *file, struct vm_area_struct *vma)
 
 	if (vma->vm_mm != ep->mm)
 		return -EBADF;
-	return port ? amrdma_rings_mmap(&port->rings, vma) : -EBADFD;
+	if (!port)
+		return -EBADFD;
+	return vma->vm_pgoff ? amrdma_shared_mmap(port, vma) : amrdma_rings_mmap(&port->rings, vma);
 }
 
 static __poll_t device_poll(struct file *file, struct poll_table_struct *table)
@@ -70,6 +73,7 @@ static __poll_t device_poll(struct file *file, struct poll_table_struct *table)
 	if (!port)
 		return EPOLLERR;
 	poll_wait(file, &port->rings.waker->wait, table);
+	amrdma_shared_arm(&port->rings.shared);
 	if (amrdma_rings_readable(&port->rings))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (READ_ONCE(ep->ended))

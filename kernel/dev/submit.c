@@ -176,7 +176,7 @@ static void timer_set_state(struct amrdma_submit *submit, enum amrdma_timer_stat
 static void timer_keep(struct amrdma_submit *submit)
 {
 	if (list_empty(&submit->open_slots) && list_empty(&submit->unread_slots) &&
-	    list_empty(&submit->retries))
+	    list_empty(&submit->retries) && !amrdma_shared_sends(&submit->port->rings.shared))
 		return;
 	if (submit->state == AMRDMA_TIMER_STOPPED)
 		hrtimer_start(&submit->timer, submit->deadline, HRTIMER_MODE_REL_SOFT);
@@ -214,6 +214,7 @@ void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots)
 		while (slots_read(submit))
 			amrdma_relock(&submit->lock);
 	}
+	submit->active |= amrdma_shared_send(&submit->port->rings.shared, open_slots);
 	while (flows_resume(submit))
 		amrdma_relock(&submit->lock);
 	while (kicks_run(submit, amrdma_client_kick))
@@ -270,6 +271,7 @@ static ktime_t tick_step(struct amrdma_submit *submit)
 		submit->tick_tail = descriptors_tail(submit);
 		list_splice_tail_init(&submit->open_slots, &submit->unread_slots);
 		list_splice_tail_init(&submit->retries, &submit->kicks);
+		submit->active |= amrdma_shared_send(&submit->port->rings.shared, true);
 	}
 	more = descriptors_take(submit, submit->tick_tail, &submit->unread_slots) ||
 	       slots_read(submit);

@@ -85,6 +85,12 @@ struct amrdma_ending {
 	int error;			/* for ENDED; final once the flow has ended */
 };
 
+/* dev/shared_map.c: a shared ring from the flow's other end */
+struct amrdma_ring_offer {
+	bool made;
+	struct amrdma_shared_ring *ring;	/* held until the process maps it */
+};
+
 /* dev/submit.c, under its lock */
 struct amrdma_submit_nodes {
 	struct list_head open_slot_node;
@@ -117,6 +123,7 @@ struct amrdma_flow {
 	struct amrdma_inbox inbox;
 	struct amrdma_transfers transfers;
 	struct amrdma_ending ending;
+	struct amrdma_ring_offer offer;
 };
 
 static inline struct amrdma_flow *amrdma_client_flow(struct amrdma_lane_client *client)

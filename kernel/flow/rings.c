@@ -83,6 +83,7 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	rings->pool = map + setup->out_pool_offset;
 	rings->control->need_wakeup = 1;
 	spin_lock_init(&rings->event_lock);
+	amrdma_shared_init(&rings->shared);
 	amrdma_recvring_init(&rings->recv, rings->control, map + setup->out_recv_offset,
 			     setup->recv_size);
 	return 0;
@@ -90,6 +91,7 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 
 void amrdma_rings_destroy(struct amrdma_rings *rings)
 {
+	amrdma_shared_destroy(&rings->shared);
 	amrdma_waker_put(rings->waker);
 	kvfree(rings->transfers);
 	bitmap_free(rings->busy);
@@ -100,31 +102,37 @@ void amrdma_rings_destroy(struct amrdma_rings *rings)
 	amrdma_user_put(rings->user);
 }
 
-int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma)
+/* Fills @vma with the pages from vmalloc() at @start. */
+int amrdma_area_insert(struct vm_area_struct *vma, void *start)
 {
-	u32 offset;
+	unsigned long offset;
 	int err = 0;
 
-	if (vma->vm_pgoff || vma->vm_end - vma->vm_start != rings->map_size ||
-	    !(vma->vm_flags & VM_SHARED))
-		return -EINVAL;
 	/* A forked child must not share the rings with its parent. */
 	vm_flags_set(vma, VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP);
-	for (offset = 0; offset < rings->map_size && !err; offset += PAGE_SIZE)
-		err = vm_insert_page(vma, vma->vm_start + offset,
-				     vmalloc_to_page((void *)rings->control + offset));
+	for (offset = 0; offset < vma->vm_end - vma->vm_start && !err; offset += PAGE_SIZE)
+		err = vm_insert_page(vma, vma->vm_start + offset, vmalloc_to_page(start + offset));
 	return err;
+}
+
+int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma)
+{
+	if (vma->vm_end - vma->vm_start != rings->map_size || !(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	return amrdma_area_insert(vma, rings->control);
 }
 
 /* Call after poll_wait(). */
 bool amrdma_rings_readable(struct amrdma_rings *rings)
 {
-	/* Pairs with the barrier in wq_has_sleeper(). */
+	/* Pairs with the barrier in wq_has_sleeper(), and with that of a shared ring's notice. */
 	smp_mb();
 	if (READ_ONCE(rings->control->event_head) != READ_ONCE(rings->event_tail))
 		return true;
-	return READ_ONCE(rings->control->recv_head) != READ_ONCE(rings->recv.tail) &&
-	       !READ_ONCE(rings->control->recv_paused);
+	if (READ_ONCE(rings->control->recv_paused))
+		return false;
+	return READ_ONCE(rings->control->recv_head) != READ_ONCE(rings->recv.tail) ||
+	       amrdma_shared_readable(&rings->shared);
 }
 
 void amrdma_rings_wake(struct amrdma_rings *rings)

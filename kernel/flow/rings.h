@@ -4,6 +4,7 @@
 
 #include "base/step.h"
 #include "flow/recvring.h"
+#include "flow/shared.h"
 
 struct amrdma_transfer_count;
 struct vm_area_struct;
@@ -56,6 +57,7 @@ struct amrdma_rings {
 	u32 event_tail;
 
 	struct amrdma_recvring recv;
+	struct amrdma_shared shared;
 	struct amrdma_waker *waker;
 	struct amrdma_endpoint_counts counts;
 };
@@ -63,6 +65,7 @@ struct amrdma_rings {
 int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup,
 		      struct amrdma_user *user);
 void amrdma_rings_destroy(struct amrdma_rings *rings);
+int amrdma_area_insert(struct vm_area_struct *vma, void *start);
 int amrdma_rings_mmap(struct amrdma_rings *rings, struct vm_area_struct *vma);
 bool amrdma_rings_readable(struct amrdma_rings *rings);
 void amrdma_rings_wake(struct amrdma_rings *rings);

@@ -14,6 +14,10 @@ static void flow_free(struct kref *ref)
 {
 	struct amrdma_flow *flow = container_of(ref, struct amrdma_flow, ref);
 
+	if (flow->offer.ring) {
+		amrdma_shared_ring_put(flow->offer.ring);
+		atomic_dec(&flow->port->rings.shared.taken);
+	}
 	amrdma_client_destroy(&flow->client);
 	amrdma_user_uncharge(flow->port->rings.user, flow->quota, 1);
 	amrdma_port_put(flow->port);

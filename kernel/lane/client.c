@@ -255,6 +255,26 @@ u64 amrdma_client_lane_number(struct amrdma_lane_client *client)
 	return lane ? lane->entry.number : 0;
 }
 
+/* Calls @visit, under the lane's lock, for the other end of a same-node flow that is open. */
+int amrdma_client_visit_other_end(struct amrdma_lane_client *client,
+				  int (*visit)(struct amrdma_lane_client *other, void *arg),
+				  void *arg)
+{
+	struct amrdma_lane *lane = amrdma_client_lane(client);
+	struct amrdma_lane_client *other;
+	int err = -ENOTCONN;
+
+	if (!lane || !amrdma_lane_local(lane))
+		return lane ? -EXDEV : err;
+	amrdma_lock(&lane->lock);
+	/* IDs are never used twice, so this is right even for a client that is detached. */
+	other = amrdma_client_find(lane, client->id ^ 1);
+	if (other)
+		err = visit(other, arg);
+	amrdma_unlock(&lane->lock);
+	return err;
+}
+
 static void lazy_send_soon(struct amrdma_lane *lane)
 {
 	lockdep_assert_held(&lane->queue_lock);

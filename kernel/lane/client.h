@@ -132,6 +132,9 @@ int amrdma_client_init(struct amrdma_lane_client *client, const struct amrdma_us
 void amrdma_client_adopt(struct amrdma_lane_client *client, struct amrdma_lane *lane, u64 id);
 void amrdma_client_schedule(struct amrdma_lane_client *client, enum amrdma_urgency urgency);
 u64 amrdma_client_lane_number(struct amrdma_lane_client *client);
+int amrdma_client_visit_other_end(struct amrdma_lane_client *client,
+				  int (*visit)(struct amrdma_lane_client *other, void *arg),
+				  void *arg);
 void amrdma_client_destroy(struct amrdma_lane_client *client);
 
 /* state.c */

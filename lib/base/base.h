@@ -21,6 +21,7 @@
 #define unlikely(x)	__builtin_expect(!!(x), 0)
 #define load_relaxed(p)		__atomic_load_n(p, __ATOMIC_RELAXED)
 #define load_acquire(p)		__atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define store_relaxed(p, v)	__atomic_store_n(p, v, __ATOMIC_RELAXED)
 #define store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
 
 /* options.c */
@@ -48,6 +49,7 @@ int64_t amr_now(void);
 int64_t amr_deadline(int timeout_ms);
 bool amr_expired(int64_t deadline);
 int amr_ms_until(int64_t deadline);
+bool amr_spin_until(bool (*done)(const void *arg), const void *arg, int64_t end);
 bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline);
 int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline);
 void amr_cond_init(pthread_cond_t *cond);

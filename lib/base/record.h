@@ -26,6 +26,8 @@ enum control_id {
 	CONTROL_REPLY_TO,
 	CONTROL_REPLY_UNORDERED,
 	CONTROL_BULK,
+	CONTROL_SHARED_OFFER,
+	CONTROL_SHARED_RESUME,
 };
 
 #define RECORD_MAX	(AMRDMA_SPAN_MAX - AMRDMA_RUN_HEADER)
@@ -109,6 +111,32 @@ struct reply_to {
 	__le32 error;
 	__le32 reserved;
 };
+
+/* How a slot of a shared ring has ended. */
+enum shared_end {
+	SHARED_OPEN,
+	SHARED_NEXT,
+	SHARED_PAUSE,		/* read on only after a CONTROL_SHARED_RESUME */
+};
+
+/* The receiver clears the first two before it frees the slot. */
+struct shared_slot {
+	__le64 commit;
+	uint32_t end;
+	uint32_t reserved[13];
+	char data[AMRDMA_SPAN_MAX];
+};
+
+/* Both processes are on one node, so all but the runs is in host order. */
+struct shared_ring {
+	struct amrdma_shared_control control;
+	uint32_t freed;		/* slots */
+	uint32_t progress;	/* changes with each batch of the flow that the receiver takes */
+	uint32_t reserved[926];
+	struct shared_slot slots[AMRDMA_SHARED_SLOTS];
+};
+
+_Static_assert(sizeof(struct shared_ring) == AMRDMA_SHARED_SIZE, "it is the module's layout");
 
 /* The arguments follow. */
 struct bulk_header {

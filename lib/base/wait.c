@@ -10,6 +10,7 @@
 #include "base/base.h"
 
 #define NS_PER_S	1000000000
+#define ASKS_PER_CLOCK	16
 
 int64_t amr_now(void)
 {
@@ -47,17 +48,22 @@ static void cpu_relax(void)
 #endif
 }
 
-/* Returns whether @done said so in time. */
-bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline)
+/* Returns whether @done said so in time. Reading the clock takes longer than asking it does. */
+bool amr_spin_until(bool (*done)(const void *arg), const void *arg, int64_t end)
 {
-	int64_t end = MIN(amr_now() + spin_us * INT64_C(1000), deadline);
-
-	while (!done(arg)) {
+	for (unsigned int asked = 1; !done(arg); asked++) {
 		cpu_relax();
-		if (amr_now() >= end)
+		if (asked % ASKS_PER_CLOCK == 0 && amr_now() >= end)
 			return false;
 	}
 	return true;
+}
+
+bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline)
+{
+	if (spin_us <= 0)
+		return done(arg);
+	return amr_spin_until(done, arg, MIN(amr_now() + spin_us * INT64_C(1000), deadline));
 }
 
 static struct timespec timespec_of(int64_t ns)

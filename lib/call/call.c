@@ -54,7 +54,9 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 	item->owner = ITEM_BORROWED;
 	amr_queue_add(peer, item);
 	amr_peer_pin(peer);
-	err = amr_await(peer->ep, item_left_queue, item, deadline);
+	if (peer->shared_out.patient)
+		amr_shared_await_room(peer, item, deadline);
+	err = peer->ep ? amr_await(peer->ep, item_left_queue, item, deadline) : 0;
 	if (!peer->ep)
 		return -EBADF;
 	/* The item is on the caller's stack, so it cannot stay. */
@@ -72,8 +74,11 @@ int amr_send(struct amrdma_peer *peer, struct item *item, const struct amrdma_ca
 	if (options->flags & CALL_FORCED || !amr_send_may_wait(peer->ep, options->flags))
 		return amr_send_nowait(peer, item, options->flags);
 	item->flush = options->flags & AMRDMA_UNBATCHED;
-	if (amr_send_now(peer, item))
+	peer->shared_out.patient = peer->shared_out.open && peer->ep->options.spin_us >= 0;
+	if (amr_send_now(peer, item)) {
+		peer->shared_out.patient = false;
 		return 0;
+	}
 	return amr_send_waiting(peer, item, item->deadline ?: amr_deadline(options->timeout_ms));
 }
 

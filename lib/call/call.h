@@ -9,6 +9,9 @@
 
 #include "recv/recv.h"
 
+/* shared_wait.c */
+void amr_shared_await_room(struct amrdma_peer *peer, const struct item *item, int64_t deadline);
+
 /* call.c */
 int amr_check_call(struct amrdma_peer *peer, unsigned int id, size_t size);
 int amr_call_options(struct amrdma_call_options *to, const struct amrdma_call_options *from,

@@ -24,7 +24,7 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
 	if (err)
 		return err;
 	has_room = amr_queue_empty(peer) &&
-		   (batch_room(&peer->batch) >= need || amr_slot_next(peer, need));
+		   (batch_room(&peer->batch) >= need || amr_path_next(peer, need));
 	if (!has_room && !reservation_may_use_heap(peer, size))
 		return amr_room_refuse(peer, ROOM_SLOT, 0);
 
@@ -142,7 +142,8 @@ int amrdma_commit(struct amrdma_peer *peer, size_t size,
 	if (err)
 		reservation_abandon(peer);
 	else if (peer->reservation.in_place &&
-		 !(amr_wants_request(&options) && amr_requests_full(peer)))
+		 !(amr_wants_request(&options) && amr_requests_full(peer)) &&
+		 !(options.flags & AMRDMA_ACCEPTED && peer->shared_out.open))
 		err = commit_in_place(peer, &item, &options);
 	else
 		err = commit_copy(peer, &item, &options);

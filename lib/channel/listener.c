@@ -60,7 +60,7 @@ static int listener_take(struct listener *listener, unsigned int budget, int64_t
 	if (!listener->writers && !listener->peers)
 		return listener->failure ?: -EPIPE;
 	if (!amr_expired(deadline) &&
-	    !amr_spin(listener_has_work, listener, listener->ep->spin_us, deadline))
+	    !amr_spin(listener_has_work, listener, listener->ep->spinning.us, deadline))
 		amr_sleep(&fd, 1, deadline);
 	return 0;
 }

@@ -65,6 +65,10 @@ static int control_dispatch(struct amrdma_endpoint *ep, struct amrdma_peer *peer
 	case CONTROL_SYNC:
 		amr_status_take_sync(peer, data, size);
 		return 0;
+	case CONTROL_SHARED_OFFER:
+		return amr_shared_take_offer(peer);
+	case CONTROL_SHARED_RESUME:
+		return amr_shared_take_resume(peer);
 	case CONTROL_STATUS:
 		return amr_status_take(peer, data, size) ? 0 : -EPROTO;
 	default:
@@ -226,42 +230,88 @@ static int run_dispatch(struct amrdma_endpoint *ep, struct amrdma_peer *peer, un
 	}
 }
 
-static void entry_start(struct amrdma_endpoint *ep)
+static void entry_start(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const char *runs,
+			uint32_t size)
+{
+	struct cursor *cursor = &ep->cursor;
+
+	ep->dispatching = peer;
+	cursor->call.peer = peer;
+	cursor->shared = runs == ep->shared.copy;
+	cursor->pos = runs;
+	cursor->run_end = runs;
+	cursor->entry_end = runs + size;
+}
+
+/* What its sender had put in their shared ring comes before it. That is a ring's worth at most. */
+static void head_start(struct amrdma_endpoint *ep)
 {
 	struct cursor *cursor = &ep->cursor;
 	const struct amrdma_recv_entry *entry;
+	struct amrdma_peer *peer;
 
 	cursor->entry = cursor->ring + (cursor->head & cursor->mask);
 	entry = (const struct amrdma_recv_entry *)cursor->entry;
-	ep->dispatching = &ep->peers[entry->flow];
-	cursor->call.peer = ep->dispatching;
-	cursor->pos = (const char *)(entry + 1);
-	cursor->run_end = cursor->pos;
-	cursor->entry_end = cursor->pos + entry->size;
+	peer = &ep->peers[entry->flow];
+	while (peer->shared_in.running && cursor->ahead++ < AMRDMA_SHARED_SLOTS) {
+		int size = amr_shared_fetch(peer);
+
+		if (size) {
+			entry_start(ep, peer, ep->shared.copy, size);
+			return;
+		}
+		if (peer->shared_in.drained)
+			break;
+	}
+	cursor->ahead = 0;
+	entry_start(ep, peer, (const char *)(entry + 1), entry->size);
+}
+
+/* Returns false if nothing is left. The receive ring and the shared rings take turns. */
+static bool entry_next(struct amrdma_endpoint *ep, uint32_t tail)
+{
+	struct amrdma_peer *peer = NULL;
+	int size;
+
+	if (ep->cursor.head == tail || !ep->cursor.shared)
+		peer = amr_shared_next(ep, &size);
+	if (peer)
+		entry_start(ep, peer, ep->shared.copy, size);
+	else if (ep->cursor.head != tail)
+		head_start(ep);
+	return ep->dispatching;
 }
 
 static void entry_finish(struct amrdma_endpoint *ep)
 {
+	struct amrdma_peer *peer = ep->dispatching;
 	struct cursor *cursor = &ep->cursor;
 
-	cursor->head += cursor->entry_end - cursor->entry;
 	ep->dispatching = NULL;
+	if (cursor->shared) {
+		amr_shared_settle(peer);
+		return;
+	}
+	if (peer->shared_in.ring)
+		amr_shared_note_entry(peer);
+	cursor->head += cursor->entry_end - cursor->entry;
 	/* Pairs with the kernel's acquire: it may overwrite the entry now. */
 	store_release(&ep->control->recv_head, cursor->head);
 }
 
-/* Runs up to @budget handlers from the entries before @tail. Returns how many ran. */
+/* Runs up to @budget handlers from the entries before @tail, and from the shared rings. */
 unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned int budget)
 {
 	struct cursor *cursor = &ep->cursor;
 	unsigned int ran = 0;
 
-	while (cursor->head != tail && ran < budget && !ep->control->recv_paused) {
+	amr_shared_begin_pass(ep);
+	while (ran < budget && !ep->control->recv_paused) {
 		struct amrdma_peer *peer;
 		int ret;
 
-		if (!ep->dispatching)
-			entry_start(ep);
+		if (!ep->dispatching && !entry_next(ep, tail))
+			break;
 		peer = ep->dispatching;
 		ret = amr_peer_leaving(peer) ? 0 : run_dispatch(ep, peer, budget - ran);
 		if (amr_forked(ep))

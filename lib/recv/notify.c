@@ -24,6 +24,9 @@ static void peer_announce_end(struct amrdma_peer *peer)
 	struct amrdma_endpoint *ep = peer->ep;
 
 	amr_peer_set_announced(peer);
+	/* The user may still be writing to a reservation in it. */
+	if (!peer->reservation.in_place)
+		amr_shared_unmap(&peer->shared_out.ring);
 	amr_assembly_drop(ep, &peer->inbound.assembly);
 	amr_assembly_drop(ep, &peer->inbound.unordered_assembly);
 	if (peer->handle.awaited && !peer->flow.connected)
@@ -64,7 +67,7 @@ static void peer_run_callbacks(struct amrdma_peer *peer)
 	/* "Closed" says that its calls have run. A failure is announced without waiting. */
 	if (peer->status.working && peer->flow.error == -EPIPE)
 		return;
-	if ((int32_t)(ep->cursor.head - peer->flow.end_position) >= 0)
+	if ((int32_t)(ep->cursor.head - peer->flow.end_position) >= 0 && amr_shared_finish(peer))
 		peer_announce_end(peer);
 	else
 		amr_peer_schedule(peer, 0);

@@ -9,13 +9,17 @@
 #include "endpoint.h"
 
 #define SPIN_MAX_US	1000
+#define SHARED_SPIN_US	20
+#define SKIPS_MAX	255
 
 bool amr_has_work(const struct amrdma_endpoint *ep)
 {
 	const struct amrdma_control *control = ep->control;
 
-	return (load_relaxed(&control->recv_tail) != ep->cursor.head && !control->recv_paused) ||
-	       load_relaxed(&control->event_tail) != control->event_head;
+	if (load_relaxed(&control->event_tail) != control->event_head)
+		return true;
+	return !control->recv_paused &&
+	       (load_relaxed(&control->recv_tail) != ep->cursor.head || amr_shared_have_news(ep));
 }
 
 /* Returns the first event that the callbacks may not have heard of. */
@@ -84,7 +88,8 @@ static int pass_run(struct amrdma_endpoint *ep, unsigned int budget)
 		ep->team.hooks->pass_begins(ep);
 	/* Before the handlers, so that a peer's arrival comes before its first call. */
 	event_head = pass_run_callbacks(ep);
-	if (!amr_forked(ep) && (tail != ep->cursor.head || ep->rma_hooks->pulls_ready(ep))) {
+	if (!amr_forked(ep) && (tail != ep->cursor.head || amr_shared_have_news(ep) ||
+				ep->rma_hooks->pulls_ready(ep))) {
 		ran = pass_run_handlers(ep, tail, budget);
 		/* And after them, so that its end follows its last call without another pass. */
 		if (!amr_forked(ep))
@@ -115,15 +120,41 @@ static bool idling_over(const void *arg)
 }
 
 /*
+ * A shared ring needs no system call, so a short spin here comes before the module's. It is in
+ * vain if the sender needs this CPU, or is on another node. So each failure skips it for longer.
+ */
+static bool shared_rings_watch(struct amrdma_endpoint *ep, const struct idling *idling,
+			       uint32_t flags, int64_t end)
+{
+	struct amr_spinning *spinning = &ep->spinning;
+	bool over;
+
+	if (list_empty(&ep->shared.list))
+		return false;
+	if (spinning->skips) {
+		spinning->skips--;
+		return false;
+	}
+	amr_ring_if_due(ep, flags);
+	over = amr_spin_until(idling_over, idling, end);
+	spinning->backoff = over ? 0 : MIN(2 * spinning->backoff + 1, SKIPS_MAX);
+	spinning->skips = spinning->backoff / 2;
+	return over;
+}
+
+/*
  * Flushes, and returns whether spinning then brought an end to the wait. The module spins
  * better, since it polls the link and gives way to other tasks. But it cannot see @done.
  */
 static bool idle_flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling,
 				int64_t start, int64_t deadline)
 {
-	int64_t spin_us = MIN(ep->spin_us, (deadline - start) / 1000);
+	int64_t spin_us = MIN(ep->spinning.us, (deadline - start) / 1000);
 	uint32_t flags = amr_seal_all(ep);
 
+	if (spin_us > 0 &&
+	    shared_rings_watch(ep, idling, flags, start + MIN(spin_us, SHARED_SPIN_US) * 1000))
+		return true;
 	if (spin_us > 0 && spin_us <= AMRDMA_SPIN_MAX_US && !idling->done &&
 	    ep->device.path != PATH_SQPOLL && !amr_has_work(ep)) {
 		amr_doorbell(ep, flags | AMRDMA_DOORBELL_SPIN(spin_us));
@@ -141,9 +172,9 @@ static void spin_adapt(struct amrdma_endpoint *ep, int64_t waited_us)
 	if (ep->options.spin_us)
 		return;
 	if (waited_us < SPIN_MAX_US)
-		ep->spin_us = (int)MIN(MAX(2 * waited_us, ep->spin_us), SPIN_MAX_US);
+		ep->spinning.us = (int)MIN(MAX(2 * waited_us, ep->spinning.us), SPIN_MAX_US);
 	else
-		ep->spin_us /= 2;
+		ep->spinning.us /= 2;
 }
 
 /* Flushes, spins and sleeps until there is work, @other is readable, or the deadline comes. */

@@ -144,6 +144,34 @@ static inline void handler_run(const struct handler *handler, struct amrdma_call
 		handler->fn(call, data, size, handler->arg);
 }
 
+/* shared.c */
+struct amr_shared_in {
+	struct shared_ring *ring;
+	struct list node;
+	uint64_t commit;	/* how far the oldest slot has been copied */
+	uint32_t freed;
+	uint32_t notices;	/* when it last got turns */
+	uint8_t turns;		/* copies that it may still have in this pass */
+	bool running;		/* between a CONTROL_SHARED_RESUME and a SHARED_PAUSE */
+	bool drained;		/* the last copy left nothing to read */
+	bool ending;		/* the flow has ended, so it gets no more turns */
+};
+
+struct amr_shared_rings {
+	struct list list;
+	char *copy;
+};
+
+int amr_shared_take_offer(struct amrdma_peer *peer);
+int amr_shared_take_resume(struct amrdma_peer *peer);
+bool amr_shared_have_news(const struct amrdma_endpoint *ep);
+void amr_shared_begin_pass(struct amrdma_endpoint *ep);
+int amr_shared_fetch(struct amrdma_peer *peer);
+void amr_shared_settle(struct amrdma_peer *peer);
+struct amrdma_peer *amr_shared_next(struct amrdma_endpoint *ep, int *size);
+void amr_shared_note_entry(struct amrdma_peer *peer);
+bool amr_shared_finish(struct amrdma_peer *peer);
+
 /* dispatch.c */
 /* Where dispatch has got to in the receive ring. It may stop in the middle of a run. */
 struct cursor {
@@ -155,6 +183,8 @@ struct cursor {
 	const char *pos;
 	const char *run_end;
 	uint32_t tag;
+	bool shared;		/* the entry is a copy from a shared ring */
+	uint32_t ahead;		/* such copies that have gone ahead of the entry at the head */
 	struct amrdma_call call;	/* shared by the handlers of a run of plain calls */
 };
 
@@ -164,6 +194,13 @@ unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned in
 void amr_peers_run_callbacks(struct amrdma_endpoint *ep);
 
 /* progress.c */
+/* How the next wait will spin. */
+struct amr_spinning {
+	int us;
+	unsigned int skips;	/* waits that will not watch the shared rings first */
+	unsigned int backoff;
+};
+
 int amr_check_may_dispatch(const struct amrdma_endpoint *ep);
 int amr_check_may_wait(const struct amrdma_endpoint *ep);
 bool amr_has_work(const struct amrdma_endpoint *ep);

@@ -134,7 +134,8 @@ static bool parts_suit(const struct operation *op)
 {
 	const struct amrdma_peer *peer = op->peer;
 
-	return !op->call && op->local.size <= AMRDMA_FLOW_PARTS_MAX(peer->flow.description) &&
+	return !op->call && !op->unordered &&
+	       op->local.size <= AMRDMA_FLOW_PARTS_MAX(peer->flow.description) &&
 	       slots_needed(op->local.size) <= peer->ep->pool.count / 8;
 }
 

@@ -31,18 +31,27 @@ void amr_outcome_report(const struct amrdma_error *error)
 		peer->outcome.unreported = peer->outcome.unreported ?: error->error;
 }
 
+void amr_outcome_note_maybe_sent(struct amrdma_peer *peer, uint64_t calls)
+{
+	peer->outcome.maybe_sent = MAX(peer->outcome.maybe_sent, calls);
+}
+
+void amr_outcome_note_accepted(struct amrdma_peer *peer, uint64_t calls)
+{
+	if (calls <= peer->outcome.accepted)
+		return;
+	peer->ep->control->calls_sent += calls - peer->outcome.accepted;
+	peer->outcome.accepted = calls;
+}
+
 /* A slot has come back that held the peer's calls up to @calls. */
 void amr_outcome_note_slot(struct amrdma_peer *peer, uint64_t calls,
 			   const struct amrdma_event *event)
 {
-	struct amr_outcome *outcome = &peer->outcome;
-
-	if (!(event->flags & AMRDMA_EVENT_UNSENT) && calls > outcome->maybe_sent)
-		outcome->maybe_sent = calls;
-	if (event->error)
-		return;
-	peer->ep->control->calls_sent += calls - outcome->accepted;
-	outcome->accepted = calls;
+	if (!(event->flags & AMRDMA_EVENT_UNSENT))
+		amr_outcome_note_maybe_sent(peer, calls);
+	if (!event->error)
+		amr_outcome_note_accepted(peer, calls);
 }
 
 /* Keeps the first error for the next amrdma_sync(). */

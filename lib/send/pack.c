@@ -50,10 +50,16 @@ bool amr_pack(struct amrdma_peer *peer, struct item *item)
 	struct amr_batch *batch = &peer->batch;
 	uint32_t need = record_need(item->size);
 	bool whole = !item->packed && item->size <= RECORD_MAX;
+	bool (*slot_next)(struct amrdma_peer *peer, size_t wanted) = amr_path_next;
 
+	/* Only the module carries operations out, and tells when a call has been accepted. */
+	if (item->pending && (item->pending->ops || !item->pending->wants_reply)) {
+		amr_path_use_pool(peer);
+		slot_next = amr_slot_next;
+	}
 	if (item->pending && item->pending->ops)
 		return item->pending->ops->pack(peer, item);
-	if (whole && batch_room(batch) < need && !amr_slot_next(peer, need))
+	if (whole && batch_room(batch) < need && !slot_next(peer, need))
 		return false;
 	/* The new slot may be a narrow one, and then even a short record goes in fragments. */
 	if (whole && batch_room(batch) >= need) {
@@ -61,8 +67,7 @@ bool amr_pack(struct amrdma_peer *peer, struct item *item)
 		item->packed = item->size;
 	}
 	while (item->packed < item->size) {
-		if (batch_room(batch) < FRAGMENT_MIN &&
-		    !amr_slot_next(peer, item->size - item->packed))
+		if (batch_room(batch) < FRAGMENT_MIN && !slot_next(peer, item->size - item->packed))
 			return false;
 		amr_fragment_write(batch, item);
 	}

@@ -8,7 +8,7 @@
 
 #include "endpoint.h"
 
-/* pool.c: writing records into a batch. */
+/* pool.c and shared.c: writing records into a batch. */
 
 /* A batch in plain memory, for the kernel to copy. It needs no commit word of the kernel's. */
 static inline struct amr_batch batch_on_buffer(char *data, uint32_t capacity, __le64 *commit_word)
@@ -95,6 +95,26 @@ static inline void batch_update_limit(struct amrdma_peer *peer)
 
 	peer->batch.limit = barred ? 0 : peer->batch.capacity;
 	peer->batch.run_limit = 0;
+}
+
+static inline void batch_open(struct amrdma_peer *peer, char *data, uint32_t capacity,
+			      __le64 *commit_word)
+{
+	peer->batch.data = data;
+	peer->batch.capacity = capacity;
+	peer->batch.commit_word = commit_word;
+	list_append(&peer->ep->pool.open, &peer->share.open_node);
+	batch_update_limit(peer);
+}
+
+/* Leaves the peer with no open slot, and so with no room on any fast path. */
+static inline void batch_close(struct amrdma_peer *peer)
+{
+	peer->batch.commit = 0;
+	peer->batch.capacity = 0;
+	peer->batch.limit = 0;
+	peer->batch.run_limit = 0;
+	list_remove(&peer->share.open_node);
 }
 
 /* Leaves the open slot with no room for any record, though it stays open. */

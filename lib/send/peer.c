@@ -13,6 +13,7 @@ void amr_peer_fail(struct amrdma_peer *peer, int error)
 	peer->flow.error = error;
 	peer->ep->failing++;
 	amr_queue_drop(peer);
+	amr_shared_stop(peer);
 	batch_update_limit(peer);
 }
 
@@ -74,6 +75,10 @@ void amr_peer_set_leaving(struct amrdma_peer *peer)
 {
 	if (!amr_peer_leaving(peer))
 		peer->flow.departure = DEPARTURE_LEAVING;
+	/* So that the peer does not take its later calls for accepted. */
+	if (peer->shared_in.ring)
+		__atomic_store_n(&peer->shared_in.ring->control.state, AMRDMA_SHARED_CLOSED,
+				 __ATOMIC_SEQ_CST);
 	batch_update_limit(peer);
 }
 

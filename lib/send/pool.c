@@ -42,6 +42,7 @@ int amr_doorbell(struct amrdma_endpoint *ep, uint32_t flags)
 {
 	ep->pool.rung_tail = ep->pool.tail;
 	ep->pool.unrung_bytes = 0;
+	ep->pool.wake_due = false;
 	return amr_command(&ep->device, AMRDMA_CMD_DOORBELL, flags);
 }
 
@@ -68,16 +69,11 @@ static void desc_post(struct amrdma_peer *peer, enum amrdma_desc_op op, uint32_t
 	store_release(&peer->ep->control->send_tail, pool->tail);
 }
 
-/* Leaves the peer with no open slot, and so with no room on any fast path. */
 void amr_slot_close(struct amrdma_peer *peer)
 {
 	peer->share.open->calls = peer->batch.calls;
 	peer->share.open = NULL;
-	peer->batch.commit = 0;
-	peer->batch.capacity = 0;
-	peer->batch.limit = 0;
-	peer->batch.run_limit = 0;
-	list_remove(&peer->share.open_node);
+	batch_close(peer);
 }
 
 void amr_seal(struct amrdma_peer *peer)
@@ -92,6 +88,10 @@ void amr_seal(struct amrdma_peer *peer)
 /* Returns the doorbell's flags: a slot with a reservation in it has to stay open. */
 static uint32_t batch_end(struct amrdma_peer *peer)
 {
+	if (peer->shared_out.open) {
+		amr_shared_flush(peer);
+		return 0;
+	}
 	if (peer->reservation.in_place)
 		return AMRDMA_DOORBELL_OPEN_SLOTS;
 	amr_seal(peer);
@@ -101,7 +101,9 @@ static uint32_t batch_end(struct amrdma_peer *peer)
 
 int amr_ring_if_due(struct amrdma_endpoint *ep, uint32_t flags)
 {
-	return flags || ep->pool.tail != ep->pool.rung_tail ? amr_doorbell(ep, flags) : 0;
+	if (!flags && ep->pool.tail == ep->pool.rung_tail && !ep->pool.wake_due)
+		return 0;
+	return amr_doorbell(ep, flags);
 }
 
 int amr_flush(struct amrdma_peer *peer)
@@ -202,12 +204,9 @@ static void slot_open(struct amrdma_peer *peer, struct slot *slot)
 	peer->share.held += slot->span;
 	slot->peer = peer;
 	peer->share.open = slot;
-	peer->batch.data = pool->data + index * AMRDMA_SLOT_SIZE;
-	peer->batch.capacity = amr_slot_capacity(slot);
-	peer->batch.commit_word = &pool->commits[index];
-	*peer->batch.commit_word = 0;
-	list_append(&pool->open, &peer->share.open_node);
-	batch_update_limit(peer);
+	pool->commits[index] = 0;
+	batch_open(peer, pool->data + index * AMRDMA_SLOT_SIZE, amr_slot_capacity(slot),
+		   &pool->commits[index]);
 	desc_post(peer, AMRDMA_DESC_OPEN, index);
 }
 
@@ -252,6 +251,8 @@ static void slot_free(struct amrdma_peer *peer, struct slot *slot)
 	pool->free_map[index / WIDE] |= slot->span == WIDE ? 0xff : 1U << index % WIDE;
 	pool->free += slot->span;
 	peer->share.held -= slot->span;
+	if (peer->shared_out.ring)
+		amr_shared_account(peer);
 	/* This may be the last thing that kept its index. */
 	if (amr_peer_announced(peer))
 		amr_peer_schedule(peer, 0);

@@ -122,6 +122,8 @@ struct amr_bounds {
 
 int amr_outcome_error(const struct amrdma_peer *peer, int cause, bool not_run);
 void amr_outcome_report(const struct amrdma_error *error);
+void amr_outcome_note_maybe_sent(struct amrdma_peer *peer, uint64_t calls);
+void amr_outcome_note_accepted(struct amrdma_peer *peer, uint64_t calls);
 void amr_outcome_note_slot(struct amrdma_peer *peer, uint64_t calls,
 			   const struct amrdma_event *event);
 bool amr_outcome_note_status(struct amrdma_peer *peer, const struct status *status);
@@ -130,7 +132,7 @@ void amr_outcome_note_lost_operation(struct amrdma_peer *peer, bool not_run);
 void amr_outcome_note_sync(struct amrdma_peer *peer, int result);
 struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrdma_error *error);
 
-/* pool.c, and for the batch, the inline functions of pack.h */
+/* The inline functions of pack.h */
 /* Runs of records in a buffer. A peer's is its open slot, and has no capacity if there is none. */
 struct amr_batch {
 	/* These are the public struct amrdma_open_run. */
@@ -153,6 +155,30 @@ _Static_assert(SAME_PLACE(commit, commit) && SAME_PLACE(run_limit, limit) &&
 	       SAME_PLACE(need_wakeup, need_wakeup) && SAME_PLACE(calls, calls),
 	       "programs compile this layout in");
 
+/* shared.c, and for the last four members, path.c and call/shared_wait.c */
+struct amr_shared_out {
+	struct shared_ring *ring;
+	struct shared_slot *open;	/* NULL while the flow goes through the module */
+	uint32_t opened;
+	uint64_t noticed;		/* the commit word at the last notice */
+	uint64_t in_time;		/* calls that were there before the receiver closed */
+	uint32_t busy;			/* slots of the pool since the last operation */
+	bool refused;
+	bool patient;			/* a sender will wait for room in the ring */
+	uint8_t halvings;
+};
+
+struct shared_ring *amr_shared_map(struct amrdma_peer *peer, uint64_t offset);
+void amr_shared_unmap(struct shared_ring **ring);
+bool amr_shared_taken(const struct amrdma_peer *peer);
+uint32_t amr_shared_backlog(const struct amrdma_peer *peer);
+void amr_shared_account(struct amrdma_peer *peer);
+void amr_shared_flush(struct amrdma_peer *peer);
+void amr_shared_slot_open(struct amrdma_peer *peer);
+void amr_shared_slot_end(struct amrdma_peer *peer, enum shared_end end);
+void amr_shared_stop(struct amrdma_peer *peer);
+
+/* pool.c */
 /* The last record of a slot, if its operation goes on in the next. */
 struct amr_part {
 	struct amr_pending *pending;
@@ -197,6 +223,7 @@ struct amr_pool {
 	uint32_t tail;
 	uint32_t rung_tail;	/* the tail at the last doorbell */
 	uint32_t unrung_bytes;
+	bool wake_due;		/* shared.c sets it: a receiver needs the doorbell */
 	uint32_t batch_bytes;
 	unsigned int reservations;	/* in place */
 	struct list open;	/* peers with an open slot */
@@ -225,6 +252,10 @@ int amr_flush_all(struct amrdma_endpoint *ep);
 void amr_reservation_begin(struct amrdma_peer *peer, const struct reservation *reservation);
 char *amr_reservation_detach(struct amrdma_peer *peer);
 void amr_reservation_end(struct amrdma_peer *peer);
+
+/* path.c */
+bool amr_path_next(struct amrdma_peer *peer, size_t wanted);
+void amr_path_use_pool(struct amrdma_peer *peer);
 
 /* pending.c */
 /* How this layer drives an operation without knowing what it is. */

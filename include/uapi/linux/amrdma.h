@@ -131,6 +131,7 @@ struct amrdma_signal_op {
  * @recv_head: bytes of the receive ring consumed; the process writes it
  * @event_head: events consumed; the process writes it
  * @recv_paused: while the process sets this, poll() ignores the receive ring
+ * @shared_max: how many shared rings the process takes; at first 0
  * @__pad1: padding
  * @need_wakeup: the deadline timer is stopping: follow any commit with
  *	%AMRDMA_CMD_DOORBELL and %AMRDMA_DOORBELL_OPEN_SLOTS
@@ -152,7 +153,8 @@ struct amrdma_control {
 	__u32 recv_head;
 	__u32 event_head;
 	__u32 recv_paused;
-	__u32 __pad1[29];
+	__u32 shared_max;
+	__u32 __pad1[28];
 	__u32 need_wakeup;
 	__u32 need_room;
 	__u32 bad_submissions;
@@ -252,6 +254,59 @@ struct amrdma_event {
 	__u16 error;
 	__u32 index;
 	__aligned_u64 value;
+};
+
+/*
+ * A same-node flow may get a ring that its two processes share, for runs that need no help from
+ * the kernel. The sender makes it with mmap() of this size at AMRDMA_SHARED_SEND(). That fails
+ * with ENOSPC if either endpoint has as many as it may. The receiver then maps it at
+ * AMRDMA_SHARED_RECV(). Each offset takes that endpoint's own index of the flow.
+ */
+#define AMRDMA_SHARED_SEND(flow)	((2 * (__u64)(flow) + 1) << 18)
+#define AMRDMA_SHARED_RECV(flow)	((2 * (__u64)(flow) + 2) << 18)
+#define AMRDMA_SHARED_SLOTS		8
+/* Where a slot starts, with its commit word. The rest of it is the processes' own. */
+#define AMRDMA_SHARED_SLOT(count)	(4096 + (count) % AMRDMA_SHARED_SLOTS * 16384)
+#define AMRDMA_SHARED_SIZE		(4096 + AMRDMA_SHARED_SLOTS * 16384)
+
+/**
+ * enum amrdma_shared_state - how far the receiver is with a shared ring
+ * @AMRDMA_SHARED_OFFERED: it has yet to map it
+ * @AMRDMA_SHARED_TAKEN: it has mapped it
+ * @AMRDMA_SHARED_CLOSED: it has unmapped it, or says itself that it reads no more
+ */
+enum amrdma_shared_state {
+	AMRDMA_SHARED_OFFERED,
+	AMRDMA_SHARED_TAKEN,
+	AMRDMA_SHARED_CLOSED,
+};
+
+/**
+ * struct amrdma_shared_control - the start of a shared ring
+ * @notices: raised atomically when the receiver should read. The sender does that to flush,
+ *	and the kernel at the sender's deadline or %AMRDMA_DOORBELL_OPEN_SLOTS
+ * @open_slot: the count of the slot whose commit word the kernel should watch
+ * @noticed: that slot's commit word when the sender last gave notice, in host order
+ * @__pad0: keeps each group on its own cache line
+ * @seen: the receiver's copy of @notices. Its file is readable while the two differ
+ * @__pad1: padding
+ * @need_doorbell: the receiver may be asleep. The sender reads this after each notice,
+ *	and if it is set, rings its own doorbell
+ * @state: an &enum amrdma_shared_state
+ * @__pad2: padding
+ *
+ * After a commit, the sender reads its need_wakeup, as for any slot.
+ */
+struct amrdma_shared_control {
+	__u32 notices;
+	__u32 open_slot;
+	__aligned_u64 noticed;
+	__u32 __pad0[28];
+	__u32 seen;
+	__u32 __pad1[31];
+	__u32 need_doorbell;
+	__u32 state;
+	__u32 __pad2[30];
 };
 
 /**
