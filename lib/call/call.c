@@ -162,24 +162,19 @@ static __attribute__((noinline)) int call_any_size(struct amrdma_peer *peer, uns
 	if (unlikely(!peer || id > AMRDMA_ID_MAX || size > RECORD_MAX || (!data && size) ||
 		     !record_fits(peer, size)))
 		return amrdma_call_with(peer, id, data, size, NULL);
-	batch_add_call(&peer->batch, id, data, size);
+	batch_add(&peer->batch, record_type(KIND_CALL, id), data, size);
+	batch_count_call(&peer->batch);
 	return batch_keep_timer(peer);
-}
-
-/* Whether the open run is one of 8-byte calls to @id, and has room for another. */
-static inline bool batch_takes_word(const struct amr_batch *batch, uint32_t id)
-{
-	uint64_t tag = record_type(KIND_CALL, id) | 8;
-
-	return id <= AMRDMA_ID_MAX && batch->commit - (tag << 32) < batch->run_limit;
 }
 
 int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
 {
 	/* The commonest call of all is one more of the same, and of 8 bytes. */
-	if (unlikely(size != 8 || !peer || !data || !batch_takes_word(&peer->batch, id)))
+	if (unlikely(size != 8 || !peer || !data || id > AMRDMA_ID_MAX ||
+		     !batch_takes_word(&peer->batch, record_type(KIND_CALL, id))))
 		return call_any_size(peer, id, data, size);
-	batch_extend_run(&peer->batch, data, 8, 1);
+	batch_add_word(&peer->batch, data);
+	batch_count_call(&peer->batch);
 	return batch_keep_timer(peer);
 }
 
@@ -243,12 +238,30 @@ static __attribute__((noinline)) int request_slowly(struct amrdma_peer *peer, un
 	return completion ? amrdma_call_with(peer, id, data, size, &options) : -EINVAL;
 }
 
-int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
-		   void *result, size_t result_size, struct amrdma_completion *completion)
+static __attribute__((noinline)) int request_any_size(struct amrdma_peer *peer, unsigned int id,
+						      const void *data, size_t size, void *result,
+						      size_t result_size,
+						      struct amrdma_completion *completion)
 {
 	if (unlikely(!peer || !data || !result || !completion || id > AMRDMA_ID_MAX ||
 		     size > RECORD_MAX || !record_fits(peer, size) || !amr_request_fits(peer)))
 		return request_slowly(peer, id, data, size, result, result_size, completion);
-	amr_request_pack(peer, id, data, size, result, result_size, completion);
+	amr_pending_count_in(peer->ep, completion);
+	batch_add(&peer->batch, record_type(KIND_REQUEST, id), data, size);
+	amr_request_add(peer, result, result_size, completion);
+	return batch_keep_timer(peer);
+}
+
+int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
+		   void *result, size_t result_size, struct amrdma_completion *completion)
+{
+	/* One more of the same calls no function, and so has no registers to save. */
+	if (unlikely(size != 8 || !peer || !data || !result || !completion || id > AMRDMA_ID_MAX ||
+		     !batch_takes_word(&peer->batch, record_type(KIND_REQUEST, id)) ||
+		     completion != peer->ep->pending.held || !amr_request_fits(peer)))
+		return request_any_size(peer, id, data, size, result, result_size, completion);
+	amr_pending_count_in_row(peer->ep);
+	batch_add_word(&peer->batch, data);
+	amr_request_add(peer, result, result_size, completion);
 	return batch_keep_timer(peer);
 }

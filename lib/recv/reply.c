@@ -197,20 +197,35 @@ int amrdma_reply_buffer(struct amrdma_call *call, const struct amrdma_buffer *bu
 	return err;
 }
 
+/* For a reply in its turn, from the handler. */
+static __attribute__((noinline)) int reply_any_size(struct amrdma_call *call, const void *data,
+						    size_t size)
+{
+	struct amrdma_peer *peer = call->peer;
+
+	if (unlikely(size > RECORD_MAX || !record_fits(peer, size)))
+		return reply_slowly(call, data, size);
+	call->replied = true;
+	peer->inbound.next_reply++;
+	batch_add(&peer->batch, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
+	return batch_keep_timer(peer);
+}
+
 int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
 {
 	struct amrdma_peer *peer;
 
 	if (unlikely(!call || call->place != CALL_IN_HANDLER || !call->wants_reply ||
-		     call->replied || call->bulk || !data || size > RECORD_MAX))
+		     call->replied || call->bulk || !data ||
+		     call->number != call->peer->inbound.next_reply))
 		return reply_slowly(call, data, size);
 	peer = call->peer;
-	if (unlikely(call->number != peer->inbound.next_reply || !record_fits(peer, size)))
-		return reply_slowly(call, data, size);
-
+	if (unlikely(size != 8 ||
+		     !batch_takes_word(&peer->batch, record_type(KIND_CONTROL, CONTROL_REPLY))))
+		return reply_any_size(call, data, size);
 	call->replied = true;
 	peer->inbound.next_reply++;
-	record_write(&peer->batch, record_type(KIND_CONTROL, CONTROL_REPLY), data, size);
+	batch_add_word(&peer->batch, data);
 	return batch_keep_timer(peer);
 }
 

@@ -130,17 +130,32 @@ static inline uint64_t batch_count_call(struct amr_batch *batch)
 	return ++batch->calls;
 }
 
-/* Also lets <amrdma/inline.h> add to the run. Its positions include the run's start. */
-static inline void batch_add_call(struct amr_batch *batch, uint32_t id, const void *data,
-				  size_t size)
+/*
+ * record_write(), after which the fastest paths may add to the run: <amrdma/inline.h>, and
+ * batch_add_word(). Their positions are the low half of a commit word, with the run's start.
+ */
+static inline void batch_add(struct amr_batch *batch, uint32_t type, const void *data, size_t size)
 {
 	uint32_t start;
 
-	record_write(batch, record_type(KIND_CALL, id), data, size);
-	batch_count_call(batch);
+	record_write(batch, type, data, size);
 	start = (uint32_t)batch->commit - AMRDMA_RUN_END(batch->commit);
 	batch->run_limit = start + batch->limit;
 	batch->run_base = (uint64_t)(uintptr_t)batch->data - start;
+}
+
+/* Whether the open run is one of 8-byte records of @type, and has room for another. */
+static inline bool batch_takes_word(const struct amr_batch *batch, uint32_t type)
+{
+	return batch->commit - ((uint64_t)(type | 8) << 32) < batch->run_limit;
+}
+
+static inline void batch_add_word(struct amr_batch *batch, const void *data)
+{
+	uint64_t commit = batch->commit;
+
+	memcpy(batch->data + AMRDMA_RUN_END(commit), data, 8);
+	batch_publish(batch, commit + 8);
 }
 
 /* Adds @count calls of @size bytes, which need no padding, to the open run. */
@@ -166,6 +181,13 @@ static inline int batch_keep_timer(struct amrdma_peer *peer)
 }
 
 /* pending.c */
+
+/* For one whose completion is the latest's. */
+static inline void amr_pending_count_in_row(struct amrdma_endpoint *ep)
+{
+	ep->pending.live++;
+	ep->pending.holds_owed++;
+}
 
 /*
  * The first of a row of operations keeps their completion above zero, so the others need no
@@ -224,9 +246,9 @@ static inline bool amr_request_fits(const struct amrdma_peer *peer)
 	       peer->ep->free_requests;
 }
 
-static inline void amr_request_pack(struct amrdma_peer *peer, uint32_t id, const void *data,
-				    size_t size, void *result, size_t result_size,
-				    struct amrdma_completion *completion)
+/* For a request whose record has just been packed. The caller counts it in as pending. */
+static inline void amr_request_add(struct amrdma_peer *peer, void *result, size_t result_size,
+				   struct amrdma_completion *completion)
 {
 	struct amr_pending *request = request_pop(&peer->ep->free_requests);
 
@@ -239,8 +261,6 @@ static inline void amr_request_pack(struct amrdma_peer *peer, uint32_t id, const
 	request->result_length = NULL;
 	request->on_result = NULL;
 	peer->requests.count++;
-	amr_pending_count_in(peer->ep, completion);
-	record_write(&peer->batch, record_type(KIND_REQUEST, id), data, size);
 	request->call = batch_count_call(&peer->batch);
 	request_await_reply(&peer->requests, request);
 }

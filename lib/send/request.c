@@ -242,8 +242,8 @@ int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_
  * Takes up to @count replies of @size bytes, for as long as they only need storing and share
  * one completion, which it then releases in one go. Returns how many that was.
  */
-uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
-				uint32_t count)
+static inline __attribute__((always_inline)) uint32_t
+replies_store(struct amrdma_peer *peer, const char *data, uint32_t size, uint32_t count)
 {
 	struct amr_requests *requests = &peer->requests;
 	struct amr_pending *spare = peer->ep->free_requests;
@@ -279,6 +279,15 @@ uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint
 	amr_pending_settle_holds(peer->ep);
 	amr_completion_release_many(completion, done);
 	return done;
+}
+
+uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
+				uint32_t count)
+{
+	/* The commonest size gets a loop of its own, with no call in it. */
+	if (size == 8)
+		return replies_store(peer, data, 8, count);
+	return replies_store(peer, data, size, count);
 }
 
 /* These have no callback, so this may run inside a send. */

@@ -137,7 +137,7 @@ struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrd
 struct amr_batch {
 	/* These are the public struct amrdma_open_run. */
 	uint64_t commit;	/* the open run's tag, start and end */
-	uint64_t run_limit;	/* 0 unless the open run is of calls, and may take more */
+	uint64_t run_limit;	/* 0 unless the fastest paths may add to the open run */
 	uint64_t run_base;
 	__le64 *commit_word;	/* where the kernel reads the commit word */
 	const uint32_t *need_wakeup;
@@ -327,7 +327,7 @@ struct amr_pending *amr_pending_pop(struct amr_pending_fifo *fifo);
 void amr_pending_report_later(struct amrdma_endpoint *ep, struct amr_pending *pending);
 void amr_pending_run_reports(struct amrdma_endpoint *ep);
 
-/* request.c, and amr_request_pack() in pack.h */
+/* request.c, and amr_request_add() in pack.h */
 struct amr_requests {
 	struct amr_pending **buckets;	/* those that wait for a reply, by number */
 	uint32_t bucket_count;

@@ -41,6 +41,7 @@ FLOW_TEST(ping_and_bench)
 	ASSERT_EQ(0, shell(HERE, "amrdma bench lat %s -n 50 -s 3 --json", address));
 	ASSERT_SAYS(shell_output, "\"verified\": true}");
 	ASSERT_GT(json_number("half_rtt_us_median"), 0);
+	ASSERT_GT(json_number("half_rtt_us_mean"), 0);
 	ASSERT_GE(json_number("half_rtt_us_p99"), json_number("half_rtt_us_median"));
 	ASSERT_EQ(0, shell(HERE, "amrdma bench bw %s -n 20 --json", address));
 	ASSERT_SAYS(shell_output, "\"verified\": true}");

@@ -202,18 +202,24 @@ static void measure_latency(const struct client *client, struct result *result)
 	double *times = must_alloc(client->count * sizeof(*times));
 	void *buffer = must_alloc(client->size);
 	uint64_t p99 = (client->count * 99 + 99) / 100 - 1;
+	double total = 0;
 
 	result->verified = true;
 	for (uint64_t i = 0; i < LAT_WARM_UP; i++)
 		result->verified &= client_echo(client, buffer, ~i, &times[0]);
-	for (uint64_t i = 0; i < client->count; i++)
+	for (uint64_t i = 0; i < client->count; i++) {
 		result->verified &= client_echo(client, buffer, i, &times[i]);
+		total += times[i];
+	}
 
 	qsort(times, client->count, sizeof(*times), compare);
 	result->figures[0] = (struct figure){ "half_rtt_us_median", "us median half round trip",
 					      times[client->count / 2] * 1e6 / 2 };
 	result->figures[1] = (struct figure) {
 		"half_rtt_us_p99", "us at the 99th percentile", times[p99] * 1e6 / 2
+	};
+	result->figures[2] = (struct figure) {
+		"half_rtt_us_mean", "us on average", total / (double)client->count * 1e6 / 2
 	};
 	free(buffer);
 	free(times);
@@ -246,24 +252,32 @@ static const struct mode *find_mode(const char *name)
 
 static void print(const struct client *client, const struct mode *mode, const struct result *result)
 {
-	const struct figure *a = &result->figures[0], *b = &result->figures[1];
+	const size_t room = sizeof(result->figures) / sizeof(result->figures[0]);
 
 	if (client->json)
-		printf("{\"bench\": \"%s\", \"size\": %" PRIu64 ", \"count\": %" PRIu64
-		       ", \"%s\": %.2f, \"%s\": %.2f, \"verified\": %s}\n",
-		       mode->name, client->size, client->count, a->key, a->value, b->key, b->value,
-		       result->verified ? "true" : "false");
+		printf("{\"bench\": \"%s\", \"size\": %" PRIu64 ", \"count\": %" PRIu64, mode->name,
+		       client->size, client->count);
 	else
-		printf("%" PRIu64 " calls of %" PRIu64 " bytes: %.1f %s, %.1f %s; %s\n",
-		       client->count, client->size, a->value, a->unit, b->value, b->unit,
-		       result->verified ? "verified" : "WRONG: calls were lost or changed");
+		printf("%" PRIu64 " calls of %" PRIu64 " bytes:", client->count, client->size);
+	for (size_t i = 0; i < room && result->figures[i].key; i++) {
+		const struct figure *figure = &result->figures[i];
+
+		if (client->json)
+			printf(", \"%s\": %.2f", figure->key, figure->value);
+		else
+			printf("%s %.1f %s", i ? "," : "", figure->value, figure->unit);
+	}
+	if (client->json)
+		printf(", \"verified\": %s}\n", result->verified ? "true" : "false");
+	else
+		printf("; %s\n", result->verified ? "verified" : "WRONG: calls were lost or changed");
 }
 
 int bench_main(int argc, char **argv)
 {
 	struct client client = { .size = SIZE_UNSET };
 	const struct mode *mode;
-	struct result result;
+	struct result result = {};
 
 	client_parse(&client, argc, argv, usage, "amrdma bench rate node2:7000 -s 8 --json");
 	if (argc - optind != 2)

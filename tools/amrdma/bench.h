@@ -11,7 +11,7 @@ struct figure {
 };
 
 struct result {
-	struct figure figures[2];
+	struct figure figures[3];	/* those that the mode lacks have no key */
 	bool verified;
 };
 
