@@ -86,7 +86,7 @@ static int ring_offer(struct amrdma_lane_client *receiver, void *arg)
 
 static int ring_make(struct amrdma_flow *flow, struct amrdma_shared_end *end)
 {
-	/* A sender asks again now and then, so a refusal should not cost a ring's worth of pages. */
+	/* A sender asks again now and then, so a refusal should allocate nothing. */
 	int err = amrdma_client_visit_other_end(&flow->client, ring_offer, NULL);
 	struct amrdma_shared_ring *ring;
 

@@ -24,6 +24,8 @@
 /* A user's ticks may take an eighth of all CPUs, after a burst that forgives a stalled CPU. */
 #define USER_SHARE	8
 #define USER_BURST_NS	(25 * NSEC_PER_MSEC)
+/* A receiver can make a shared ring seem to grow, so only the sender's doorbell buys more ticks. */
+#define SHARED_TICKS_MAX 1024
 
 static void bad_count(struct amrdma_submit *submit)
 {
@@ -215,6 +217,7 @@ void amrdma_submit_doorbell(struct amrdma_submit *submit, bool open_slots)
 			amrdma_relock(&submit->lock);
 	}
 	submit->active |= amrdma_shared_send(&submit->port->rings.shared, open_slots);
+	submit->shared_ticks = 0;
 	while (flows_resume(submit))
 		amrdma_relock(&submit->lock);
 	while (kicks_run(submit, amrdma_client_kick))
@@ -271,7 +274,9 @@ static ktime_t tick_step(struct amrdma_submit *submit)
 		submit->tick_tail = descriptors_tail(submit);
 		list_splice_tail_init(&submit->open_slots, &submit->unread_slots);
 		list_splice_tail_init(&submit->retries, &submit->kicks);
-		submit->active |= amrdma_shared_send(&submit->port->rings.shared, true);
+		if (amrdma_shared_send(&submit->port->rings.shared, true) &&
+		    submit->shared_ticks++ < SHARED_TICKS_MAX)
+			submit->active = true;
 	}
 	more = descriptors_take(submit, submit->tick_tail, &submit->unread_slots) ||
 	       slots_read(submit);

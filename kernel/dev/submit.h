@@ -26,6 +26,7 @@ struct amrdma_submit {
 	struct list_head retries;	/* flows that a kick has left to a worker */
 	enum amrdma_timer_state state;
 	bool active;			/* something was submitted since the last tick */
+	u32 shared_ticks;		/* those that shared rings have caused since a doorbell */
 	bool ticking;			/* a tick has steps left */
 	u32 tick_tail;			/* where its descriptors end */
 	struct hrtimer timer;

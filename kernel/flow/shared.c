@@ -92,6 +92,7 @@ void amrdma_shared_add(struct amrdma_shared *shared, struct amrdma_shared_end *e
 	spin_unlock_bh(&shared->lock);
 	if (end->receiver)
 		return;
+	WRITE_ONCE(end->ring->receiving, true);
 	/* The receiver's descriptor may be in an epoll set already. */
 	WRITE_ONCE(control->need_doorbell, 1);
 	/* Pairs with the sender's acquire, before it first uses the ring. */
@@ -100,8 +101,10 @@ void amrdma_shared_add(struct amrdma_shared *shared, struct amrdma_shared_end *e
 
 void amrdma_shared_remove(struct amrdma_shared *shared, struct amrdma_shared_end *end)
 {
-	if (!end->receiver)
+	if (!end->receiver) {
+		WRITE_ONCE(end->ring->receiving, false);
 		WRITE_ONCE(end->ring->control->state, AMRDMA_SHARED_CLOSED);
+	}
 	spin_lock_bh(&shared->lock);
 	list_del(&end->node);
 	spin_unlock_bh(&shared->lock);
@@ -124,6 +127,8 @@ static bool commit_notice(struct amrdma_shared_end *end)
 		return false;
 	end->slot = slot;
 	end->commit = commit;
+	/* Pairs with the sender's release of the commit word: no earlier slot's notice is read. */
+	smp_rmb();
 	/* Fully ordered, so the receiver that sees it sees that commit. */
 	if (commit && commit != READ_ONCE(control->noticed))
 		atomic_inc_return((atomic_t *)&control->notices);
@@ -135,7 +140,7 @@ static void receiver_wake(struct amrdma_shared_end *end)
 	struct amrdma_shared_control *control = end->ring->control;
 	struct wait_queue_head *sleepers = &end->receiver->wait;
 
-	if (!READ_ONCE(control->need_doorbell))
+	if (!READ_ONCE(control->need_doorbell) || !READ_ONCE(end->ring->receiving))
 		return;
 	if (!wq_has_sleeper(sleepers)) {
 		WRITE_ONCE(control->need_doorbell, 0);

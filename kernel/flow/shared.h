@@ -13,6 +13,7 @@ struct amrdma_shared_ring {
 	struct kref ref;
 	struct amrdma_shared_control *control;
 	struct amrdma_shared_tally *tally;	/* of the endpoint that made it */
+	bool receiving;		/* while the receiver has it mapped, and only then, it is woken */
 };
 
 /* One process's use of a ring. */

@@ -2,7 +2,7 @@
 /*
  * Building a payload in place: reserve, fill, commit. While a reservation is in a slot,
  * nothing else is packed for its peer and the slot stays open. Where no slot has room, the
- * payload is built on the heap instead.
+ * payload is built on the heap instead, as it is for a shared ring.
  */
 #include "send/pack.h"
 
@@ -28,7 +28,9 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
 	if (!has_room && !reservation_may_use_heap(peer, size))
 		return amr_room_refuse(peer, ROOM_SLOT, 0);
 
-	reservation.in_place = has_room && batch_room(&peer->batch) >= need;
+	/* A receiver can read and change its whole ring, but is to get only what is sent. */
+	reservation.in_place = has_room && batch_room(&peer->batch) >= need &&
+			       !peer->shared_out.open;
 	if (reservation.in_place)
 		reservation.data = record_place(&peer->batch, reservation.type | reservation.size);
 	else
@@ -142,8 +144,7 @@ int amrdma_commit(struct amrdma_peer *peer, size_t size,
 	if (err)
 		reservation_abandon(peer);
 	else if (peer->reservation.in_place &&
-		 !(amr_wants_request(&options) && amr_requests_full(peer)) &&
-		 !(options.flags & AMRDMA_ACCEPTED && peer->shared_out.open))
+		 !(amr_wants_request(&options) && amr_requests_full(peer)))
 		err = commit_in_place(peer, &item, &options);
 	else
 		err = commit_copy(peer, &item, &options);

@@ -473,8 +473,9 @@ int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data
  * @size: the most that the payload will take
  * @data: gets the room, 8-byte aligned
  *
- * The room is in the batch itself if the payload fits there now, and otherwise
- * in a buffer that amrdma_commit() copies from. Never waits.
+ * The room is in the batch itself if the payload fits there now, and the receiver does not
+ * share that batch's memory. Otherwise it is in a buffer that amrdma_commit() copies from.
+ * Never waits.
  *
  * Return: as amrdma_call().
  */

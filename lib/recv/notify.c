@@ -24,9 +24,7 @@ static void peer_announce_end(struct amrdma_peer *peer)
 	struct amrdma_endpoint *ep = peer->ep;
 
 	amr_peer_set_announced(peer);
-	/* The user may still be writing to a reservation in it. */
-	if (!peer->reservation.in_place)
-		amr_shared_unmap(&peer->shared_out.ring);
+	amr_shared_unmap(&peer->shared_out.ring);
 	amr_assembly_drop(ep, &peer->inbound.assembly);
 	amr_assembly_drop(ep, &peer->inbound.unordered_assembly);
 	if (peer->handle.awaited && !peer->flow.connected)

@@ -152,6 +152,7 @@ struct amr_shared_in {
 	uint32_t freed;
 	uint32_t notices;	/* when it last got turns */
 	uint8_t turns;		/* copies that it may still have in this pass */
+	bool offered;
 	bool running;		/* between a CONTROL_SHARED_RESUME and a SHARED_PAUSE */
 	bool drained;		/* the last copy left nothing to read */
 	bool ending;		/* the flow has ended, so it gets no more turns */

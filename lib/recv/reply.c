@@ -256,6 +256,8 @@ void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call
 	to->origin = call_origin(from);
 	if (from->place == CALL_IN_HANDLER)
 		call_note_peer(to);
+	if (from->place == CALL_IN_HANDLER && from->wants_reply)
+		amr_path_note_detached(from->peer);
 	amr_work_begin(amr_mailbox_get(to->mailbox), 1);
 	from->replied = from->wants_reply || from->completion;
 }

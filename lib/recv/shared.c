@@ -23,8 +23,9 @@ int amr_shared_take_offer(struct amrdma_peer *peer)
 	struct amr_shared_rings *rings = &peer->ep->shared;
 	struct amr_shared_in *in = &peer->shared_in;
 
-	if (in->ring)
+	if (in->offered || !(peer->flow.description & AMRDMA_FLOW_LOCAL))
 		return -EPROTO;
+	in->offered = true;
 	if (!rings->copy)
 		rings->copy = malloc(AMRDMA_RUN_HEADER + AMRDMA_SPAN_MAX);
 	if (rings->copy)
@@ -63,8 +64,11 @@ bool amr_shared_have_news(const struct amrdma_endpoint *ep)
 static void turns_give(struct amr_shared_in *in)
 {
 	/* Pairs with the barrier of whoever gave notice. */
-	in->notices = load_acquire(&in->ring->control.notices);
-	in->drained = false;
+	uint32_t notices = load_acquire(&in->ring->control.notices);
+
+	/* A copy that is half run does not cover a later notice. */
+	in->drained &= notices == in->notices;
+	in->notices = notices;
 	if (!in->ending)
 		in->turns = TURNS;
 }
@@ -160,8 +164,7 @@ int amr_shared_fetch(struct amrdma_peer *peer)
 	struct amr_shared_in *in = &peer->shared_in;
 	int size;
 
-	/* Nothing may come between the parts of a reply from another thread. */
-	if (!in->running || amr_peer_leaving(peer) || peer->requests.unordered_follows) {
+	if (!in->running || amr_peer_leaving(peer)) {
 		in->drained = true;
 		return 0;
 	}
@@ -194,6 +197,9 @@ struct amrdma_peer *amr_shared_next(struct amrdma_endpoint *ep, int *size)
 	for (struct list *node = list->next; node != list; node = node->next) {
 		struct amrdma_peer *peer = peer_of(node);
 
+		/* One that has had its last turn must not stay readable. */
+		if (peer->shared_in.ending && !peer->shared_in.turns)
+			amr_shared_settle(peer);
 		while (peer->shared_in.turns) {
 			peer->shared_in.turns--;
 			*size = amr_shared_fetch(peer);
@@ -208,7 +214,7 @@ struct amrdma_peer *amr_shared_next(struct amrdma_endpoint *ep, int *size)
 	return NULL;
 }
 
-/* For an entry that came through the module. The ring may have been waiting for it. */
+/* For an entry that came through the module. It may have let the ring go on. */
 void amr_shared_note_entry(struct amrdma_peer *peer)
 {
 	struct amr_shared_in *in = &peer->shared_in;
@@ -228,6 +234,8 @@ bool amr_shared_finish(struct amrdma_peer *peer)
 	if (in->running && !in->ending) {
 		news_force(in);
 		in->ending = true;
+		/* This pass may be past its handlers, and no wake-up is coming for the next. */
+		amr_pass_set_due(peer->ep, true);
 	}
 	if (in->running)
 		return false;

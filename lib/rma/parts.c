@@ -10,6 +10,7 @@
 
 /* Less room than this is not worth a part. */
 #define PART_MIN	512
+#define GATHER_MAX_US	1000
 
 struct part {
 	struct amrdma_operation op;
@@ -45,7 +46,8 @@ static uint32_t get_make_room(struct operation *op, uint32_t left)
 	uint32_t size = part_header_size(op) + left;
 	struct amrdma_peer *peer = op->peer;
 
-	if (size <= RECORD_MAX && AMRDMA_RUN_TAG(peer->batch.commit) == AMRDMA_TAG(op->opcode, size) &&
+	if (size <= RECORD_MAX &&
+	    AMRDMA_RUN_TAG(peer->batch.commit) == AMRDMA_TAG(op->opcode, size) &&
 	    AMRDMA_RUN_END(peer->batch.commit) + record_stride(size) <=
 	    amr_slot_capacity(peer->share.open))
 		return left;
@@ -64,7 +66,10 @@ static void part_write(struct operation *op, uint32_t done, uint32_t size)
 	part->op.region = htole64(op->region);
 	part->op.offset = htole64(op->offset + done);
 	part->extent = htole64(op->local.size - done);
-	if (op->opcode == AMRDMA_OP_PUT_PART)
+	/* A node that left a get's room alone would otherwise pass off what another was sent. */
+	if (op->opcode == AMRDMA_OP_GET_PART)
+		memset(part + 1, 0, size);
+	else
 		memcpy(mempcpy(part + 1, &op->signal, sizeof(op->signal)), op->local.data + done,
 		       size);
 	record_commit(batch, tag);
@@ -94,6 +99,10 @@ static void parts_write(struct operation *op)
 static void parts_pack(struct operation *op, const struct item *item)
 {
 	struct amrdma_peer *peer = op->peer;
+	/* A transfer would start at once. This gathers only behind others, and not for long. */
+	bool gathers = peer->operations.list.next != &op->pending.node &&
+		       peer->ep->options.deadline_us <= GATHER_MAX_US;
+	const struct item packed = { .pending = &op->pending, .flush = item->flush || !gathers };
 	int err = amr_extent_lock(&op->local);
 
 	if (err) {
@@ -106,9 +115,9 @@ static void parts_pack(struct operation *op, const struct item *item)
 	peer->rma.gets.in_parts += op->opcode == AMRDMA_OP_GET_PART;
 	parts_write(op);
 	amr_extent_unlock(&op->local);
-	if (!item->flush)
+	if (!packed.flush)
 		amr_flush_soon(peer);
-	amr_packed(peer, item);
+	amr_packed(peer, &packed);
 }
 
 /* Whether a get that is under way may still write to the operation's memory. */
@@ -154,7 +163,8 @@ bool amr_large_pack(struct operation *op, const struct item *item)
 	bool has_slots = in_parts && amr_slots_available(peer, slots_needed(op->local.size));
 
 	/* Once none of its own slots is left to come back, the rest are other peers'. */
-	if (!has_slots && ((in_parts && peer->share.held) || (overlaps && peer->rma.gets.in_parts))) {
+	if (!has_slots &&
+	    ((in_parts && peer->share.held) || (overlaps && peer->rma.gets.in_parts))) {
 		amr_flush(peer);
 		return false;
 	}

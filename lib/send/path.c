@@ -38,9 +38,17 @@ static void ring_offer(struct amrdma_peer *peer)
 /* The mark must not wait for a deadline, since a flush of the ring does not send it. */
 static void ring_resume(struct amrdma_peer *peer)
 {
-	if (peer->shared_out.busy < BUSY_TO_RESUME || !amr_shared_taken(peer) ||
-	    amr_shared_backlog(peer))
+	struct amr_shared_out *out = &peer->shared_out;
+
+	if (amr_shared_backlog(peer))
 		return;
+	out->left = 0;
+	if (out->busy < BUSY_TO_RESUME || !amr_shared_taken(peer))
+		return;
+	/* A call that has left its handler counts as work until its reply is in the flow. */
+	if (out->detached && amr_work_open(peer->ep->mailbox))
+		return;
+	out->detached = false;
 	control_write(peer, CONTROL_SHARED_RESUME);
 	amr_seal(peer);
 	amr_doorbell(peer->ep, 0);
@@ -53,8 +61,16 @@ void amr_path_use_pool(struct amrdma_peer *peer)
 	peer->shared_out.busy = 0;
 	if (!peer->shared_out.open)
 		return;
+	peer->shared_out.left = MIN(amr_shared_backlog(peer) - 1, AMRDMA_SHARED_SLOTS - 1);
 	amr_shared_slot_end(peer, SHARED_PAUSE);
 	amr_ring_if_due(peer->ep, 0);
+}
+
+/* Such a call's reply may go through the module at any time, and later calls must not pass it. */
+void amr_path_note_detached(struct amrdma_peer *peer)
+{
+	peer->shared_out.detached = true;
+	amr_path_use_pool(peer);
 }
 
 /* As amr_slot_next(), for records that may take either path. */

@@ -140,6 +140,12 @@ int amr_flush_all(struct amrdma_endpoint *ep)
 	return amr_ring_if_due(ep, amr_seal_all(ep));
 }
 
+/* What waits in a shared ring counts as slots, so that a stopped receiver holds no more for it. */
+static uint32_t left_in_ring(const struct amrdma_peer *peer)
+{
+	return WIDE * peer->shared_out.left;
+}
+
 /*
  * Half of the pool is first come, first served, since one stream needs that much to ride
  * out late acknowledgments. Beyond it a peer may hold a quarter of what is still free, and
@@ -149,6 +155,7 @@ static bool share_allows(const struct amrdma_peer *peer, uint32_t span)
 {
 	const struct amr_pool *pool = &peer->ep->pool;
 
+	span += left_in_ring(peer);
 	return pool->free >= pool->count / 2 + span || peer->share.held + span <= pool->free / 4;
 }
 
@@ -163,7 +170,7 @@ bool amr_slots_available(const struct amrdma_peer *peer, uint32_t count)
 	const struct amr_pool *pool = &peer->ep->pool;
 
 	/* The last may be a wide one. */
-	count += WIDE;
+	count += WIDE + left_in_ring(peer);
 	return pool->free >= pool->count / 2 + count ||
 	       4 * (peer->share.held + count) + count <= pool->free;
 }

@@ -155,7 +155,7 @@ _Static_assert(SAME_PLACE(commit, commit) && SAME_PLACE(run_limit, limit) &&
 	       SAME_PLACE(need_wakeup, need_wakeup) && SAME_PLACE(calls, calls),
 	       "programs compile this layout in");
 
-/* shared.c, and for the last four members, path.c and call/shared_wait.c */
+/* shared.c, and for the members from @busy on, path.c and call/shared_wait.c */
 struct amr_shared_out {
 	struct shared_ring *ring;
 	struct shared_slot *open;	/* NULL while the flow goes through the module */
@@ -163,7 +163,9 @@ struct amr_shared_out {
 	uint64_t noticed;		/* the commit word at the last notice */
 	uint64_t in_time;		/* calls that were there before the receiver closed */
 	uint32_t busy;			/* slots of the pool since the last operation */
+	uint8_t left;			/* full slots in the ring when the flow last left it */
 	bool refused;
+	bool detached;			/* a reply may come from another thread */
 	bool patient;			/* a sender will wait for room in the ring */
 	uint8_t halvings;
 };
@@ -256,6 +258,7 @@ void amr_reservation_end(struct amrdma_peer *peer);
 /* path.c */
 bool amr_path_next(struct amrdma_peer *peer, size_t wanted);
 void amr_path_use_pool(struct amrdma_peer *peer);
+void amr_path_note_detached(struct amrdma_peer *peer);
 
 /* pending.c */
 /* How this layer drives an operation without knowing what it is. */

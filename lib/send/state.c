@@ -49,7 +49,6 @@ void amr_peer_release(struct amrdma_peer *peer)
 	ep->table.unreported = ep->table.unreported ?: peer->outcome.unreported;
 	list_remove(&peer->handle.due_node);
 	free(peer->requests.buckets);
-	amr_shared_unmap(&peer->shared_out.ring);
 	/* No other thread may be replying on this index when it gets a new owner. */
 	pthread_mutex_lock(&ep->mailbox->lock);
 	amr_command(&ep->device, AMRDMA_CMD_FORGET, amr_flow(peer));

@@ -144,6 +144,16 @@ void amr_work_begin(struct amr_mailbox *mailbox, uint64_t count)
 	pthread_mutex_unlock(&mailbox->lock);
 }
 
+bool amr_work_open(struct amr_mailbox *mailbox)
+{
+	bool open;
+
+	pthread_mutex_lock(&mailbox->lock);
+	open = mailbox->work_begun != mailbox->work_ended;
+	pthread_mutex_unlock(&mailbox->lock);
+	return open;
+}
+
 int amr_work_end(struct amr_mailbox *mailbox, uint64_t count)
 {
 	int err = 0;

@@ -58,6 +58,7 @@ bool amr_post(struct amr_mailbox *mailbox, struct amr_mail *mail);
 void amr_mail_run(struct amrdma_endpoint *ep);
 void amr_work_begin(struct amr_mailbox *mailbox, uint64_t count);
 int amr_work_end(struct amr_mailbox *mailbox, uint64_t count);
+bool amr_work_open(struct amr_mailbox *mailbox);
 bool amr_work_idle(struct amr_mailbox *mailbox, uint64_t *begun);
 
 /* completion.c */

@@ -119,4 +119,38 @@ ONCE_TEST(a_budget_counts_the_calls_of_a_run)
 	ASSERT_EQ(0, me->tally.wrong);
 }
 
+/* The compiler knows these sizes, so the calls run inline: in a row, and with runs between. */
+#define SEND_INLINE(peer, id, size) do {				\
+	uint64_t words[(size) / 8];					\
+									\
+	fill_numbered(words, size, next_number(peer));			\
+	count_numbered(peer);						\
+	ASSERT_EQ(0, amrdma_call(peer, id, words, size));		\
+} while (0)
+
+FLOW_TEST(inline_calls_keep_their_place_and_their_deadline)
+{
+	const uint64_t word = 0;
+
+	START(variant->node, NULL, NULL);
+	for (int i = 0; i < 300; i++) {
+		for (int j = 0; j < i; j++)
+			SEND_INLINE(self->peer, NUMBERED, 8);
+		for (int j = 0; j < i; j++)
+			SEND_INLINE(self->peer, NUMBERED + j / 50 % 2, 256);
+		send_numbered(self->peer, i % 2, 24);
+		SEND_INLINE(self->peer, NUMBERED, 24);
+	}
+	/* The run is still open when the timer has stopped. */
+	for (int i = 0; i < 3; i++) {
+		usleep(QUIET_MS * 1000);
+		SEND_INLINE(self->peer, NUMBERED, 24);
+		server_await(&self->server, &self->server.tally.calls,
+			     (int64_t)next_number(self->peer));
+	}
+	ASSERT_EQ(-EINVAL, amrdma_call(NULL, NUMBERED, &word, 8));
+	ASSERT_EQ(-EINVAL, amrdma_call(self->peer, NUMBERED, NULL, 24));
+	ASSERT_DELIVERED(next_number(self->peer));
+}
+
 TEST_HARNESS_MAIN

@@ -12,7 +12,7 @@
 /* More than a flow needs to get a ring. */
 #define WARM_ROUNDS	400
 
-enum { SEES_WORD = FIRST_OWNER_FREE_ID, ECHO_ON_WORKER };
+enum { SEES_WORD = FIRST_OWNER_FREE_ID, DEFERS };
 
 struct word_check {
 	struct amrdma_locator word;
@@ -25,19 +25,14 @@ static void sees_word(struct amrdma_call *call, const void *data, size_t size, v
 	const struct word_check *check = data;
 	uint64_t *word = (uint64_t *)owner_memory(&check->word);
 
-	((struct party *)party)->tally.wrong += __atomic_load_n(word, __ATOMIC_RELAXED) < check->least;
-}
-
-static void echo(struct amrdma_call *call, const void *data, size_t size, void *arg)
-{
-	amrdma_reply(call, data, size);
+	if (__atomic_load_n(word, __ATOMIC_RELAXED) < check->least)
+		((struct party *)party)->tally.wrong++;
 }
 
 void server_prepare(struct party *party)
 {
 	owner_prepare(party);
 	CHECK_OK(amrdma_register(party->ep, SEES_WORD, sees_word, party));
-	CHECK_OK(amrdma_register_worker(party->ep, ECHO_ON_WORKER, echo, NULL));
 }
 
 static int64_t bytes_through_module(struct amrdma_endpoint *ep)
@@ -170,8 +165,8 @@ ONCE_TEST(calls_and_operations_keep_their_order_across_both_paths)
 		check.least++;
 		/* A transfer holds the flow back in the module, and the ring must wait too. */
 		if (i % 2)
-			ASSERT_EQ(0, amrdma_put_buffer(self->peer, &check.word, 8, large, 0, MIB - 8,
-						       NULL));
+			ASSERT_EQ(0, amrdma_put_buffer(self->peer, &check.word, 8, large, 0,
+						       MIB - 8, NULL));
 		ASSERT_EQ(0, amrdma_put(self->peer, &check.word, 0, &check.least, 8, NULL));
 		for (int j = 0; j < 20; j++) {
 			ASSERT_EQ(0, amrdma_call(self->peer, SEES_WORD, &check, sizeof(check)));
@@ -185,33 +180,73 @@ ONCE_TEST(calls_and_operations_keep_their_order_across_both_paths)
 	amrdma_buffer_drop(large);
 }
 
-/* Those go through the module, in several batches, while the ring carries the flood. */
-ONCE_TEST(replies_from_other_threads_pass_between_calls_in_the_ring)
+static void defer(struct amrdma_call *call, const void *data, size_t size, void *later)
 {
-	const struct flood flood = { 300, 40 };
-	const size_t size = 100 * KIB;
-	char *out = random_bytes(size, 1), *back = zeroed_pages(size);
-	struct amrdma_completion *done = new_completion();
-	const int rounds = short_run() ? 20 : 200;
-
-	START_ON_RING(NULL, NULL);
-	/* The way back gets its ring too. */
-	for (int i = 0; i < WARM_ROUNDS; i++) {
-		send_numbered(self->peer, 1, 8);
-		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
-	}
-	for (int i = 1; i <= rounds; i++) {
-		memset(back, 0, size);
-		ASSERT_EQ(0, amrdma_request(self->peer, ECHO_ON_WORKER, out, size, back, size, done));
-		ASSERT_EQ(0, amrdma_call(self->peer, FLOOD, &flood, sizeof(flood)));
-		ASSERT_EQ(0, finish(done, self->me.ep));
-		ASSERT_EQ(0, memcmp(out, back, size));
-		party_await(&self->me, &self->me.tally.calls, (int64_t)flood.count * i);
-	}
-	ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
+	CHECK_OK(amrdma_defer(call, later));
 }
 
-ONCE_TEST(a_stopped_receiver_holds_more_than_without_a_ring_and_loses_nothing)
+static void note_result(int error, const void *data, size_t size, void *party)
+{
+	struct tally *tally = &((struct party *)party)->tally;
+
+	tally->extra = tally->calls;
+}
+
+/* Outside a pass, a reply goes through the module. */
+ONCE_TEST(a_deferred_reply_keeps_its_place_among_calls)
+{
+	struct amrdma_call *later = NULL;
+	struct party other;
+
+	party_open(&self->me, NULL);
+	party_open(&other, NULL);
+	ASSERT_EQ(0, amrdma_register(other.ep, DEFERS, defer, &later));
+	self->peer = party_connect(&self->me, HERE, amrdma_port(other.ep));
+	party_await(&other, &other.tally.arrived, 1);
+	for (int64_t round = 1, calls = 0; round <= 3; round++) {
+		int64_t before = 0;
+
+		for (int i = 0; i < WARM_ROUNDS; i++) {
+			before = bytes_through_module(other.ep);
+			trip(other.last_arrived, &self->me, ++calls);
+		}
+		ASSERT_EQ(before, bytes_through_module(other.ep));
+		ASSERT_EQ(0, amrdma_call_with(self->peer, DEFERS, NULL, 0,
+					      CALL_OPTIONS(.flags = AMRDMA_UNBATCHED,
+							   .on_result = note_result,
+							   .arg = &self->me)));
+		for (later = NULL; !later;)
+			ASSERT_LE(0, amrdma_wait(other.ep, PATIENCE_MS));
+		send_numbered(other.last_arrived, 1, 8);
+		ASSERT_EQ(0, amrdma_flush(other.last_arrived));
+		ASSERT_EQ(0, amrdma_reply(later, NULL, 0));
+		calls += 2;
+		trip(other.last_arrived, &self->me, calls);
+		ASSERT_EQ(calls - 1, self->me.tally.extra);
+	}
+}
+
+/* Another user may be the receiver, and it can read the whole ring. */
+ONCE_TEST(a_reservation_is_not_in_the_ring)
+{
+	char *room;
+
+	START_ON_RING(NULL, NULL);
+	ASSERT_EQ(0, amrdma_reserve(self->peer, NUMBERED, 64, (void **)&room));
+	ASSERT_EXITS(0, shell(HERE, "grep /dev/amrdma /proc/%d/maps | cut -d' ' -f1", getpid()));
+	for (char *line = shell_output; *line; line++) {
+		uintptr_t start = strtoul(line, &line, 16), end = strtoul(line + 1, &line, 16);
+
+		ASSERT_FALSE(start <= (uintptr_t)room && (uintptr_t)room < end);
+	}
+	ASSERT_LE(2, count_of("\n"));
+	fill_numbered(room, 64, next_number(self->peer));
+	count_numbered(self->peer);
+	ASSERT_EQ(0, amrdma_commit(self->peer, 64, NULL));
+	ASSERT_ALL_DELIVERED();
+}
+
+ONCE_TEST(a_stopped_receiver_holds_as_much_as_without_a_ring_and_loses_nothing)
 {
 	struct amrdma_peer *other_peer;
 	struct server other;

@@ -270,7 +270,8 @@ static void print(const struct client *client, const struct mode *mode, const st
 	if (client->json)
 		printf(", \"verified\": %s}\n", result->verified ? "true" : "false");
 	else
-		printf("; %s\n", result->verified ? "verified" : "WRONG: calls were lost or changed");
+		printf("; %s\n",
+		       result->verified ? "verified" : "WRONG: calls were lost or changed");
 }
 
 int bench_main(int argc, char **argv)

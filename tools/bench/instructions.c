@@ -89,7 +89,7 @@ static void slots_deliver(struct amrdma_endpoint *ep)
 	}
 }
 
-static __attribute__((noipa)) void calls_send(struct amrdma_peer *peer, uint64_t first)
+static __attribute__((noinline)) void calls_send(struct amrdma_peer *peer, uint64_t first)
 {
 	for (uint64_t i = first; i < first + ROUND; i++) {
 		uint64_t number = i;
@@ -99,7 +99,7 @@ static __attribute__((noipa)) void calls_send(struct amrdma_peer *peer, uint64_t
 }
 
 /* The same loop without the call, whose instructions are not the library's. */
-static __attribute__((noipa)) void calls_skip(uint64_t first)
+static __attribute__((noinline)) void calls_skip(uint64_t first)
 {
 	for (uint64_t i = first; i < first + ROUND; i++) {
 		uint64_t number = i;
@@ -118,11 +118,12 @@ static void request_handler(struct amrdma_call *call, const void *data, size_t s
 	check(amrdma_reply(call, data, size));
 }
 
-/* Each of these is a function so that callgrind can count it apart. */
+/* Functions of their own, for callgrind to count. The comment keeps gcc from merging them. */
 #define PASS(name)								\
-	static __attribute__((noipa)) void name(struct amrdma_endpoint *ep)	\
+	static __attribute__((noinline)) void name(struct amrdma_endpoint *ep)	\
 	{									\
 		check(amrdma_poll(ep, 0, 0));					\
+		__asm__ volatile("/* " #name " */");				\
 	}
 
 PASS(calls_dispatch)

@@ -15,7 +15,7 @@ struct __attribute__((may_alias)) amrdma_open_run {
 	uint64_t limit;		/* the highest position */
 	uint64_t base;		/* add a position to get its address */
 	uint64_t *commit_word;	/* gets each new @commit */
-	const uint32_t *need_wakeup;
+	const uint32_t *need_wakeup;	/* 0 or 1 */
 	uint64_t calls;
 };
 
@@ -24,15 +24,18 @@ int amrdma_inline_miss(struct amrdma_peer *peer, unsigned int id, const void *da
 /* For one that has joined it while @need_wakeup was set. Returns 0. */
 int amrdma_inline_wake(struct amrdma_peer *peer);
 
-#if defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-
-/* As amrdma_call(). @size must be a multiple of 8, from 8 to 256. */
-extern inline __attribute__((gnu_inline, always_inline)) int
-amrdma_inline_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
+#if !defined(AMRDMA_NO_INLINE) && defined(__GNUC__) && \
+	(defined(__STDC_VERSION__) || defined(__cplusplus)) && \
+	__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+/* Only for inlining: its address, and any call that is not inlined, are the library's. */
+extern inline __attribute__((gnu_inline)) int
+amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
 {
 	struct amrdma_open_run *run = (struct amrdma_open_run *)peer;
 	uint64_t tag = (uint64_t)id << 16 | 1U << 14 | size, commit, end;
 
+	if (!__builtin_constant_p(size) || !size || size > 256 || size % 8)
+		return amrdma_inline_miss(peer, id, data, size);
 	if (__builtin_expect(!peer || !data || id > AMRDMA_ID_MAX, 0))
 		return amrdma_inline_miss(peer, id, data, size);
 	commit = run->commit + size;
@@ -45,21 +48,10 @@ amrdma_inline_call(struct amrdma_peer *peer, unsigned int id, const void *data, 
 	run->commit = commit;
 	run->calls++;
 	__atomic_store_n(run->commit_word, commit, __ATOMIC_RELEASE);
-	/* The module reads the commit word again a tick after it sets the flag, so this is enough. */
+	/* No fence: the module reads the commit word again a tick after it sets the flag. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	return __builtin_expect(*run->need_wakeup != 0, 0) ? amrdma_inline_wake(peer) : 0;
+	return __builtin_expect(*run->need_wakeup & 1, 0) ? amrdma_inline_wake(peer) : 0;
 }
-
-#ifndef AMRDMA_NO_INLINE
-/* Only for inlining: the function's address, and any call that is not inlined, are the library's. */
-extern inline __attribute__((gnu_inline)) int
-amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size)
-{
-	if (__builtin_constant_p(size) && size && size <= 256 && size % 8 == 0)
-		return amrdma_inline_call(peer, id, data, size);
-	return amrdma_inline_miss(peer, id, data, size);
-}
-#endif
 #endif
 
 #endif
