@@ -15,6 +15,8 @@
 #include "flow/operation.h"
 
 #define RETRY_MS	50
+/* Less room than this is not worth splitting a result. */
+#define SPLIT_MIN	2048
 
 /* There is room again. If the flow has ended meanwhile, it gave that back. Kick it afterwards. */
 void amrdma_inbox_resume(struct amrdma_flow *flow)
@@ -196,6 +198,29 @@ bool amrdma_inbox_add_ack(struct amrdma_flow *flow, struct amrdma_frame *frame, 
 	return true;
 }
 
+/* Sends the next result, or as much of a long one as fits. Returns false if @frame is full. */
+static bool result_fill(struct amrdma_flow *flow, struct amrdma_results *results,
+			struct amrdma_frame *frame)
+{
+	const struct amrdma_wire_msg *kept = (void *)results->data + results->sent;
+	u32 size = le16_to_cpu(kept->size) - results->split;
+	struct amrdma_wire_msg *msg;
+
+	if (amrdma_frame_fits(frame, SPLIT_MIN))
+		size = min_t(u32, size, amrdma_frame_room(frame) - sizeof(*msg));
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_RESULT, flow->client.id, size);
+	if (!msg)
+		return false;
+	msg->value = cpu_to_le64(le64_to_cpu(kept->value) + results->split);
+	memcpy(msg->body, kept->body + results->split, size);
+	results->split += size;
+	if (results->split == le16_to_cpu(kept->size)) {
+		results->sent += sizeof(*kept) + results->split;
+		results->split = 0;
+	}
+	return true;
+}
+
 /*
  * Sends the results and then the ACK, in that order, because an ACK frees the slots that the
  * results are written into. Returns false if @frame filled up first.
@@ -206,16 +231,8 @@ bool amrdma_inbox_fill(struct amrdma_flow *flow, struct amrdma_frame *frame)
 
 	list_for_each_entry_safe(results, next, &flow->inbox.results, node) {
 		while (results->sent < results->size) {
-			const struct amrdma_wire_msg *kept = (void *)results->data + results->sent;
-			u32 size = le16_to_cpu(kept->size);
-			struct amrdma_wire_msg *msg;
-
-			msg = amrdma_frame_add(frame, AMRDMA_MSG_RESULT, flow->client.id, size);
-			if (!msg)
+			if (!result_fill(flow, results, frame))
 				return false;
-			msg->value = kept->value;
-			memcpy(msg->body, kept->body, size);
-			results->sent += sizeof(*kept) + size;
 		}
 		results_free(flow, results);
 	}

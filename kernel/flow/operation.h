@@ -14,6 +14,7 @@ struct amrdma_results {
 	u32 room;
 	u32 size;
 	u32 sent;
+	u32 split;		/* what has gone of the body of the next */
 	u8 data[] __aligned(8);
 };
 
