@@ -22,6 +22,7 @@
 #include "dev/device.h"
 #include "flow/flow.h"
 #include "link/link.h"
+#include "rdma/dma.h"
 #include "region/region.h"
 
 static int __init amrdma_init(void)
@@ -38,6 +39,9 @@ static int __init amrdma_init(void)
 	err = amrdma_workqueues_init();
 	if (err)
 		goto err_workqueues;
+	err = amrdma_adapters_init();
+	if (err)
+		goto err_workqueues;
 	err = amrdma_links_init(&amrdma_flow_ops);
 	if (err)
 		goto err_links;
@@ -49,6 +53,7 @@ static int __init amrdma_init(void)
 
 err_links:
 	amrdma_links_exit();
+	amrdma_adapters_exit();
 err_workqueues:
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
@@ -61,6 +66,7 @@ static void __exit amrdma_exit(void)
 	/* No file is open, but the flows of closed ones may still linger. */
 	amrdma_links_drain();
 	amrdma_links_exit();
+	amrdma_adapters_exit();
 	amrdma_users_await();
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();

@@ -21,6 +21,8 @@
 /* PIECEs that a node may have outstanding, and the most that each may move. */
 #define AMRDMA_PIECES		4
 #define AMRDMA_PIECE_MAX	((u32)SZ_1M)
+/* The first of those limits, with AMRDMA_FEATURE_PIECES. */
+#define AMRDMA_PIECES_MANY	16
 
 enum amrdma_handshake_status {
 	AMRDMA_HANDSHAKE_OK,
@@ -38,6 +40,8 @@ enum amrdma_handshake_status {
 #define AMRDMA_FEATURE_WINDOW	BIT(0)
 /* The node knows AMRDMA_OP_PUT_PART and AMRDMA_MSG_GET. */
 #define AMRDMA_FEATURE_PARTS	BIT(1)
+/* The node takes AMRDMA_PIECES_MANY outstanding PIECEs. */
+#define AMRDMA_FEATURE_PIECES	BIT(2)
 
 /* The private data of a connection's request, and of its accept or reject. */
 struct amrdma_wire_hello {

@@ -146,5 +146,7 @@ int amrdma_buffers_send(struct amrdma_lane *lane, u32 seq, u32 size)
 {
 	u32 index = lane->buffers.kept[seq % AMRDMA_KEPT];
 
-	return amrdma_qp_send(amrdma_lane_qp(lane), index, frame_offset(index, seq), size);
+	/* There is a small place for each frame, so nothing waits for one to come back. */
+	return amrdma_qp_send(amrdma_lane_qp(lane), index, frame_offset(index, seq), size,
+			      index != SMALL);
 }

@@ -48,6 +48,7 @@ static struct amrdma_lane *lane_create(int numa_node)
 		return NULL;
 	kref_init(&lane->ref);
 	lane->numa_node = numa_node;
+	lane->pieces_max = AMRDMA_PIECES;
 	spin_lock_init(&lane->lock);
 	spin_lock_init(&lane->queue_lock);
 	INIT_WORK(&lane->teardown_work, teardown_work);
@@ -81,6 +82,8 @@ struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 	if (amrdma_conn_has(conn, AMRDMA_FEATURE_PARTS))
 		lane->parts_max = ib_uses_virt_dma(conn->id->device) ? PARTS_MAX_IN_SOFTWARE :
 								       PARTS_MAX;
+	if (amrdma_conn_has(conn, AMRDMA_FEATURE_PIECES))
+		lane->pieces_max = AMRDMA_PIECES_MANY;
 	err = amrdma_buffers_alloc(lane, lane->elastic ? 1 : AMRDMA_WINDOW);
 	if (err)
 		goto err_buffers;

@@ -13,6 +13,7 @@
 
 #include "base/step.h"
 #include "lane/client.h"
+#include "lane/pipe.h"
 #include "lane/turns.h"
 #include "rdma/conn.h"
 
@@ -56,9 +57,16 @@ struct amrdma_lane_clients {
 	struct amrdma_turns parked;
 };
 
+/* What amrdma_pipe_sample() needs to know of a piece's beginning. */
+struct amrdma_piece_start {
+	u64 ns;
+	u32 bytes;
+};
+
 /* A piece that this node has asked the other to move. */
 struct amrdma_own_piece {
 	struct amrdma_piece piece;
+	struct amrdma_piece_start start;
 	enum amrdma_status status;
 	/* For asking again. */
 	u64 flow;
@@ -69,6 +77,7 @@ struct amrdma_own_piece {
 /* A piece that this node moves for the other. */
 struct amrdma_remote_piece {
 	struct amrdma_piece piece;
+	struct amrdma_piece_start start;
 	enum amrdma_status status;
 	u64 addr;
 	u32 rkey;
@@ -78,7 +87,8 @@ struct amrdma_remote_piece {
 /* piece.c, under lane->lock. Each counter wraps, and is never ahead of the one before it. */
 struct amrdma_lane_pieces {
 	struct {
-		struct amrdma_own_piece ring[AMRDMA_PIECES];
+		struct amrdma_own_piece ring[AMRDMA_PIECES_MANY];
+		struct amrdma_pipe pipe;
 		u32 asked;
 		u32 asked_here;		/* on this connection */
 		u32 done;		/* DONE has come */
@@ -86,7 +96,8 @@ struct amrdma_lane_pieces {
 		unsigned int ticks;	/* since a piece last ended */
 	} own;
 	struct {
-		struct amrdma_remote_piece ring[AMRDMA_PIECES];
+		struct amrdma_remote_piece ring[AMRDMA_PIECES_MANY];
+		struct amrdma_pipe pipe;
 		u32 ever_received;
 		u32 received;		/* goes back when the other node asks again */
 		u32 started;
@@ -199,6 +210,7 @@ struct amrdma_lane {
 	struct amrdma_lane_key key;
 	bool elastic;		/* both nodes have AMRDMA_FEATURE_WINDOW */
 	u32 parts_max;		/* 0 unless both have AMRDMA_FEATURE_PARTS */
+	u32 pieces_max;		/* that either node may have outstanding */
 	int numa_node;
 	char device[IB_DEVICE_NAME_MAX];
 
@@ -307,7 +319,7 @@ int amrdma_pieces_receive_done(struct amrdma_lane *lane, const struct amrdma_wir
 bool amrdma_pieces_start(struct amrdma_lane *lane);
 void amrdma_pieces_start_slow(struct amrdma_lane *lane);
 void amrdma_pieces_advance(struct amrdma_lane *lane);
-bool amrdma_pieces_due(const struct amrdma_lane_pieces *pieces);
+bool amrdma_pieces_due(const struct amrdma_lane *lane);
 bool amrdma_pieces_idle(const struct amrdma_lane_pieces *pieces);
 int amrdma_pieces_fill(struct amrdma_lane *lane, struct amrdma_frame *frame);
 bool amrdma_pieces_pass_turn(struct amrdma_lane *lane);

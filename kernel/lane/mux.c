@@ -99,7 +99,7 @@ bool amrdma_mux_due(const struct amrdma_lane *lane)
 {
 	/* No queue_lock is needed: whoever makes a client ready after this kicks the lane. */
 	return READ_ONCE(lane->clients.ready.count) ||
-	       lane->refusals.sent != lane->refusals.added || amrdma_pieces_due(&lane->pieces);
+	       lane->refusals.sent != lane->refusals.added || amrdma_pieces_due(lane);
 }
 
 static struct amrdma_lane_client *client_next(struct amrdma_lane *lane)

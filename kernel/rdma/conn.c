@@ -184,7 +184,8 @@ static void hello_init(struct amrdma_wire_hello *hello)
 	*hello = (struct amrdma_wire_hello) {
 		.magic = cpu_to_le32(AMRDMA_WIRE_MAGIC),
 		.version = cpu_to_le16(AMRDMA_WIRE_VERSION),
-		.features = cpu_to_le32(AMRDMA_FEATURE_WINDOW | AMRDMA_FEATURE_PARTS),
+		.features = cpu_to_le32(AMRDMA_FEATURE_WINDOW | AMRDMA_FEATURE_PARTS |
+					AMRDMA_FEATURE_PIECES),
 	};
 	get_random_bytes(hello->nonce, sizeof(hello->nonce));
 }

@@ -13,6 +13,12 @@
 /* A lone small call and the acknowledgment that rides with it; siw takes no more. */
 #define INLINE_MAX	80
 #define DRAIN_JIFFIES	(5 * HZ)
+/* Only a completion frees places in the send queue, so at least one send in so many has one. */
+#define SIGNAL_EVERY	8
+
+/* A full window must hold such a send, and sends_signalled has 32 bits. */
+static_assert(AMRDMA_WINDOW > SIGNAL_EVERY);
+static_assert(AMRDMA_WINDOW <= 32);
 
 /* rxe holds its CQ's lock here, so polling has to wait for another context. */
 static void cq_completion(struct ib_cq *cq, void *context)
@@ -165,22 +171,26 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 			.max_recv_sge = 1,
 			.max_inline_data = INLINE_MAX,
 		},
-		/* siw may still read the buffer of an unsignalled send. */
-		.sq_sig_type = IB_SIGNAL_ALL_WR,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
 	struct ib_pd *pd;
 	struct ib_cq *cq;
 	int err;
 
-	attr.cap.max_send_wr += amrdma_mappings_size_qp(id, &attr);
-	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
 	qp->id = id;
+	/* siw gives an unsignalled request's pages to TCP, which may read them much later. */
+	if (device->ops.driver_id == RDMA_DRIVER_SIW)
+		attr.sq_sig_type = IB_SIGNAL_ALL_WR;
+	amrdma_rkeys_size_qp(&attr);
+	amrdma_moves_size_qp(qp, &attr);
+	cq_attr.cqe = attr.cap.max_send_wr + attr.cap.max_recv_wr;
 	spin_lock_init(&qp->wc_lock);
 	pd = ib_alloc_pd(device, 0);
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
 	qp->pd = pd;
+	qp->adapter = amrdma_adapter_get(device);
 
 	/* Not ib_alloc_cq(): completions are handled in order, under the owner's lock. */
 	cq = ib_create_cq(device, cq_completion, async_event, qp, &cq_attr);
@@ -190,7 +200,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 
 	attr.send_cq = cq;
 	attr.recv_cq = cq;
-	err = amrdma_mappings_init(qp);
+	err = amrdma_rkeys_init(qp);
 	if (err)
 		return err;
 	err = qp_create_inline(qp, &attr);
@@ -198,6 +208,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	return err ?: amrdma_qp_fill_receives(qp, AMRDMA_WINDOW_MIN);
 }
 
+/* Without @cqe, it asks for no completion. */
 static int send_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer, u32 size,
 		     struct ib_cqe *cqe)
 {
@@ -207,7 +218,7 @@ static int send_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffe
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IB_WR_SEND,
-		.send_flags = IB_SEND_SIGNALED,
+		.send_flags = cqe ? IB_SEND_SIGNALED : 0,
 	};
 
 	/* The device then need not fetch it. Such an SGE holds the CPU's address. */
@@ -263,8 +274,10 @@ void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index, u32 offset, u32 siz
 	return qp->send[index].data + offset;
 }
 
-int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size)
+/* Without @signal, the send may count as done only once a later one is. */
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size, bool signal)
 {
+	u32 bit = BIT(qp->sends_posted % 32);
 	const struct amrdma_dma_buffer part = {
 		.data = qp->send[index].data + offset,
 		.dma = qp->send[index].dma + offset,
@@ -272,7 +285,21 @@ int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size)
 
 	ib_dma_sync_single_for_device(qp->id->device, part.dma, size, DMA_TO_DEVICE);
 	qp->sends_posted++;
-	return send_post(qp, &part, size, &qp->send_cqe);
+	if (signal || !(qp->sends_posted % SIGNAL_EVERY)) {
+		qp->sends_signalled |= bit;
+		return send_post(qp, &part, size, &qp->send_cqe);
+	}
+	qp->sends_signalled &= ~bit;
+	return send_post(qp, &part, size, NULL);
+}
+
+/* A send's completion also stands for the unsignalled ones before it. */
+static void sends_retire(struct amrdma_qp *qp)
+{
+	while (qp->sends_done != qp->sends_posted) {
+		if (qp->sends_signalled & BIT(qp->sends_done++ % 32))
+			break;
+	}
 }
 
 /* Returns whether qp->wc holds a completion, having polled the CQ if it held none. */
@@ -333,7 +360,7 @@ int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame)
 		if (wc.wr_cqe == &qp->recv_cqe)
 			break;
 		if (wc.wr_cqe == &qp->send_cqe)
-			qp->sends_done++;
+			sends_retire(qp);
 		else if (wc.wr_cqe == &qp->greeting_cqe)
 			qp->greeting_slot_free = true;
 		else if (wc.wr_cqe)
@@ -416,12 +443,13 @@ void amrdma_qp_destroy(struct amrdma_qp *qp)
 	if (!qp->pd)
 		return;
 	if (qp->id->qp) {
-		if (amrdma_mappings_moving(qp))
+		if (amrdma_moves_busy(qp))
 			sends_drain(qp);
-		amrdma_mappings_stop(qp);
+		amrdma_moves_stop(qp);
 		rdma_destroy_qp(qp->id);
 	}
-	amrdma_mappings_destroy(qp);
+	amrdma_rkeys_destroy(qp);
+	amrdma_adapter_put(qp->adapter);
 	if (qp->cq)
 		ib_destroy_cq(qp->cq);
 	kfree(buffer_unmap(qp, &qp->greeting, DMA_TO_DEVICE));

@@ -26,12 +26,14 @@ struct amrdma_qp {
 	struct rdma_cm_id *id;
 	struct ib_pd *pd;
 	struct ib_cq *cq;
+	struct amrdma_adapter *adapter;	/* may be NULL */
 	/* Asks for amrdma_qp_poll(). Called in any context. */
 	void (*notify)(struct amrdma_qp *qp);
 	bool failed;		/* never cleared */
 	bool greeting_slot_free;	/* the greeting, or the last empty WRITE, has completed */
 	u32 sends_posted;
 	u32 sends_done;
+	u32 sends_signalled;	/* a bit for each of the last 32, by its number */
 	u32 next_receive;
 	u32 recv_count;		/* with the one whose frame is being read */
 	u32 inline_max;
@@ -48,10 +50,8 @@ struct amrdma_qp {
 	struct ib_cqe send_cqe;
 	struct ib_cqe recv_cqe;
 
-	/* Owned by mapping.c. A piece has the mapping of its own index in its ring. */
-	u32 mr_pages;
-	struct amrdma_mapping registered[AMRDMA_PIECES];
-	struct amrdma_mapping rw[AMRDMA_PIECES];
+	struct amrdma_rkeys rkeys;
+	struct amrdma_moves moves;
 };
 
 /* In any context. The next amrdma_qp_poll() that finds no completion returns -EIO. */
@@ -59,6 +59,15 @@ static inline void amrdma_qp_fail(struct amrdma_qp *qp)
 {
 	WRITE_ONCE(qp->failed, true);
 	qp->notify(qp);
+}
+
+/* A post that fails may have been done in part, so only the QP's end frees the memory. */
+static inline bool amrdma_qp_post(struct amrdma_qp *qp, const struct ib_send_wr *wr)
+{
+	if (!ib_post_send(qp->id->qp, wr, NULL))
+		return true;
+	amrdma_qp_fail(qp);
+	return false;
 }
 
 void *amrdma_frame_alloc(int numa_node);
@@ -71,7 +80,7 @@ int amrdma_qp_fill_receives(struct amrdma_qp *qp, u32 count);
 int amrdma_qp_map_send(struct amrdma_qp *qp, u32 index, void *data, u32 size);
 void amrdma_qp_unmap_send(struct amrdma_qp *qp, u32 index);
 void *amrdma_qp_send_buffer(struct amrdma_qp *qp, u32 index, u32 offset, u32 size);
-int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size);
+int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size, bool signal);
 bool amrdma_qp_pending(struct amrdma_qp *qp);
 int amrdma_qp_poll(struct amrdma_qp *qp, const void **frame);
 int amrdma_qp_repost(struct amrdma_qp *qp);

@@ -33,12 +33,17 @@ enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, 
 	return status;
 }
 
-static struct page **region_page_at(struct amrdma_region *region, u64 offset)
+static unsigned long region_page_index(const struct amrdma_region *region, u64 offset)
 {
 	unsigned long index = (offset_in_page(region->addr) + offset) >> PAGE_SHIFT;
 
 	/* The offset is a peer's, so the check on it must hold under speculation too. */
-	return &region->pages[array_index_nospec(index, region->page_count)];
+	return array_index_nospec(index, region->page_count);
+}
+
+static struct page **region_page_at(struct amrdma_region *region, u64 offset)
+{
+	return &region->pages[region_page_index(region, offset)];
 }
 
 void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length)
@@ -87,10 +92,41 @@ u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_o
 	return old;
 }
 
+/* A pinned folio cannot be split, so the answer never changes. */
+static bool page_follows(struct page *page, struct page *before)
+{
+	return page == before + 1 && page_folio(page) == page_folio(before);
+}
+
+/* Returns how many pages from @index on are neighbours in memory: from 1 up to @most. */
+u32 amrdma_region_run(const struct amrdma_region *region, unsigned long index, u32 most,
+		      struct page **first)
+{
+	struct page **pages = region->pages + index;
+	u32 count = 1;
+
+	while (count < most && index + count < region->page_count &&
+	       page_follows(pages[count], pages[count - 1]))
+		count++;
+	*first = pages[0];
+	return count;
+}
+
 /* Where in its first page the range starts. */
 u32 amrdma_range_page_offset(const struct amrdma_range *range)
 {
 	return range->region ? offset_in_page(range->region->addr + range->offset) : 0;
+}
+
+/* For a range that is not empty: the index of that page among the region's. */
+unsigned long amrdma_range_first_page(const struct amrdma_range *range)
+{
+	return region_page_index(range->region, range->offset);
+}
+
+u32 amrdma_range_page_count(const struct amrdma_range *range)
+{
+	return PFN_UP(amrdma_range_page_offset(range) + range->length);
 }
 
 /* For two ranges of the same length, which is not 0. */
@@ -123,15 +159,14 @@ u32 amrdma_range_to_sg(const struct amrdma_range *range, struct scatterlist *sg,
 {
 	u32 offset = amrdma_range_page_offset(range), left = range->length;
 	struct page **pages = region_page_at(range->region, range->offset);
-	u32 page_count = PFN_UP(offset + left);
+	u32 page_count = amrdma_range_page_count(range);
 	u32 i, count = 0;
 
 	sg_init_table(sg, page_count);
 	for (i = 0; i < page_count; i++) {
 		u32 part = min_t(u32, left, PAGE_SIZE - offset);
 
-		if (i && pages[i] == pages[i - 1] + 1 &&
-		    page_folio(pages[i]) == page_folio(pages[i - 1]) &&
+		if (i && page_follows(pages[i], pages[i - 1]) &&
 		    sg[count - 1].length + part <= segment_max)
 			sg[count - 1].length += part;
 		else

@@ -23,7 +23,12 @@ void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *f
 u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
 			 u64 value, u64 expected);
 
+u32 amrdma_region_run(const struct amrdma_region *region, unsigned long index, u32 most,
+		      struct page **first);
+
 u32 amrdma_range_page_offset(const struct amrdma_range *range);
+unsigned long amrdma_range_first_page(const struct amrdma_range *range);
+u32 amrdma_range_page_count(const struct amrdma_range *range);
 void amrdma_range_copy(const struct amrdma_range *to, const struct amrdma_range *from);
 u32 amrdma_range_to_sg(const struct amrdma_range *range, struct scatterlist *sg,
 		       size_t segment_max);

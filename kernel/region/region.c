@@ -101,6 +101,10 @@ static void region_uncharge(struct amrdma_region *region)
 
 static void region_unpin(struct amrdma_region *region)
 {
+	struct amrdma_attachment *attachment, *next;
+
+	llist_for_each_entry_safe(attachment, next, llist_del_all(&region->attachments), node)
+		attachment->detach(attachment);
 	amrdma_watches_destroy(&region->watches);
 	pages_unpin(region->pages, region->page_count, region->rights & AMRDMA_REGION_WRITABLE);
 	kvfree(region->pages);
@@ -197,6 +201,7 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 	refcount_set(&region->uses, 1);
 	kref_init(&region->ref);
 	xa_init_flags(&region->watches, XA_FLAGS_ACCOUNT | XA_FLAGS_LOCK_BH);
+	init_llist_head(&region->attachments);
 	init_completion(&region->unpinned);
 	amrdma_chore_init(&region->unpin_chore, user, unpin_chore);
 	return region;

@@ -5,6 +5,7 @@
 #include <linux/amrdma.h>
 #include <linux/completion.h>
 #include <linux/kref.h>
+#include <linux/llist.h>
 #include <linux/rhashtable-types.h>
 #include <linux/xarray.h>
 
@@ -12,6 +13,13 @@
 
 /* Beside the uapi's rights: that of the process's own transfers to write. */
 #define AMRDMA_REGION_WRITABLE	BIT(31)
+
+/* What a higher layer keeps of a region for as long as the pages are pinned. */
+struct amrdma_attachment {
+	struct llist_node node;
+	/* Called just before they are unpinned. It may sleep, and may free the attachment. */
+	void (*detach)(struct amrdma_attachment *attachment);
+};
 
 /*
  * Pinned memory. Its pages stay while it has uses: one for being registered, and
@@ -30,6 +38,7 @@ struct amrdma_region {
 	unsigned long page_count;
 	refcount_t uses;
 	struct xarray watches;
+	struct llist_head attachments;	/* only grows while there are uses */
 
 	/* The list of the endpoint that registered it, under that one's lock. */
 	struct list_head *owner;
@@ -41,6 +50,33 @@ struct amrdma_region {
 	struct amrdma_chore unpin_chore;
 	struct rcu_head rcu;
 };
+
+/* These four need a use. This one returns another. */
+static inline struct amrdma_region *amrdma_region_use(struct amrdma_region *region)
+{
+	refcount_inc(&region->uses);
+	return region;
+}
+
+/* Whether the region is revoked, and waits only for the caller. */
+static inline bool amrdma_region_last_use(const struct amrdma_region *region)
+{
+	return refcount_read(&region->uses) == 1;
+}
+
+static inline void amrdma_region_attach(struct amrdma_region *region,
+					struct amrdma_attachment *attachment,
+					void (*detach)(struct amrdma_attachment *attachment))
+{
+	attachment->detach = detach;
+	llist_add(&attachment->node, &region->attachments);
+}
+
+static inline struct llist_node *amrdma_region_attachments(struct amrdma_region *region)
+{
+	/* Pairs with the barrier in llist_add(). */
+	return smp_load_acquire(&region->attachments.first);
+}
 
 int amrdma_regions_init(void);
 void amrdma_regions_exit(void);

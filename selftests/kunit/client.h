@@ -6,7 +6,7 @@
 
 #include "lane/lane.h"
 
-#define TEST_PIECES	(3 * AMRDMA_PIECES)
+#define TEST_PIECES	(3 * AMRDMA_PIECES_MANY)
 #define TEST_PIECE_SIZE	6000
 
 /* A lane's client in place of a flow. The lane's lock guards all of it. */

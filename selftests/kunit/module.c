@@ -6,6 +6,7 @@
 #include "base/workqueue.h"
 #include "flow/flow.h"
 #include "link/link.h"
+#include "rdma/dma.h"
 #include "region/region.h"
 
 static int __init tests_init(void)
@@ -14,12 +15,13 @@ static int __init tests_init(void)
 
 	if (err)
 		return err;
-	err = amrdma_workqueues_init();
+	err = amrdma_workqueues_init() ?: amrdma_adapters_init();
 	if (!err) {
 		err = amrdma_links_init(&amrdma_flow_ops);
 		if (!err)
 			return 0;
 		amrdma_links_exit();
+		amrdma_adapters_exit();
 	}
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
@@ -30,6 +32,7 @@ static void __exit tests_exit(void)
 {
 	mmu_notifier_synchronize();
 	amrdma_links_exit();
+	amrdma_adapters_exit();
 	amrdma_users_await();
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();

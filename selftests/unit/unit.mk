@@ -3,7 +3,7 @@
 # Each C file here is a program, but for plain.c, which the library's tests share.
 UNIT_SOURCES := $(filter-out %/plain.c,$(wildcard selftests/unit/*.c))
 UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=build/%)
-UNIT_OF_KERNEL := $(addprefix build/selftests/unit/,parse runs)
+UNIT_OF_KERNEL := $(addprefix build/selftests/unit/,parse pipe runs)
 UNIT_OF_LIBRARY := $(filter-out $(UNIT_OF_KERNEL),$(UNIT_PROGRAMS))
 
 .PHONY: unit unit-programs

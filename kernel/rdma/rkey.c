@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The rkeys through which the peer reaches the memory of this side's pieces. An rkey covers one
+ * piece, and is invalidated before that piece ends.
+ *
+ * Registering happens in a step, so its scatterlists are there beforehand. A piece that is mapped
+ * by itself keeps one until it ends. Any other piece needs one only while it is registered.
+ */
+#include <linux/slab.h>
+
+#include "rdma/verbs.h"
+
+void amrdma_rkeys_size_qp(struct ib_qp_init_attr *attr)
+{
+	/* One registers, and one invalidates. */
+	attr->cap.max_send_wr += 2 * AMRDMA_PIECES_MANY;
+}
+
+/* On failure too, amrdma_rkeys_destroy() frees whatever was made. */
+int amrdma_rkeys_init(struct amrdma_qp *qp)
+{
+	struct ib_device *device = qp->id->device;
+	u32 pages = device->attrs.max_fast_reg_page_list_len;
+	struct amrdma_rkeys *rkeys = &qp->rkeys;
+	struct ib_mr *mr;
+	int i;
+
+	if (pages < 2)
+		return -ENODEV;
+	/* There the peer reads through one MR, whose pages need not line up with these. */
+	if (rdma_protocol_iwarp(device, qp->id->port_num))
+		pages--;
+	/* One more, because a piece need not start at a page's start. */
+	rkeys->mr_pages = min_t(u32, pages, AMRDMA_OWN_PIECE_MAX / PAGE_SIZE + 1);
+
+	rkeys->lists = kvmalloc_node(AMRDMA_ALONE_MAX * rkeys->mr_pages * sizeof(*rkeys->lists),
+				     GFP_KERNEL, ibdev_to_node(device));
+	if (!rkeys->lists)
+		return -ENOMEM;
+	rkeys->free_lists = GENMASK(AMRDMA_ALONE_MAX - 1, 0);
+	for (i = 0; i < AMRDMA_PIECES_MANY; i++) {
+		mr = ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, rkeys->mr_pages);
+		if (IS_ERR(mr))
+			return PTR_ERR(mr);
+		rkeys->ring[i].mr = mr;
+	}
+	return 0;
+}
+
+/* Describes a range in @sg, as if it had been mapped. Returns the count of entries. */
+static int list_from_map(struct scatterlist *sg, const struct amrdma_range *range, const u64 *addrs)
+{
+	u32 offset = amrdma_range_page_offset(range), left = range->length;
+	int i, count = amrdma_range_page_count(range);
+
+	sg_init_table(sg, count);
+	for (i = 0; i < count; i++) {
+		sg_dma_address(&sg[i]) = addrs[i] + offset;
+		sg_dma_len(&sg[i]) = min_t(u32, left, PAGE_SIZE - offset);
+		left -= sg_dma_len(&sg[i]);
+		offset = 0;
+	}
+	return count;
+}
+
+/* Maps a piece by itself, in the list with this @number. Returns as ib_dma_map_sg() does. */
+static int list_map(struct amrdma_qp *qp, struct amrdma_mapping *mapping, u32 number,
+		    const struct amrdma_range *range)
+{
+	int count, mapped;
+
+	mapping->sg = qp->rkeys.lists + number * qp->rkeys.mr_pages;
+	count = amrdma_mapping_fill(mapping, qp->id->device, range);
+	mapped = ib_dma_map_sg(qp->id->device, mapping->sg, count, mapping->dir);
+	if (mapped > 0) {
+		mapping->sg_count = count;
+		qp->rkeys.free_lists &= ~BIT(number);
+	}
+	return mapped;
+}
+
+static void list_unmap(struct amrdma_qp *qp, struct amrdma_mapping *mapping)
+{
+	if (!mapping->sg_count)
+		return;
+	ib_dma_unmap_sg(qp->id->device, mapping->sg, mapping->sg_count, mapping->dir);
+	mapping->sg_count = 0;
+	qp->rkeys.free_lists |= BIT((mapping->sg - qp->rkeys.lists) / qp->rkeys.mr_pages);
+}
+
+static int mr_fill(struct amrdma_qp *qp, struct amrdma_rkey *rkey, const struct amrdma_range *range)
+{
+	const u64 *addrs = amrdma_dma_find(qp->adapter, range);
+	u32 number = __ffs(qp->rkeys.free_lists);
+	struct scatterlist *sg = qp->rkeys.lists + number * qp->rkeys.mr_pages;
+	int count;
+
+	if (addrs)
+		count = list_from_map(sg, range, addrs);
+	else
+		count = list_map(qp, &rkey->mapping, number, range);
+	if (count > 0 && ib_map_mr_sg(rkey->mr, sg, count, NULL, PAGE_SIZE) == count)
+		return 0;
+	list_unmap(qp, &rkey->mapping);
+	return -ENOMEM;
+}
+
+/* Lets the peer read or write just this range. It needs amrdma_rkeys_room(). */
+int amrdma_rkey_register(struct amrdma_qp *qp, u32 index, const struct amrdma_range *range,
+			 u64 *addr, u32 *key)
+{
+	struct amrdma_rkey *rkey = &qp->rkeys.ring[index];
+	struct ib_mr *mr = rkey->mr;
+	struct ib_reg_wr wr = { .wr.opcode = IB_WR_REG_MR, .mr = mr };
+	int err = mr_fill(qp, rkey, range);
+
+	if (err)
+		return err;
+	/* On software devices it is a kernel address. */
+	if (ib_uses_virt_dma(qp->id->device))
+		mr->iova &= ~PAGE_MASK;
+	/* A new key each time makes a late access to the last piece fail. */
+	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
+	wr.key = mr->rkey;
+	wr.access = range->written ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
+				     IB_ACCESS_REMOTE_READ;
+	rkey->valid = true;
+	amrdma_qp_post(qp, &wr.wr);
+	*addr = mr->iova;
+	*key = mr->rkey;
+	return 0;
+}
+
+void amrdma_rkey_invalidate(struct amrdma_qp *qp, u32 index)
+{
+	struct amrdma_rkey *rkey = &qp->rkeys.ring[index];
+	struct ib_send_wr wr = {
+		.wr_cqe = &rkey->mapping.cqe,
+		.opcode = IB_WR_LOCAL_INV,
+		.send_flags = IB_SEND_SIGNALED,
+		.ex.invalidate_rkey = rkey->mr->rkey,
+	};
+
+	/* An empty piece has registered nothing. */
+	if (!rkey->valid)
+		return;
+	rkey->valid = false;
+	rkey->mapping.busy = true;
+	amrdma_qp_post(qp, &wr);
+}
+
+/* Returns true, having let go of the memory, once the peer can no longer reach it. */
+bool amrdma_rkey_invalidated(struct amrdma_qp *qp, u32 index)
+{
+	struct amrdma_mapping *mapping = &qp->rkeys.ring[index].mapping;
+
+	if (mapping->busy)
+		return false;
+	list_unmap(qp, mapping);
+	return true;
+}
+
+/* Call once the QP is gone. */
+void amrdma_rkeys_destroy(struct amrdma_qp *qp)
+{
+	struct amrdma_rkey *rkey;
+
+	for (rkey = qp->rkeys.ring; rkey < qp->rkeys.ring + AMRDMA_PIECES_MANY; rkey++) {
+		if (rkey->mr)
+			ib_dereg_mr(rkey->mr);
+		list_unmap(qp, &rkey->mapping);
+	}
+	kvfree(qp->rkeys.lists);
+}
