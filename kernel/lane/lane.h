@@ -356,6 +356,7 @@ int amrdma_buffers_send(struct amrdma_lane *lane, u32 seq, u32 size);
 void amrdma_window_init(struct amrdma_lane *lane);
 void amrdma_window_stop(struct amrdma_lane *lane);
 void amrdma_window_count(struct amrdma_lane *lane, u32 size);
+void amrdma_window_fit_mrs(struct amrdma_lane *lane);
 void amrdma_window_tick(struct amrdma_lane *lane);
 int amrdma_window_repost(struct amrdma_lane *lane, bool resent);
 

@@ -50,7 +50,7 @@ void amrdma_lane_poll_soon(struct amrdma_lane *lane)
 	amrdma_lane_queue_work(lane, lane_workqueue(lane), &lane->poll_work);
 }
 
-/* Has a worker start the next piece. */
+/* Has a worker start the next piece, and add or free an MR. */
 void amrdma_lane_move_soon(struct amrdma_lane *lane)
 {
 	amrdma_lane_queue_work(lane, lane_workqueue(lane), &lane->move_work);

@@ -2,6 +2,7 @@
 /*
  * How many buffers a lane has: a whole window each way while it is busy, and the least that
  * works while it is quiet. A lane to a node without AMRDMA_FEATURE_WINDOW always has them all.
+ * Likewise, only a busy lane has an MR for each of the pieces that it may ask for.
  *
  * A receive that is posted cannot be taken back. So the window shrinks by not reposting, which
  * withdraws no credit. selftests/faults/window.pml models this.
@@ -21,6 +22,48 @@ static bool window_short(struct amrdma_lane *lane)
 	lockdep_assert_held(&lane->lock);
 	return lane->window.busy && amrdma_lane_running(lane) &&
 	       min(lane->buffers.count, amrdma_lane_qp(lane)->recv_count) < AMRDMA_WINDOW;
+}
+
+/* Returns how many MRs the lane lacks, or if negative, has too many. */
+static int mrs_short(struct amrdma_lane *lane)
+{
+	lockdep_assert_held(&lane->lock);
+	if (!amrdma_lane_running(lane) || amrdma_lane_local(lane))
+		return 0;
+	return (lane->window.busy ? lane->pieces_max : AMRDMA_PIECES) -
+	       amrdma_lane_qp(lane)->rkeys.mr_count;
+}
+
+/*
+ * For the worker that starts pieces. It adds or frees just one MR, so that no piece waits for
+ * long. It lets go of lane->lock for that, while heal.lock keeps the QP.
+ */
+void amrdma_window_fit_mrs(struct amrdma_lane *lane) __must_hold(&lane->lock)
+{
+	struct amrdma_qp *qp = amrdma_lane_qp(lane);
+	int lacking = mrs_short(lane);
+	struct ib_mr *mr;
+
+	lockdep_assert_held(&lane->heal.lock);
+	/* After a failure, the next tick tries again. */
+	if (lacking > 0) {
+		amrdma_unlock(&lane->lock);
+		mr = amrdma_rkeys_alloc_mr(qp);
+		amrdma_lock(&lane->lock);
+		if (IS_ERR(mr))
+			return;
+		amrdma_rkeys_add_mr(&qp->rkeys, mr);
+		amrdma_pieces_pass_turn(lane);
+	} else if (lacking < 0) {
+		mr = amrdma_rkeys_remove_mr(&qp->rkeys);
+		if (!mr)
+			return;
+		amrdma_unlock(&lane->lock);
+		ib_dereg_mr(mr);
+		amrdma_lock(&lane->lock);
+	}
+	if (mrs_short(lane))
+		amrdma_lane_move_soon(lane);
 }
 
 /* Takes over @data if it returns true. */
@@ -53,6 +96,7 @@ static void grow_work(struct work_struct *work)
 	} while (grown);
 	kfree(data);
 	amrdma_lane_poll_soon(lane);
+	amrdma_lane_move_soon(lane);
 }
 
 void amrdma_window_init(struct amrdma_lane *lane)
@@ -90,6 +134,8 @@ void amrdma_window_tick(struct amrdma_lane *lane)
 	window->load = 0;
 	if (window->quiet_ticks == QUIET_TICKS)
 		window->busy = false;
+	if (mrs_short(lane))
+		amrdma_lane_move_soon(lane);
 	/* Memory may have been short at the last try. */
 	if (window_short(lane))
 		amrdma_lane_queue_work(lane, amrdma_wq, &window->grow_work);

@@ -34,10 +34,12 @@ struct amrdma_rkeys {
 	u32 mr_pages;
 	struct scatterlist *lists;	/* AMRDMA_ALONE_MAX of them, each of mr_pages entries */
 	unsigned long free_lists;	/* a bit for each */
+	u32 mr_count;			/* at least AMRDMA_PIECES */
+	u32 spare_count;
+	struct ib_mr *spare[AMRDMA_PIECES_MANY];	/* the MRs that no piece has */
 	struct amrdma_rkey {
 		struct amrdma_mapping mapping;
-		struct ib_mr *mr;
-		bool valid;
+		struct ib_mr *mr;	/* NULL for an empty piece */
 	} ring[AMRDMA_PIECES_MANY];
 };
 
@@ -70,13 +72,16 @@ static inline u32 amrdma_mapping_fill(struct amrdma_mapping *mapping, struct ib_
 /* How many more pieces can surely be registered. */
 static inline u32 amrdma_rkeys_room(const struct amrdma_rkeys *rkeys)
 {
-	return hweight_long(rkeys->free_lists);
+	return min_t(u32, hweight_long(rkeys->free_lists), rkeys->spare_count);
 }
 
 /* rkey.c */
 void amrdma_rkeys_size_qp(struct ib_qp_init_attr *attr);
 int amrdma_rkeys_init(struct amrdma_qp *qp);
 void amrdma_rkeys_destroy(struct amrdma_qp *qp);
+struct ib_mr *amrdma_rkeys_alloc_mr(struct amrdma_qp *qp);
+void amrdma_rkeys_add_mr(struct amrdma_rkeys *rkeys, struct ib_mr *mr);
+struct ib_mr *amrdma_rkeys_remove_mr(struct amrdma_rkeys *rkeys);
 int amrdma_rkey_register(struct amrdma_qp *qp, u32 index, const struct amrdma_range *range,
 			 u64 *addr, u32 *key);
 void amrdma_rkey_invalidate(struct amrdma_qp *qp, u32 index);

@@ -16,6 +16,27 @@ void amrdma_rkeys_size_qp(struct ib_qp_init_attr *attr)
 	attr->cap.max_send_wr += 2 * AMRDMA_PIECES_MANY;
 }
 
+/* It may sleep, and changes nothing in @qp, so the QP's owner holds no lock for it. */
+struct ib_mr *amrdma_rkeys_alloc_mr(struct amrdma_qp *qp)
+{
+	return ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, qp->rkeys.mr_pages);
+}
+
+void amrdma_rkeys_add_mr(struct amrdma_rkeys *rkeys, struct ib_mr *mr)
+{
+	rkeys->spare[rkeys->spare_count++] = mr;
+	rkeys->mr_count++;
+}
+
+/* Returns an MR for the caller to free, or NULL if pieces have them all. */
+struct ib_mr *amrdma_rkeys_remove_mr(struct amrdma_rkeys *rkeys)
+{
+	if (!rkeys->spare_count)
+		return NULL;
+	rkeys->mr_count--;
+	return rkeys->spare[--rkeys->spare_count];
+}
+
 /* On failure too, amrdma_rkeys_destroy() frees whatever was made. */
 int amrdma_rkeys_init(struct amrdma_qp *qp)
 {
@@ -23,7 +44,6 @@ int amrdma_rkeys_init(struct amrdma_qp *qp)
 	u32 pages = device->attrs.max_fast_reg_page_list_len;
 	struct amrdma_rkeys *rkeys = &qp->rkeys;
 	struct ib_mr *mr;
-	int i;
 
 	if (pages < 2)
 		return -ENODEV;
@@ -38,11 +58,11 @@ int amrdma_rkeys_init(struct amrdma_qp *qp)
 	if (!rkeys->lists)
 		return -ENOMEM;
 	rkeys->free_lists = GENMASK(AMRDMA_ALONE_MAX - 1, 0);
-	for (i = 0; i < AMRDMA_PIECES_MANY; i++) {
-		mr = ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, rkeys->mr_pages);
+	while (rkeys->mr_count < AMRDMA_PIECES) {
+		mr = amrdma_rkeys_alloc_mr(qp);
 		if (IS_ERR(mr))
 			return PTR_ERR(mr);
-		rkeys->ring[i].mr = mr;
+		amrdma_rkeys_add_mr(rkeys, mr);
 	}
 	return 0;
 }
@@ -88,7 +108,8 @@ static void list_unmap(struct amrdma_qp *qp, struct amrdma_mapping *mapping)
 	qp->rkeys.free_lists |= BIT((mapping->sg - qp->rkeys.lists) / qp->rkeys.mr_pages);
 }
 
-static int mr_fill(struct amrdma_qp *qp, struct amrdma_rkey *rkey, const struct amrdma_range *range)
+static int mr_fill(struct amrdma_qp *qp, struct ib_mr *mr, struct amrdma_mapping *mapping,
+		   const struct amrdma_range *range)
 {
 	const u64 *addrs = amrdma_dma_find(qp->adapter, range);
 	u32 number = __ffs(qp->rkeys.free_lists);
@@ -98,10 +119,10 @@ static int mr_fill(struct amrdma_qp *qp, struct amrdma_rkey *rkey, const struct 
 	if (addrs)
 		count = list_from_map(sg, range, addrs);
 	else
-		count = list_map(qp, &rkey->mapping, number, range);
-	if (count > 0 && ib_map_mr_sg(rkey->mr, sg, count, NULL, PAGE_SIZE) == count)
+		count = list_map(qp, mapping, number, range);
+	if (count > 0 && ib_map_mr_sg(mr, sg, count, NULL, PAGE_SIZE) == count)
 		return 0;
-	list_unmap(qp, &rkey->mapping);
+	list_unmap(qp, mapping);
 	return -ENOMEM;
 }
 
@@ -110,9 +131,9 @@ int amrdma_rkey_register(struct amrdma_qp *qp, u32 index, const struct amrdma_ra
 			 u64 *addr, u32 *key)
 {
 	struct amrdma_rkey *rkey = &qp->rkeys.ring[index];
-	struct ib_mr *mr = rkey->mr;
+	struct ib_mr *mr = qp->rkeys.spare[qp->rkeys.spare_count - 1];
 	struct ib_reg_wr wr = { .wr.opcode = IB_WR_REG_MR, .mr = mr };
-	int err = mr_fill(qp, rkey, range);
+	int err = mr_fill(qp, mr, &rkey->mapping, range);
 
 	if (err)
 		return err;
@@ -124,7 +145,8 @@ int amrdma_rkey_register(struct amrdma_qp *qp, u32 index, const struct amrdma_ra
 	wr.key = mr->rkey;
 	wr.access = range->written ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
 				     IB_ACCESS_REMOTE_READ;
-	rkey->valid = true;
+	qp->rkeys.spare_count--;
+	rkey->mr = mr;
 	amrdma_qp_post(qp, &wr.wr);
 	*addr = mr->iova;
 	*key = mr->rkey;
@@ -138,13 +160,12 @@ void amrdma_rkey_invalidate(struct amrdma_qp *qp, u32 index)
 		.wr_cqe = &rkey->mapping.cqe,
 		.opcode = IB_WR_LOCAL_INV,
 		.send_flags = IB_SEND_SIGNALED,
-		.ex.invalidate_rkey = rkey->mr->rkey,
 	};
 
 	/* An empty piece has registered nothing. */
-	if (!rkey->valid)
+	if (!rkey->mr)
 		return;
-	rkey->valid = false;
+	wr.ex.invalidate_rkey = rkey->mr->rkey;
 	rkey->mapping.busy = true;
 	amrdma_qp_post(qp, &wr);
 }
@@ -152,11 +173,14 @@ void amrdma_rkey_invalidate(struct amrdma_qp *qp, u32 index)
 /* Returns true, having let go of the memory, once the peer can no longer reach it. */
 bool amrdma_rkey_invalidated(struct amrdma_qp *qp, u32 index)
 {
-	struct amrdma_mapping *mapping = &qp->rkeys.ring[index].mapping;
+	struct amrdma_rkey *rkey = &qp->rkeys.ring[index];
 
-	if (mapping->busy)
+	if (rkey->mapping.busy)
 		return false;
-	list_unmap(qp, mapping);
+	list_unmap(qp, &rkey->mapping);
+	if (rkey->mr)
+		qp->rkeys.spare[qp->rkeys.spare_count++] = rkey->mr;
+	rkey->mr = NULL;
 	return true;
 }
 
@@ -164,7 +188,10 @@ bool amrdma_rkey_invalidated(struct amrdma_qp *qp, u32 index)
 void amrdma_rkeys_destroy(struct amrdma_qp *qp)
 {
 	struct amrdma_rkey *rkey;
+	struct ib_mr *mr;
 
+	while ((mr = amrdma_rkeys_remove_mr(&qp->rkeys)))
+		ib_dereg_mr(mr);
 	for (rkey = qp->rkeys.ring; rkey < qp->rkeys.ring + AMRDMA_PIECES_MANY; rkey++) {
 		if (rkey->mr)
 			ib_dereg_mr(rkey->mr);

@@ -9,6 +9,8 @@
 
 /* More than two pieces, and not a whole number of pages. */
 #define LARGE		(MIB + 5000)
+/* Parts for more than one frame. */
+#define PARTS		40000
 #define SHORT_TIMEOUT	3000
 #define LONG_TIMEOUT	40000
 
@@ -106,7 +108,7 @@ ONCE_TEST(every_greeting_comes_during_the_accept)
 ONCE_TEST(a_break_at_each_step_of_a_put_with_a_signal)
 {
 	struct amrdma_locator to, word;
-	const size_t size = 40000;
+	const size_t size = BY_RDMA;
 	uint64_t count = 0;
 
 	START_WITH_BREAKERS();
@@ -126,6 +128,31 @@ ONCE_TEST(a_break_at_each_step_of_a_put_with_a_signal)
 		ASSERT_EQ(hash_bytes(&count, 8), remote_hash(self->peer, &word));
 		ASSERT_HEALED(count);
 	}
+}
+
+/* The put's second frame, and the second of the get's results. */
+ONCE_TEST(a_break_between_the_parts_of_a_put_and_a_get)
+{
+	struct amrdma_locator region;
+
+	START_WITH_BREAKERS();
+	region = expose(self->peer, PARTS, 100, ALL_RIGHTS);
+	for (size_t i = 0; i < ARRAY_SIZE(moments); i++) {
+		void *data = random_bytes(PARTS, i), *back = zeroed_pages(PARTS);
+
+		arm(HERE, moments[i], 2);
+		ASSERT_EQ(0, amrdma_put(self->peer, &region, 0, data, PARTS, NULL));
+		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+		ASSERT_TRUE(has_broken(HERE, moments[i]));
+		ASSERT_EQ(hash_bytes(data, PARTS), remote_hash(self->peer, &region));
+
+		arm(THERE, moments[i], 2);
+		ASSERT_EQ(0, amrdma_get(self->peer, &region, 0, back, PARTS, NULL));
+		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+		ASSERT_TRUE(has_broken(THERE, moments[i]));
+		ASSERT_EQ(0, memcmp(data, back, PARTS));
+	}
+	ASSERT_HEALED(2);
 }
 
 ONCE_TEST(a_break_in_the_middle_of_a_large_put_and_get)

@@ -87,7 +87,7 @@ TEST_F_TIMEOUT(once, both_nodes_connect_at_once, 12 * TIMEOUT_S)
 
 ONCE_TEST(the_nodes_have_different_mtus)
 {
-	const size_t size = 100000;
+	const size_t size = BY_RDMA;
 	struct amrdma_locator region;
 
 	NEED_GUESTS();
@@ -108,10 +108,10 @@ ONCE_TEST(the_nodes_have_different_mtus)
 	}
 }
 
-/* The target's READs then meet late ACKs, which rxe takes badly: see post_move(). */
+/* The target's READs then meet late ACKs, which rxe takes badly: see confirm_needed(). */
 ONCE_TEST(puts_survive_reordering)
 {
-	const size_t size = 12 * KIB, count = slow_kernel() ? 30 : 300;
+	const size_t size = BY_RDMA, count = slow_kernel() ? 4 : 40;
 	char *data = random_bytes(size * count, 1);
 	struct amrdma_locator region;
 	int err = 0;

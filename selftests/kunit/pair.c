@@ -29,6 +29,7 @@ void lane_deafen(struct amrdma_lane *lane)
 {
 	atomic_set(&lane->poller.present, 1);
 	flush_work(&lane->window.grow_work);
+	flush_work(&lane->move_work);
 	flush_work(&lane->poll_work);
 }
 
@@ -71,16 +72,18 @@ void pair_set_busy(struct pair *p, bool busy)
 	pair_unlock(p);
 }
 
-/* Whether each end has heard that the other has this window, and has buffers to match. */
+/* Whether each end has heard that the other has this window, and has the memory to match. */
 bool pair_has_windows(struct pair *p, u32 window)
 {
 	struct amrdma_lane *a = lane_of(&p->a), *b = lane_of(&p->b);
 	u32 buffers = window == AMRDMA_WINDOW ? window : 1;
+	u32 mrs = window == AMRDMA_WINDOW ? AMRDMA_PIECES_MANY : AMRDMA_PIECES;
 	bool has;
 
 	pair_lock(p);
 	has = a->tx.window == window && b->tx.window == window &&
-	      a->buffers.count == buffers && b->buffers.count == buffers;
+	      a->buffers.count == buffers && b->buffers.count == buffers &&
+	      amrdma_lane_qp(a)->rkeys.mr_count == mrs;
 	pair_unlock(p);
 	return has;
 }

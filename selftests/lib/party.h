@@ -16,6 +16,8 @@ enum {
 };
 
 #define SMALLEST	(64 * KIB)
+/* A put or get of this size is too long to go in parts, on any device. */
+#define BY_RDMA		(132 * KIB)
 #define NEVER_US	60000000
 
 struct flood {

@@ -6,7 +6,7 @@
 #include "../lib/fabric.h"
 #include "../lib/test.h"
 
-#define LARGE	(100 * KIB)
+#define LARGE	BY_RDMA
 
 enum { COUNT_TOO = FIRST_OWNER_FREE_ID, STOP_COUNTING };
 

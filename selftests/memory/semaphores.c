@@ -6,7 +6,7 @@
 
 #include "../lib/test.h"
 
-#define BLOCK	(20 * KIB)
+#define BLOCK	BY_RDMA
 #define BLOCKS	60
 
 enum { SIGNAL_BACK = FIRST_OWNER_FREE_ID, FILL };
@@ -28,7 +28,9 @@ static void signal_back(struct amrdma_call *call, const void *data, size_t size,
 
 static size_t block_size(int block)
 {
-	return block % 4 < 2 ? BLOCK : 100;
+	static const size_t sizes[] = { BLOCK, BLOCK, 12 * KIB, 12 * KIB, 100, 100, BLOCK, 100 };
+
+	return sizes[block % ARRAY_SIZE(sizes)];
 }
 
 /* Signals each block, in the put or behind it. */

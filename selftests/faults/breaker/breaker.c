@@ -32,7 +32,8 @@ static bool counts(struct ib_qp *qp, const struct ib_send_wr *wr)
 	for (; wr; wr = wr->next) {
 		if (wr->opcode == IB_WR_SEND)
 			return wr->sg_list->length > EMPTY_FRAME;
-		if (wr->opcode != IB_WR_REG_MR && wr->opcode != IB_WR_LOCAL_INV)
+		/* How many requests a piece takes depends on its pages, so only its last counts. */
+		if (wr->opcode != IB_WR_LOCAL_INV && wr->send_flags & IB_SEND_SIGNALED)
 			return true;
 	}
 	return false;
