@@ -12,7 +12,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/list.h"
 #include "base/record.h"
@@ -23,6 +22,20 @@
 #define load_acquire(p)		__atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define store_relaxed(p, v)	__atomic_store_n(p, v, __ATOMIC_RELAXED)
 #define store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
+
+/* Not those of <sys/param.h>, which would read a clock or a shared word twice. */
+#define min(a, b)	PICK(a, b, <, __COUNTER__)
+#define max(a, b)	PICK(a, b, >, __COUNTER__)
+/* The number keeps the names of nested uses apart. It has to be expanded before it is pasted. */
+#define PICK(a, b, op, number)	PICK_NAMED(a, b, op, number)
+#define PICK_NAMED(a, b, op, number) ({						\
+	__auto_type left##number = (a);						\
+	__auto_type right##number = (b);					\
+	typeof(left##number + right##number) x##number = left##number;		\
+	typeof(x##number) y##number = right##number;				\
+										\
+	x##number op y##number ? x##number : y##number;				\
+})
 
 /* options.c */
 /* The size of a struct up to the end of @last. For its first release, that never changes. */

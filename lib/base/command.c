@@ -92,7 +92,7 @@ int amr_device_open(struct amr_device *device, enum amr_command_path path, int s
 {
 	struct io_uring_params params = {
 		.flags = path == PATH_SQPOLL ? IORING_SETUP_SQPOLL : 0,
-		.sq_thread_idle = MAX(spin_us / 1000, SQPOLL_IDLE_MS),
+		.sq_thread_idle = max(spin_us / 1000, SQPOLL_IDLE_MS),
 	};
 	int version = -EPERM;
 

@@ -36,7 +36,7 @@ int amr_ms_until(int64_t deadline)
 {
 	if (deadline == NO_DEADLINE)
 		return -1;
-	return (int)MIN(MAX(deadline - amr_now(), 0) / 1000000 + 1, INT_MAX);
+	return (int)min(max(deadline - amr_now(), 0) / 1000000 + 1, INT_MAX);
 }
 
 static void cpu_relax(void)
@@ -63,7 +63,7 @@ bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64
 {
 	if (spin_us <= 0)
 		return done(arg);
-	return amr_spin_until(done, arg, MIN(amr_now() + spin_us * INT64_C(1000), deadline));
+	return amr_spin_until(done, arg, min(amr_now() + spin_us * INT64_C(1000), deadline));
 }
 
 static struct timespec timespec_of(int64_t ns)
@@ -77,7 +77,7 @@ static struct timespec timespec_of(int64_t ns)
  */
 int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline)
 {
-	const struct timespec left = timespec_of(MAX(deadline - amr_now(), 0));
+	const struct timespec left = timespec_of(max(deadline - amr_now(), 0));
 	int ready = ppoll(fds, count, deadline == NO_DEADLINE ? NULL : &left, NULL);
 
 	return ready < 0 ? -errno : ready;

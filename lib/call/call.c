@@ -194,7 +194,7 @@ static size_t run_extend(struct amrdma_peer *peer, uint32_t tag, const char *dat
 
 	if (AMRDMA_RUN_TAG(batch->commit) != tag || end >= batch->limit)
 		return 0;
-	count = MIN(count, (batch->limit - end) / size);
+	count = min(count, (batch->limit - end) / size);
 	batch_extend_run(batch, data, size, count);
 	batch_keep_timer(peer);
 	return count;

@@ -35,7 +35,7 @@ static bool receiver_await(struct amrdma_peer *peer, int64_t deadline)
 	struct amr_shared_out *out = &peer->shared_out;
 	struct shared_wait wait = { peer, load_relaxed(&out->ring->progress) };
 
-	deadline = MIN(deadline, amr_now() + (PATIENCE_US >> out->halvings) * INT64_C(1000));
+	deadline = min(deadline, amr_now() + (PATIENCE_US >> out->halvings) * INT64_C(1000));
 	while (amr_spin_until(spin_over, &wait, deadline)) {
 		bool moved = receiver_moved(&wait);
 
@@ -50,7 +50,7 @@ static bool receiver_await(struct amrdma_peer *peer, int64_t deadline)
 		if (amr_expired(deadline))
 			break;
 	}
-	out->halvings = MIN(out->halvings + 1, HALVINGS_MAX);
+	out->halvings = min(out->halvings + 1, HALVINGS_MAX);
 	return false;
 }
 
@@ -59,7 +59,7 @@ void amr_shared_await_room(struct amrdma_peer *peer, const struct item *item, in
 {
 	struct amrdma_endpoint *ep = peer->ep;
 
-	deadline = MIN(deadline, amr_deadline(WAIT_MAX_MS));
+	deadline = min(deadline, amr_deadline(WAIT_MAX_MS));
 	amr_flush_all(ep);
 	while (peer->shared_out.open && !list_empty(&item->node) && !amr_expired(deadline) &&
 	       receiver_await(peer, deadline))

@@ -149,9 +149,9 @@ void amr_channel_sleep(struct amrdma_channel *channel, uint64_t batch, bool unti
 	eventfd_t rings;
 
 	if (!until_woken)
-		deadline = MIN(deadline, amr_now() + channel->deadline_ns);
+		deadline = min(deadline, amr_now() + channel->deadline_ns);
 	do {
-		if (amr_sleep(fds, 2, polls ? MIN(deadline, amr_now() + POLL_NS) : deadline))
+		if (amr_sleep(fds, 2, polls ? min(deadline, amr_now() + POLL_NS) : deadline))
 			break;
 	} while (polls && !amr_expired(deadline) && !ring_take_flushes(channel) &&
 		 !batch_is_sealed(channel->ring, batch));

@@ -55,7 +55,7 @@ int amrdma_reader_wait(struct amrdma_reader *reader, int timeout_ms)
 bool amr_reader_copy(struct amrdma_reader *reader, struct reading *reading, unsigned int id,
 		     const void *data, size_t size)
 {
-	size_t length = MIN(size - reader->offset, reading->room);
+	size_t length = min(size - reader->offset, reading->room);
 
 	if (length)
 		memcpy(reading->data, (const char *)data + reader->offset, length);

@@ -38,7 +38,7 @@ static int symmetric_gather(struct amrdma_endpoint *ep, struct amrdma_symmetric 
 
 	handles[amrdma_rank(ep)] = locator.region;
 	for (size_t done = 0; done < ranks && !err; done += AMRDMA_REDUCE_MAX)
-		err = amrdma_allreduce(ep, handles + done, MIN(ranks - done, AMRDMA_REDUCE_MAX),
+		err = amrdma_allreduce(ep, handles + done, min(ranks - done, AMRDMA_REDUCE_MAX),
 				       AMRDMA_UINT64, AMRDMA_MAX, amr_ms_until(deadline));
 	for (size_t rank = 0; rank < ranks; rank++) {
 		locator.region = handles[rank];

@@ -153,7 +153,7 @@ int amr_launch_by_pmix(struct launch *launch, int endpoints, int64_t deadline)
 	if (!size)
 		return -ELIBACC;
 	launch->process = (int)pmix.self.rank;
-	launch->processes = (int)MIN(size->data.uint32, MEMBERS_MAX + 1);
+	launch->processes = (int)min(size->data.uint32, MEMBERS_MAX + 1);
 	free(size);
 	if (launch->processes == 1)
 		return 0;

@@ -137,7 +137,7 @@ static bool shared_rings_watch(struct amrdma_endpoint *ep, const struct idling *
 	}
 	amr_ring_if_due(ep, flags);
 	over = amr_spin_until(idling_over, idling, end);
-	spinning->backoff = over ? 0 : MIN(2 * spinning->backoff + 1, SKIPS_MAX);
+	spinning->backoff = over ? 0 : min(2 * spinning->backoff + 1, SKIPS_MAX);
 	spinning->skips = spinning->backoff / 2;
 	return over;
 }
@@ -149,11 +149,11 @@ static bool shared_rings_watch(struct amrdma_endpoint *ep, const struct idling *
 static bool idle_flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling,
 				int64_t start, int64_t deadline)
 {
-	int64_t spin_us = MIN(ep->spinning.us, (deadline - start) / 1000);
+	int64_t spin_us = min(ep->spinning.us, (deadline - start) / 1000);
 	uint32_t flags = amr_seal_all(ep);
 
 	if (spin_us > 0 &&
-	    shared_rings_watch(ep, idling, flags, start + MIN(spin_us, SHARED_SPIN_US) * 1000))
+	    shared_rings_watch(ep, idling, flags, start + min(spin_us, SHARED_SPIN_US) * 1000))
 		return true;
 	if (spin_us > 0 && spin_us <= AMRDMA_SPIN_MAX_US && !idling->done &&
 	    ep->device.path != PATH_SQPOLL && !amr_has_work(ep)) {
@@ -162,7 +162,7 @@ static bool idle_flush_and_spin(struct amrdma_endpoint *ep, const struct idling 
 	}
 	amr_ring_if_due(ep, flags);
 	if (idling->done && !ep->options.spin_us)
-		spin_us = MIN(spin_us, SPIN_US);
+		spin_us = min(spin_us, SPIN_US);
 	return amr_spin(idling_over, idling, (int)spin_us, deadline);
 }
 
@@ -172,7 +172,7 @@ static void spin_adapt(struct amrdma_endpoint *ep, int64_t waited_us)
 	if (ep->options.spin_us)
 		return;
 	if (waited_us < SPIN_MAX_US)
-		ep->spinning.us = (int)MIN(MAX(2 * waited_us, ep->spinning.us), SPIN_MAX_US);
+		ep->spinning.us = (int)min(max(2 * waited_us, ep->spinning.us), SPIN_MAX_US);
 	else
 		ep->spinning.us /= 2;
 }
@@ -214,7 +214,7 @@ int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const vo
 
 	if (!ret || ret == -EINTR)
 		ret = pass_run(ep, INT_MAX);
-	return MIN(ret, 0);
+	return min(ret, 0);
 }
 
 /* Runs handlers until @done says so. */

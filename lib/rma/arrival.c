@@ -123,7 +123,7 @@ static int pull_place(struct amrdma_endpoint *ep, struct bulk *bulk)
 	call.replied = true;
 	err = handler->placer(&call, bulk->size, &bulk->buffer, handler->arg);
 	if (err < 0 || !bulk->buffer)
-		return MIN(err, 0);
+		return min(err, 0);
 	/* What a handler keeps is just the data. */
 	err = amrdma_buffer_split_off(bulk->buffer, bulk->size, &tail);
 	if (!err)
@@ -175,7 +175,7 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 		},
 		.id = le32toh(header->id),
 		.data = bulk->args,
-		.size = MIN(le64toh(header->size), SIZE_MAX / 2),
+		.size = min(le64toh(header->size), SIZE_MAX / 2),
 		.args_size = size,
 	};
 	memcpy(bulk->args, header + 1, size);

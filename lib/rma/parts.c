@@ -34,9 +34,9 @@ static uint32_t put_make_room(struct operation *op, uint32_t left)
 	uint32_t header = AMRDMA_RUN_HEADER + part_header_size(op);
 	struct amr_batch *batch = &op->peer->batch;
 
-	if (batch_room(batch) < header + MIN(record_stride(left), PART_MIN))
+	if (batch_room(batch) < header + min(record_stride(left), PART_MIN))
 		amr_slot_next(op->peer, header + record_stride(left));
-	return MIN(left, batch_room(batch) - header);
+	return min(left, batch_room(batch) - header);
 }
 
 /* The same for a get, whose run must be alone in its slot. Gets of one size share a run. */
@@ -52,7 +52,7 @@ static uint32_t get_make_room(struct operation *op, uint32_t left)
 	    amr_slot_capacity(peer->share.open))
 		return left;
 	amr_slot_next(peer, header + record_stride(left));
-	return MIN(left, batch_room(&peer->batch) - header);
+	return min(left, batch_room(&peer->batch) - header);
 }
 
 /* Packs @size bytes, from @done on. */
@@ -135,8 +135,10 @@ static void gets_note(const struct operation *op)
 	bool none = !rma->gets.end || (!rma->gets.in_parts && !rma->transfers);
 	const char *start = op->local.data, *end = start + op->local.size;
 
-	rma->gets.start = none ? start : MIN(rma->gets.start, start);
-	rma->gets.end = none ? end : MAX(rma->gets.end, end);
+	if (none || start < rma->gets.start)
+		rma->gets.start = start;
+	if (none || end > rma->gets.end)
+		rma->gets.end = end;
 }
 
 static bool parts_suit(const struct operation *op)

@@ -337,18 +337,18 @@ static int wait_run(const struct wait *wait, int fd, int64_t deadline)
 	while (!wait_over(wait)) {
 		struct amr_mailbox *mailbox = load_acquire(&semaphore->mailbox);
 		bool unwatched = mailbox && (!wait->ep || wait->ep->mailbox != mailbox);
-		int64_t until = fd < 0 ? MIN(deadline, amr_deadline(POLL_MS)) : deadline;
+		int64_t until = fd < 0 ? min(deadline, amr_deadline(POLL_MS)) : deadline;
 		int err;
 
 		if (unwatched && amr_expired(next_check)) {
 			semaphore_check_peer(semaphore, mailbox);
 			next_check = amr_deadline(PEER_CHECK_MS);
 		}
-		err = wait_sleep(wait, fd, unwatched ? MIN(until, next_check) : until);
+		err = wait_sleep(wait, fd, unwatched ? min(until, next_check) : until);
 		if (!wait_over(wait) && (err || amr_expired(deadline)))
 			return err ?: -ETIMEDOUT;
 	}
-	return MIN(*wait->result, 0);
+	return min(*wait->result, 0);
 }
 
 int amrdma_semaphore_wait(struct amrdma_semaphore *semaphore, uint64_t count,
@@ -363,7 +363,7 @@ int amrdma_semaphore_wait(struct amrdma_semaphore *semaphore, uint64_t count,
 	if (err)
 		return err;
 	if (wait_over(&wait))
-		return MIN(result, 0);
+		return min(result, 0);
 
 	/* Without a bell, it polls. */
 	pthread_mutex_lock(&semaphore->lock);

@@ -33,7 +33,7 @@ void amr_outcome_report(const struct amrdma_error *error)
 
 void amr_outcome_note_maybe_sent(struct amrdma_peer *peer, uint64_t calls)
 {
-	peer->outcome.maybe_sent = MAX(peer->outcome.maybe_sent, calls);
+	peer->outcome.maybe_sent = max(peer->outcome.maybe_sent, calls);
 }
 
 void amr_outcome_note_accepted(struct amrdma_peer *peer, uint64_t calls)
@@ -112,11 +112,11 @@ struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrd
 		known = outcome->confirmed;
 		maybe = known;
 	} else {
-		known = MAX(outcome->confirmed, peer->requests.replied);
+		known = max(outcome->confirmed, peer->requests.replied);
 		/* After a disconnect from this side, accepted is as much as anyone asks. */
 		if (!flow->end_error || flow->end_error == -ETIMEDOUT)
-			known = MAX(known, outcome->accepted);
-		maybe = MAX(known, outcome->maybe_sent);
+			known = max(known, outcome->accepted);
+		maybe = max(known, outcome->maybe_sent);
 	}
 	error->unknown = maybe - known + outcome->operations_unknown;
 	error->not_run = peer->batch.calls + peer->queue.dropped - maybe +

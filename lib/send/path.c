@@ -61,7 +61,7 @@ void amr_path_use_pool(struct amrdma_peer *peer)
 	peer->shared_out.busy = 0;
 	if (!peer->shared_out.open)
 		return;
-	peer->shared_out.left = MIN(amr_shared_backlog(peer) - 1, AMRDMA_SHARED_SLOTS - 1);
+	peer->shared_out.left = min(amr_shared_backlog(peer) - 1, AMRDMA_SHARED_SLOTS - 1);
 	amr_shared_slot_end(peer, SHARED_PAUSE);
 	amr_ring_if_due(peer->ep, 0);
 }

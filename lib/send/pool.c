@@ -21,7 +21,7 @@ int amr_pool_init(struct amr_pool *pool, char *map, const struct amrdma_cmd_setu
 	pool->desc_mask = setup->out_desc_count - 1;
 	pool->count = setup->pool_size / AMRDMA_SLOT_SIZE;
 	pool->free = pool->count;
-	pool->batch_bytes = MIN(setup->pool_size / 16, BATCH_BYTES);
+	pool->batch_bytes = min(setup->pool_size / 16, BATCH_BYTES);
 	list_init(&pool->open);
 
 	pool->slots = calloc(pool->count, sizeof(*pool->slots));

@@ -193,7 +193,7 @@ bool amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, c
 		return false;
 	for (link = request_bucket(requests, number); *link; link = &(*link)->next) {
 		if ((*link)->number == number) {
-			requests->replied = MAX(requests->replied, (*link)->call);
+			requests->replied = max(requests->replied, (*link)->call);
 			request_resolve(peer, request_pop(link), error, data, size);
 			return true;
 		}
@@ -271,7 +271,7 @@ replies_store(struct amrdma_peer *peer, const char *data, uint32_t size, uint32_
 		return 0;
 	requests->next_reply = number;
 	requests->count -= done;
-	requests->replied = MAX(requests->replied, call);
+	requests->replied = max(requests->replied, call);
 	amr_room_announce(peer, ROOM_REQUEST);
 	peer->ep->free_requests = spare;
 	peer->ep->notified = true;

@@ -230,8 +230,8 @@ static size_t add_run(const struct step *step, char *runs, uint32_t *used, const
 
 	if (room < header + stride)
 		return 0;
-	size = MIN(step->more + 1U, (room - header) / stride) * stride;
-	given = MIN(size, left);
+	size = min(step->more + 1U, (room - header) / stride) * stride;
+	given = min(size, left);
 	memcpy(runs + *used, &(__le64){ htole64(AMRDMA_RUN(tag, *used, *used + header + size)) },
 	       header);
 	memcpy(runs + *used + header, data, given);

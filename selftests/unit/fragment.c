@@ -34,7 +34,7 @@ FIXTURE_SETUP(fragment)
 		pattern[i] = i + 1;
 	/* A period that no slot's size is a multiple of. */
 	for (size_t done = 251; done < sizeof(pattern); done *= 2)
-		memcpy(pattern + done, pattern, MIN(done, sizeof(pattern) - done));
+		memcpy(pattern + done, pattern, min(done, sizeof(pattern) - done));
 	self->ep = plain_open(PLAIN_OPTIONS());
 	self->peer = plain_connect(self->ep);
 	ASSERT_EQ(0, amrdma_register(self->ep, ID, handler_check, self));
