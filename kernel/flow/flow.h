@@ -28,12 +28,12 @@ enum amrdma_inbox_state {
 /* inbox.c */
 struct amrdma_inbox {
 	enum amrdma_inbox_state state;
+	u32 results_room;
 	struct amrdma_waiter waiter;	/* under the receive ring's lock */
 	u64 received;
 	bool ack_due;
 	bool resume_due;
 	struct list_head results;
-	u32 results_room;
 	struct amrdma_chore retry_chore;
 };
 
@@ -75,14 +75,14 @@ struct amrdma_transfers {
 /* ending.c, which lets transfer.c below it mark a cut or a loss, and queue the draining */
 struct amrdma_ending {
 	enum amrdma_reason closing;	/* set once this side has disconnected */
-	u64 note;
 	bool stop_sent;
+	bool reported;			/* ENDED is posted */
+	u64 note;
 	struct amrdma_chore linger_chore;
 	struct amrdma_chore drain_chore;
-	bool reported;			/* ENDED is posted */
+	int error;			/* for ENDED; final once the flow has ended */
 	int peer_error;			/* from the other side's CLOSE */
 	u64 peer_note;
-	int error;			/* for ENDED; final once the flow has ended */
 };
 
 /* dev/shared_map.c: a shared ring from the flow's other end */
@@ -100,6 +100,8 @@ struct amrdma_submit_nodes {
 /*
  * References are held by the port until the index is forgotten, by the route or lane until the
  * flow ends, by each chore while it is queued, and by each piece of its transfers.
+ *
+ * Beyond 1,024 bytes, kmalloc() would give each flow twice as much.
  */
 struct amrdma_flow {
 	struct kref ref;

@@ -6,7 +6,7 @@
  * Registering happens in a step, so its scatterlists are there beforehand. A piece that is mapped
  * by itself keeps one until it ends. Any other piece needs one only while it is registered.
  */
-#include <linux/slab.h>
+#include <linux/vmalloc.h>
 
 #include "rdma/verbs.h"
 
@@ -53,8 +53,9 @@ int amrdma_rkeys_init(struct amrdma_qp *qp)
 	/* One more, because a piece need not start at a page's start. */
 	rkeys->mr_pages = min_t(u32, pages, AMRDMA_OWN_PIECE_MAX / PAGE_SIZE + 1);
 
-	rkeys->lists = kvmalloc_node(AMRDMA_ALONE_MAX * rkeys->mr_pages * sizeof(*rkeys->lists),
-				     GFP_KERNEL, ibdev_to_node(device));
+	/* They are just over a power of two, to which kmalloc() would round. */
+	rkeys->lists = vmalloc_node(AMRDMA_ALONE_MAX * rkeys->mr_pages * sizeof(*rkeys->lists),
+				    ibdev_to_node(device));
 	if (!rkeys->lists)
 		return -ENOMEM;
 	rkeys->free_lists = GENMASK(AMRDMA_ALONE_MAX - 1, 0);
@@ -197,5 +198,5 @@ void amrdma_rkeys_destroy(struct amrdma_qp *qp)
 			ib_dereg_mr(rkey->mr);
 		list_unmap(qp, &rkey->mapping);
 	}
-	kvfree(qp->rkeys.lists);
+	vfree(qp->rkeys.lists);
 }

@@ -152,7 +152,8 @@ static void assert_flat(struct __test_metadata *_metadata, int endpoints, int st
 	       ratio(tenth_us, usual.call_us), ratio(large.call_us, usual.call_us));
 
 	ASSERT_GT(large.bytes, 0);
-	ASSERT_LT(large.bytes, 2048);
+	/* 1 KiB, and the buffers of lanes that may get busy only now. */
+	ASSERT_LT(large.bytes, 1900);
 
 	for (int i = 0; i < FLOWS; i++)
 		sent += (int64_t)next_number(peers[i]);
