@@ -15,8 +15,8 @@
 
 /* A frame's place must not jump when its number wraps. */
 static_assert(!(AMRDMA_KEPT & (AMRDMA_KEPT - 1)));
-/* Each frame of a window needs a place, and each large buffer a bit of a long. */
-static_assert(AMRDMA_WINDOW <= 32 && AMRDMA_KEPT == 32);
+/* Each frame in the send queue needs a place, and each large buffer a bit of a long. */
+static_assert(AMRDMA_SENDS_MAX <= 32 && AMRDMA_KEPT == 32);
 
 static u32 buffer_size(u32 index)
 {

@@ -254,7 +254,7 @@ static int frame_send(struct amrdma_lane *lane)
 	u32 size;
 
 	amrdma_buffers_release(lane, tx->posted - held);
-	if (!tx->may_send || qp->sends_posted - qp->sends_done == AMRDMA_WINDOW)
+	if (!tx->may_send || qp->sends_posted - qp->sends_done == AMRDMA_SENDS_MAX)
 		return 0;
 	if (tx->posted == tx->built) {
 		frame = frame_build(lane);

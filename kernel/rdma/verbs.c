@@ -13,12 +13,9 @@
 /* A lone small call and the acknowledgment that rides with it; siw takes no more. */
 #define INLINE_MAX	80
 #define DRAIN_JIFFIES	(5 * HZ)
-/* Only a completion frees places in the send queue, so at least one send in so many has one. */
-#define SIGNAL_EVERY	8
 
-/* A full window must hold such a send, and sends_signalled has 32 bits. */
-static_assert(AMRDMA_WINDOW > SIGNAL_EVERY);
-static_assert(AMRDMA_WINDOW <= 32);
+/* Each send needs a bit of sends_signalled. */
+static_assert(AMRDMA_SENDS_MAX <= 32);
 
 /* rxe holds its CQ's lock here, so polling has to wait for another context. */
 static void cq_completion(struct ib_cq *cq, void *context)
@@ -166,7 +163,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 		.qp_context = qp,
 		.cap = {
 			/* One more for the greeting, and one for sends_drain(). */
-			.max_send_wr = AMRDMA_WINDOW + 2,
+			.max_send_wr = AMRDMA_SENDS_MAX + 2,
 			.max_recv_wr = AMRDMA_WINDOW,
 			.max_recv_sge = 1,
 			.max_inline_data = INLINE_MAX,
@@ -285,7 +282,7 @@ int amrdma_qp_send(struct amrdma_qp *qp, u32 index, u32 offset, u32 size, bool s
 
 	ib_dma_sync_single_for_device(qp->id->device, part.dma, size, DMA_TO_DEVICE);
 	qp->sends_posted++;
-	if (signal || !(qp->sends_posted % SIGNAL_EVERY)) {
+	if (signal || !(qp->sends_posted % AMRDMA_SIGNAL_EVERY)) {
 		qp->sends_signalled |= bit;
 		return send_post(qp, &part, size, &qp->send_cqe);
 	}

@@ -8,6 +8,10 @@
 
 /* The most frames in flight each way. Two windows of buffers keep a lane within 2 MiB. */
 #define AMRDMA_WINDOW		24
+/* Only a completion frees places in the send queue, so at least one send in so many has one. */
+#define AMRDMA_SIGNAL_EVERY	8
+/* A whole window fits behind the sends that wait for the next completion. */
+#define AMRDMA_SENDS_MAX	(AMRDMA_WINDOW + AMRDMA_SIGNAL_EVERY)
 /* The last holds all the short frames. */
 #define AMRDMA_SEND_BUFFERS	(AMRDMA_WINDOW + 1)
 
