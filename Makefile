@@ -128,11 +128,11 @@ build/selftests/%: build/obj/selftests/%.o $(call objects,selftests/lib/*.c) $(L
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB) -luring -pthread
 
-PEER_TESTS := build/selftests/faults/acceptor build/selftests/faults/wire
+PEER_TESTS := $(addprefix build/selftests/,faults/acceptor faults/wire neighbours/losses)
 $(PEER_TESTS): $(call objects,selftests/faults/peer/*.c)
 $(PEER_TESTS): LINK_LIB += -lrdmacm -libverbs -lcrypto
 build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
-build/selftests/neighbours/starved build/selftests/neighbours/floods: \
+$(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)
 
 # A job that uses MPI beside amrdma.

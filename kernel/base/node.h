@@ -6,8 +6,10 @@
 #include <linux/wait.h>
 
 extern u64 amrdma_node_id;
-/* Woken when a handshake advances, a lane becomes usable or goes, or the node stops. */
-extern struct wait_queue_head amrdma_node_wait;
+/* Woken when a lane becomes usable, or goes. */
+extern struct wait_queue_head amrdma_lanes_wait;
+/* Woken when the node stops. */
+extern struct wait_queue_head amrdma_stop_wait;
 
 void amrdma_node_init(void);
 void amrdma_node_stop(void);

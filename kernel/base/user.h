@@ -22,6 +22,7 @@ enum amrdma_quota {
 	AMRDMA_QUOTA_PINNED,	/* bytes */
 	AMRDMA_QUOTA_WATCHES,
 	AMRDMA_QUOTA_QUEUED,	/* bytes */
+	AMRDMA_QUOTA_LANES,	/* added to links, or being dialled for that */
 	AMRDMA_QUOTAS,
 };
 

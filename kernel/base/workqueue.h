@@ -6,14 +6,14 @@
 
 /* The data path. A lane has a few items here, and none of them waits for a user. */
 extern struct workqueue_struct *amrdma_wq;
-/* Tearing down lanes, which may sleep for seconds. */
+/* Tearing down dead lanes, which may sleep for seconds. */
 extern struct workqueue_struct *amrdma_teardown_wq;
 /* Freeing connections that got no reply, which nothing else may wait for. */
 extern struct workqueue_struct *amrdma_abandon_wq;
 /* What users ask for in any amount: two items for each user and each local lane. */
 extern struct workqueue_struct *amrdma_user_wq;
 
-/* Dialling for a broken lane, which waits for the network. */
+/* What a live lane needs that waits for the network or the adapter: a new connection, or an MR. */
 struct workqueue_struct *amrdma_heal_wq(unsigned long lane_number);
 
 int amrdma_workqueues_init(void);

@@ -55,7 +55,7 @@ static void dial_later(struct amrdma_lane *lane, unsigned int delay_ms)
 	spin_unlock_irq(&lane->queue_lock);
 }
 
-/* Apart from the healing, so that a device's removal never waits behind a dial. */
+/* Apart from dial_work(), so that a device's removal never waits behind the lane's last dial. */
 static void drop_work(struct work_struct *work)
 {
 	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, heal.drop_work);
@@ -134,7 +134,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 	}
 	spin_unlock_irq(&lane->queue_lock);
 	amrdma_unlock(&lane->lock);
-	wake_up_all(&amrdma_node_wait);
+	wake_up_all(&amrdma_lanes_wait);
 	return err;
 }
 

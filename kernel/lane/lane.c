@@ -35,6 +35,9 @@ static void teardown_work(struct work_struct *work)
 	amrdma_unlock(&lane->lock);
 
 	amrdma_buffers_free(lane);
+	if (lane->payer)
+		amrdma_user_uncharge(lane->payer, AMRDMA_QUOTA_LANES, 1);
+	amrdma_user_put(lane->payer);
 	if (!amrdma_lane_local(lane))
 		amrdma_table_remove(lane);
 	amrdma_lane_put(lane);
@@ -121,6 +124,19 @@ struct amrdma_lane *amrdma_lane_alloc_local(void)
 	lane->state = AMRDMA_LANE_RUNNING;
 	kref_get(&lane->ref);
 	return lane;
+}
+
+/* Takes over a charge of AMRDMA_QUOTA_LANES, unless it costs nothing more or another pays. */
+bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user)
+{
+	bool taken;
+
+	amrdma_lock(&lane->lock);
+	taken = lane->dialled && lane->key.index && !lane->payer && !amrdma_lane_dead(lane);
+	if (taken)
+		lane->payer = amrdma_user_hold(user);
+	amrdma_unlock(&lane->lock);
+	return taken;
 }
 
 /* For unloading: has the lane leave if it can. Returns whether it is worth waiting for. */

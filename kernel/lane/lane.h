@@ -147,6 +147,7 @@ struct amrdma_lane_window {
 	unsigned int load;
 	unsigned int quiet_ticks;
 	struct work_struct grow_work;
+	struct work_struct mr_work;
 };
 
 /* frame.c, under lane->lock. The counts are of frames, and wrap: acked <= posted <= built. */
@@ -218,6 +219,7 @@ struct amrdma_lane {
 	struct amrdma_lane_heal heal;
 
 	spinlock_t lock;	/* the QP, and the parts that say so */
+	struct amrdma_user *payer;	/* lane.c: whose flows added the lane to its link */
 	struct amrdma_lane_clients clients;
 	struct amrdma_lane_refusals refusals;
 	struct amrdma_lane_buffers buffers;
@@ -356,7 +358,6 @@ int amrdma_buffers_send(struct amrdma_lane *lane, u32 seq, u32 size);
 void amrdma_window_init(struct amrdma_lane *lane);
 void amrdma_window_stop(struct amrdma_lane *lane);
 void amrdma_window_count(struct amrdma_lane *lane, u32 size);
-void amrdma_window_fit_mrs(struct amrdma_lane *lane);
 void amrdma_window_tick(struct amrdma_lane *lane);
 int amrdma_window_repost(struct amrdma_lane *lane, bool resent);
 
@@ -389,6 +390,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 				      const struct amrdma_wire_greeting *greeting);
 struct amrdma_lane *amrdma_lane_alloc_local(void);
+bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user);
 bool amrdma_lane_wind_down(struct amrdma_lane *lane);
 
 #endif

@@ -34,7 +34,7 @@ static void stay_receive(struct amrdma_lane *lane)
 	lane->leave.peer_leaving = false;
 	amrdma_clients_note_use(lane);
 	/* A dial may be waiting for the lane to be usable again. */
-	wake_up_all(&amrdma_node_wait);
+	wake_up_all(&amrdma_lanes_wait);
 }
 
 static void bye_receive(struct amrdma_lane *lane)

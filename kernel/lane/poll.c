@@ -50,7 +50,6 @@ static void move_work(struct work_struct *work)
 	amrdma_lock(&lane->lock);
 	if (amrdma_lane_running(lane))
 		amrdma_pieces_start_slow(lane);
-	amrdma_window_fit_mrs(lane);
 	amrdma_frames_send(lane, AMRDMA_BUDGET);
 	amrdma_unlock(&lane->lock);
 	mutex_unlock(&lane->heal.lock);

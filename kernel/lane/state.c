@@ -9,7 +9,6 @@
  */
 #include <linux/slab.h>
 
-#include "base/node.h"
 #include "base/trace.h"
 #include "base/workqueue.h"
 #include "lane/lane.h"
@@ -50,7 +49,7 @@ void amrdma_lane_poll_soon(struct amrdma_lane *lane)
 	amrdma_lane_queue_work(lane, lane_workqueue(lane), &lane->poll_work);
 }
 
-/* Has a worker start the next piece, and add or free an MR. */
+/* Has a worker start the next piece. */
 void amrdma_lane_move_soon(struct amrdma_lane *lane)
 {
 	amrdma_lane_queue_work(lane, lane_workqueue(lane), &lane->move_work);
@@ -59,13 +58,14 @@ void amrdma_lane_move_soon(struct amrdma_lane *lane)
 /* Every connection's notify function. Until a lane owns one, its handshake is waiting. */
 void amrdma_lane_notify(struct amrdma_qp *qp)
 {
+	struct amrdma_conn *conn = container_of(qp, struct amrdma_conn, qp);
 	struct amrdma_lane *lane;
 
 	/* Pairs with amrdma_lane_connect(): its first poll sees the event, or this the lane. */
 	smp_mb();
-	lane = READ_ONCE(container_of(qp, struct amrdma_conn, qp)->owner);
+	lane = READ_ONCE(conn->owner);
 	if (!lane) {
-		wake_up_all(&amrdma_node_wait);
+		wake_up_all(&conn->wait);
 		return;
 	}
 	WRITE_ONCE(lane->poller.armed, false);
@@ -87,7 +87,7 @@ void amrdma_lane_break(struct amrdma_lane *lane)
 	spin_lock_irq(&lane->queue_lock);
 	if (lane->state == AMRDMA_LANE_RUNNING) {
 		amrdma_lane_set_state(lane, AMRDMA_LANE_BROKEN);
-		queue_work(amrdma_teardown_wq, &lane->heal.drop_work);
+		queue_work(amrdma_heal_wq(lane->entry.number), &lane->heal.drop_work);
 	}
 	spin_unlock_irq(&lane->queue_lock);
 }

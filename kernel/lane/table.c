@@ -44,19 +44,25 @@ struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 	};
 }
 
-/* The parameter max_links counts lanes. */
-static bool table_has_room(const struct amrdma_addr *addr)
+/*
+ * The parameter max_links counts lanes. No quota here counts the lanes that other nodes add, so
+ * added lanes get only half of it, and cannot keep a link's first lane out.
+ */
+static bool table_has_room(const struct amrdma_lane *new)
 {
-	unsigned int all = 0, same = 0;
+	unsigned int max = READ_ONCE(amrdma_max_links), all = 0, added = 0, same = 0;
 	struct amrdma_lane *lane;
 	XA_STATE(xas, &lanes, 0);
 
 	lockdep_assert_held(&lanes.xa_lock);
 	while ((lane = table_step(&xas))) {
 		all++;
-		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
+		added += !!lane->key.index;
+		same += !memcmp(lane->addr.ip, new->addr.ip, sizeof(new->addr.ip));
 	}
-	return all < READ_ONCE(amrdma_max_links) && same < LANES_PER_ADDRESS;
+	if (new->key.index && !READ_ONCE(amrdma_lanes) && added >= max / 2)
+		return false;
+	return all < max && same < LANES_PER_ADDRESS;
 }
 
 /* Numbers the lane, and enters it unlisted. A lane that is refused leaves a gap in the numbers. */
@@ -78,7 +84,7 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	if (err)
 		return err;
 	xa_lock_bh(&lanes);
-	if (table_has_room(&lane->addr)) {
+	if (table_has_room(lane)) {
 		__xa_store(&lanes, number, lane, GFP_NOWAIT);
 	} else {
 		__xa_erase(&lanes, number);
@@ -91,7 +97,7 @@ int amrdma_table_add(struct amrdma_lane *lane)
 void amrdma_table_remove(struct amrdma_lane *lane)
 {
 	xa_erase_bh(&lanes, lane->entry.number);
-	wake_up_all(&amrdma_node_wait);
+	wake_up_all(&amrdma_lanes_wait);
 }
 
 /* For a lane that the other node has elected. */
@@ -100,7 +106,7 @@ void amrdma_table_list(struct amrdma_lane *lane)
 	xa_lock_bh(&lanes);
 	lane->entry.listed = true;
 	xa_unlock_bh(&lanes);
-	wake_up_all(&amrdma_node_wait);
+	wake_up_all(&amrdma_lanes_wait);
 }
 
 /* A dialler sends frames only on the lane that it has elected. */
@@ -144,7 +150,7 @@ struct amrdma_lane *amrdma_table_elect(struct amrdma_lane *lane)
 	rival = table_find_listed(&lane->key);
 	lane->entry.listed = !rival;
 	xa_unlock_bh(&lanes);
-	wake_up_all(&amrdma_node_wait);
+	wake_up_all(&amrdma_lanes_wait);
 	return rival;
 }
 
@@ -206,6 +212,6 @@ void amrdma_table_exit(void)
 	while ((lane = table_step(&xas)))
 		amrdma_lane_kill(lane);
 	xa_unlock_bh(&lanes);
-	wait_event(amrdma_node_wait, table_empty());
+	wait_event(amrdma_lanes_wait, table_empty());
 	xa_destroy(&lanes);
 }

@@ -34,11 +34,16 @@ static int mrs_short(struct amrdma_lane *lane)
 	       amrdma_lane_qp(lane)->rkeys.mr_count;
 }
 
-/*
- * For the worker that starts pieces. It adds or frees just one MR, so that no piece waits for
- * long. It lets go of lane->lock for that, while heal.lock keeps the QP.
- */
-void amrdma_window_fit_mrs(struct amrdma_lane *lane) __must_hold(&lane->lock)
+/* Not on the data path's workqueue, since an MR waits for the adapter's firmware. */
+static void mrs_fit_soon(struct amrdma_lane *lane)
+{
+	if (mrs_short(lane))
+		amrdma_lane_queue_work(lane, amrdma_heal_wq(lane->entry.number),
+				       &lane->window.mr_work);
+}
+
+/* Adds or frees one MR. It lets go of lane->lock for that, while heal.lock keeps the QP. */
+static void mr_fit(struct amrdma_lane *lane) __must_hold(&lane->lock)
 {
 	struct amrdma_qp *qp = amrdma_lane_qp(lane);
 	int lacking = mrs_short(lane);
@@ -62,8 +67,21 @@ void amrdma_window_fit_mrs(struct amrdma_lane *lane) __must_hold(&lane->lock)
 		ib_dereg_mr(mr);
 		amrdma_lock(&lane->lock);
 	}
-	if (mrs_short(lane))
-		amrdma_lane_move_soon(lane);
+	mrs_fit_soon(lane);
+}
+
+/* One MR at a time, so that no piece waits long for heal.lock. */
+static void mr_work(struct work_struct *work)
+{
+	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, window.mr_work);
+
+	mutex_lock(&lane->heal.lock);
+	amrdma_lock(&lane->lock);
+	mr_fit(lane);
+	/* A client may have been waiting for it. */
+	amrdma_frames_send(lane, AMRDMA_BUDGET);
+	amrdma_unlock(&lane->lock);
+	mutex_unlock(&lane->heal.lock);
 }
 
 /* Takes over @data if it returns true. */
@@ -96,18 +114,19 @@ static void grow_work(struct work_struct *work)
 	} while (grown);
 	kfree(data);
 	amrdma_lane_poll_soon(lane);
-	amrdma_lane_move_soon(lane);
 }
 
 void amrdma_window_init(struct amrdma_lane *lane)
 {
 	INIT_WORK(&lane->window.grow_work, grow_work);
+	INIT_WORK(&lane->window.mr_work, mr_work);
 }
 
 /* For a dead lane. */
 void amrdma_window_stop(struct amrdma_lane *lane)
 {
 	cancel_work_sync(&lane->window.grow_work);
+	cancel_work_sync(&lane->window.mr_work);
 }
 
 /* For each frame, either way. */
@@ -122,6 +141,7 @@ void amrdma_window_count(struct amrdma_lane *lane, u32 size)
 	if (window->busy || window->load < BUSY_LOAD)
 		return;
 	window->busy = true;
+	mrs_fit_soon(lane);
 	amrdma_lane_queue_work(lane, amrdma_wq, &window->grow_work);
 }
 
@@ -134,8 +154,7 @@ void amrdma_window_tick(struct amrdma_lane *lane)
 	window->load = 0;
 	if (window->quiet_ticks == QUIET_TICKS)
 		window->busy = false;
-	if (mrs_short(lane))
-		amrdma_lane_move_soon(lane);
+	mrs_fit_soon(lane);
 	/* Memory may have been short at the last try. */
 	if (window_short(lane))
 		amrdma_lane_queue_work(lane, amrdma_wq, &window->grow_work);

@@ -100,7 +100,7 @@ struct amrdma_lane *amrdma_link_dial(const struct amrdma_addr *addr, unsigned lo
 		 * it is stale, and the probe that our request set off will end it.
 		 */
 		lane = NULL;
-		wait_event_idle_timeout(amrdma_node_wait,
+		wait_event_idle_timeout(amrdma_lanes_wait,
 					err == -EALREADY && (lane = lane_find_usable(&key)),
 					msecs_to_jiffies(REDIAL_MS));
 		if (lane)

@@ -10,7 +10,6 @@
 #include <linux/slab.h>
 
 #include "base/addr.h"
-#include "base/node.h"
 #include "base/params.h"
 #include "base/parse.h"
 #include "lane/lane.h"
@@ -99,7 +98,7 @@ static bool half_open_make_room(const struct amrdma_addr *addr, unsigned int lim
 	oldest->evicted = true;
 	oldest->evictable = false;
 	WRITE_ONCE(oldest->conn->evicted, true);
-	wake_up_all(&amrdma_node_wait);
+	wake_up_all(&oldest->conn->wait);
 	return true;
 }
 

@@ -31,6 +31,7 @@ struct route {
 	struct rb_node node;
 	struct route_key key;
 	struct amrdma_lane *lane;	/* NULL while dialling */
+	bool adding;			/* a lane to the link, for which the user is charged */
 	unsigned long deadline;
 	struct list_head queued;
 	struct list_head waiting;
@@ -170,7 +171,7 @@ static struct amrdma_lane *route_dial(const struct route *route)
 	struct amrdma_addr addr = route->key.addr;
 	struct amrdma_lane *lane;
 
-	if (addr.port && !READ_ONCE(amrdma_lanes)) {
+	if (route->adding) {
 		lane = amrdma_link_dial(&addr, route->deadline - amrdma_timeout() / 2);
 		if (!IS_ERR(lane))
 			return lane;
@@ -183,15 +184,22 @@ static void dial_work(struct work_struct *work)
 {
 	struct route *route = container_of(work, struct route, dial_work);
 	struct amrdma_user *user = route->key.user;
+	bool charged = route->adding;
 	struct amrdma_lane *lane;
 
 	for (;;) {
 		lane = route_dial(route);
+		if (charged && !IS_ERR(lane))
+			charged = !amrdma_lane_take_charge(lane, user);
 		spin_lock(&routes_lock);
 		if (waiting_attach(route, lane))
 			break;
 		spin_unlock(&routes_lock);
 		amrdma_lane_put(lane);
+		/* That lane is going, and will give back the charge that it took. */
+		if (route->adding && !charged)
+			amrdma_user_count(user, AMRDMA_QUOTA_LANES, 1);
+		charged = route->adding;
 	}
 	if (!IS_ERR(lane)) {
 		amrdma_lane_poll_soon(lane);
@@ -205,12 +213,18 @@ static void dial_work(struct work_struct *work)
 	user->dials.running--;
 	dials_start(user);
 	spin_unlock(&routes_lock);
+	if (charged)
+		amrdma_user_uncharge(user, AMRDMA_QUOTA_LANES, 1);
 	amrdma_user_put(user);
 }
 
-static void route_start(struct route *route, const struct amrdma_addr *addr,
+/* Returns false if the user may add no more lanes. Those that the site has fixed are free. */
+static bool route_start(struct route *route, const struct amrdma_addr *addr,
 			struct amrdma_user *user)
 {
+	route->adding = addr->port && !READ_ONCE(amrdma_lanes);
+	if (route->adding && amrdma_user_charge(user, AMRDMA_QUOTA_LANES, 1))
+		return false;
 	route->key = (struct route_key) { *addr, amrdma_user_hold(user) };
 	route->deadline = jiffies + amrdma_timeout();
 	INIT_LIST_HEAD(&route->waiting);
@@ -218,6 +232,21 @@ static void route_start(struct route *route, const struct amrdma_addr *addr,
 	rb_add(&route->node, &routes, route_less);
 	list_add_tail(&route->queued, &user->dials.queued);
 	dials_start(user);
+	return true;
+}
+
+/* Returns the route that leads to @addr or is dialling it, which may be @new. NULL at the quota. */
+static struct route *route_choose(struct route *new, const struct amrdma_addr *addr,
+				  struct amrdma_user *user)
+{
+	struct route *route = route_find(addr, NULL);
+
+	if (route_keep(route))
+		return route;
+	route = route_find(addr, user);
+	if (route)
+		return route;
+	return route_start(new, addr, user) ? new : NULL;
 }
 
 /* Returns a reference to the lane, or NULL if the client now waits for a dial, or an error. */
@@ -225,21 +254,20 @@ static struct amrdma_lane *route_get(struct amrdma_lane_client *client,
 				     const struct amrdma_addr *addr, struct amrdma_user *user)
 {
 	struct route *new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT), *route;
-	struct amrdma_lane *lane = NULL;
+	struct amrdma_addr first = *addr;
+	struct amrdma_lane *lane;
 
 	if (!new)
 		return ERR_PTR(-ENOMEM);
+	first.port = 0;
 	spin_lock(&routes_lock);
-	route = route_find(addr, NULL);
-	if (route_keep(route)) {
-		lane = route->lane;
+	/* A link's first lane is everyone's, and no quota refuses it. */
+	route = route_choose(new, addr, user) ?: route_choose(new, &first, user);
+	lane = route->lane;
+	if (lane)
 		kref_get(&lane->ref);
-	} else {
-		route = route_find(addr, user) ?: new;
-		if (route == new)
-			route_start(route, addr, user);
+	else
 		list_add_tail(&client->queue, &route->waiting);
-	}
 	spin_unlock(&routes_lock);
 	if (route != new)
 		kfree(new);

@@ -139,6 +139,7 @@ struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
 	if (!conn)
 		return ERR_PTR(-ENOMEM);
 	conn->dialled = !request;
+	init_waitqueue_head(&conn->wait);
 	conn->qp.notify = notify;
 	if (request) {
 		request->context = conn;

@@ -21,6 +21,7 @@ struct amrdma_conn {
 	void *owner;		/* set by lane/heal.c when the handshake is over */
 	bool evicted;		/* set by link/listen.c when a newer stranger needs its place */
 	bool dialled;
+	struct wait_queue_head wait;	/* its handshake's */
 	struct work_struct free_work;
 	enum amrdma_conn_stage stage;
 	int error;

@@ -4,8 +4,8 @@
  *
  * The dialler greets first, as iWARP requires, and the acceptor replies. Each greeting carries
  * a proof of the cluster secret, and none is believed without it, but for the refusal of a
- * wrong secret. Everything here sleeps on amrdma_node_wait, which the connection's notify
- * function must wake.
+ * wrong secret. Everything here sleeps on the connection's own wait queue, which its notify
+ * function must wake. Thousands of dials can sleep at once, and must not wake each other.
  */
 #include <crypto/algapi.h>
 
@@ -18,6 +18,16 @@
 #include "rdma/policy.h"
 
 #define EMPTY_WRITE_MS	100
+
+/* Also looks at @condition again when the node stops. */
+#define conn_await(conn, condition, timeout)				\
+do {									\
+	DECLARE_WAITQUEUE(stop, current);				\
+									\
+	add_wait_queue(&amrdma_stop_wait, &stop);			\
+	wait_event_idle_timeout((conn)->wait, condition, timeout);	\
+	remove_wait_queue(&amrdma_stop_wait, &stop);			\
+} while (0)
 
 static long time_left(unsigned long deadline)
 {
@@ -34,9 +44,8 @@ static int stage_await(struct amrdma_conn *conn, int err, enum amrdma_conn_stage
 		return err;
 	if (err)
 		return -EHOSTUNREACH;
-	wait_event_idle_timeout(amrdma_node_wait,
-				amrdma_conn_reached(conn, stage) || amrdma_node_stopping(),
-				time_left(deadline));
+	conn_await(conn, amrdma_conn_reached(conn, stage) || amrdma_node_stopping(),
+		   time_left(deadline));
 	err = amrdma_conn_reached(conn, stage);
 	if (err < 0)
 		return err;
@@ -170,8 +179,7 @@ static bool conn_ended(struct amrdma_conn *conn)
  * siw_accept() sends its reply before it hands the socket to the QP. A greeting that arrives
  * in between stays unread in the socket until more arrives, and no verb lets the acceptor
  * read it. So a dialler on siw sends empty WRITEs while it waits. It cannot know when the
- * accept has finished, so one is not enough. Each completion wakes all the node's handshakes,
- * so the pause doubles.
+ * accept has finished, so one is not enough. The pause between them doubles.
  */
 static int greeting_await(struct amrdma_conn *conn, const void **data)
 {
@@ -185,9 +193,8 @@ static int greeting_await(struct amrdma_conn *conn, const void **data)
 
 		if (writes)
 			wait = min(wait, pause);
-		wait_event_idle_timeout(amrdma_node_wait,
-					(ret = greeting_poll(conn, data)) != -EAGAIN ||
-					conn_ended(conn), wait);
+		conn_await(conn, (ret = greeting_poll(conn, data)) != -EAGAIN || conn_ended(conn),
+			   wait);
 		if (ret != -EAGAIN || !writes || conn_ended(conn) || !time_left(deadline))
 			return ret;
 		ret = amrdma_qp_write_empty(&conn->qp);
@@ -244,7 +251,6 @@ void amrdma_handshake_send_last(struct amrdma_conn *conn, struct amrdma_wire_gre
 
 	if (amrdma_handshake_send(conn, greeting))
 		return;
-	wait_event_idle_timeout(amrdma_node_wait,
-				conn_ended(conn) || greeting_poll(conn, &data) != -EAGAIN,
-				amrdma_timeout() / 2);
+	conn_await(conn, conn_ended(conn) || greeting_poll(conn, &data) != -EAGAIN,
+		   amrdma_timeout() / 2);
 }

@@ -186,6 +186,9 @@ static void a_window_shrinks_and_grows_again_with_nothing_lost(struct kunit *tes
 
 	pair_set_busy(p, false);
 	AWAIT(test, pair_has_windows(p, AMRDMA_WINDOW_MIN));
+	/* On a slow machine, ticks would find the load too low, or undo the growth too soon. */
+	amrdma_keepalive_stop(lane_of(&p->a));
+	amrdma_keepalive_stop(lane_of(&p->b));
 	pair_lock(p);
 	messages_send(&p->a, 4 * MESSAGES);
 	KUNIT_EXPECT_LT(test, p->a.sent, AMRDMA_WINDOW_MIN);

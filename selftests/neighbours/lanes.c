@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A link's lanes follow its endpoints, and share nothing. It needs guests with 8 CPUs. */
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include "../lib/fabric.h"
 #include "../lib/root.h"
@@ -14,7 +15,7 @@
 
 /* The module's locks that belong to no one lane, flow or endpoint, as lock_stat names them. */
 #define SHARED_LOCKS	"routes_lock|spreads_lock|users_lock|half_open_lock|ports.xa_lock|" \
-			"lanes.xa_lock|amrdma_node_wait.lock"
+			"lanes.xa_lock|amrdma_lanes_wait.lock"
 #define OWN_LOCKS	"&lane->|&flow->lock|&qp->wc_lock|&submit->lock|&ring->lock|" \
 			"&rings->event_lock|&port->sources.lock|&waker->wait|&ep->lock"
 
@@ -27,6 +28,20 @@ static struct sender {
 } senders[SENDERS];
 
 static int64_t rounds;
+
+#define NEED_WIDE_GUESTS() do {					\
+	NEED_GUESTS();						\
+	if (sysconf(_SC_NPROCESSORS_ONLN) < 2 * LANES)		\
+		SKIP(return, "needs %d CPUs", 2 * LANES);	\
+} while (0)
+
+/* So many emulated CPUs can keep each other waiting for long. */
+static void start_patiently(const char *parameters)
+{
+	start_afresh(parameters);
+	for (int node = HERE; node <= THERE; node++)
+		set_timeout(node, 4 * NODE_TIMEOUT_MS);
+}
 
 static void *send_round(void *arg)
 {
@@ -84,14 +99,9 @@ static void assert_no_lock_is_shared(struct __test_metadata *_metadata)
 
 TEST_F_TIMEOUT(once, lanes_open_with_endpoints_and_close_once_empty, 4 * TIMEOUT_S)
 {
-	NEED_GUESTS();
-	if (sysconf(_SC_NPROCESSORS_ONLN) < 2 * LANES)
-		SKIP(return, "needs %d CPUs", 2 * LANES);
+	NEED_WIDE_GUESTS();
 	load_breaker(HERE);
-	start_afresh("");
-	/* So many emulated CPUs can keep each other waiting for long. */
-	for (int node = HERE; node <= THERE; node++)
-		set_timeout(node, 4 * NODE_TIMEOUT_MS);
+	start_patiently("");
 
 	for (int lanes = 1; lanes <= LANES; lanes++) {
 		for (int i = 0; i < PER_LANE; i++)
@@ -118,6 +128,72 @@ TEST_F_TIMEOUT(once, lanes_open_with_endpoints_and_close_once_empty, 4 * TIMEOUT
 			ASSERT_EQ(i / PER_LANE ?: 1, await_qps(THERE, i / PER_LANE ?: 1));
 	}
 	ASSERT_EQ(1, await_qps(HERE, 1));
+}
+
+static void connect_endpoints(struct server *server, int count)
+{
+	for (int i = 0; i < count; i++) {
+		struct party *party = &senders[i].party;
+
+		party_open(party, NULL);
+		CHECK_OK(amrdma_sync(server_connect(server, party), PATIENCE_MS));
+	}
+}
+
+/* Returns once a process of a plain user's has flows from enough endpoints for three lanes. */
+static int user_start(struct server *server)
+{
+	int done[2], pid;
+	char byte = 0;
+
+	CHECK(!pipe(done));
+	pid = CHECK_OK(fork());
+	if (!pid) {
+		CHECK(!setuid(2001) && !prctl(PR_SET_PDEATHSIG, SIGKILL));
+		connect_endpoints(server, 3 * PER_LANE);
+		CHECK(write(done[1], &byte, 1) == 1);
+		pause();
+	}
+	close(done[1]);
+	CHECK(read(done[0], &byte, 1) == 1);
+	return pid;
+}
+
+ONCE_TEST(a_user_adds_lanes_up_to_its_quota)
+{
+	struct server server;
+
+	NEED_WIDE_GUESTS();
+	start_patiently("user_lanes=1");
+	server_start(&server, THERE, NULL);
+
+	/* A lane that has closed counts no more. */
+	for (int round = 0; round < 2; round++) {
+		int pid = user_start(&server);
+
+		ASSERT_EQ(2, await_qps(HERE, 2));
+		ASSERT_EQ(0, kill(pid, SIGKILL));
+		exit_status(pid);
+		ASSERT_EQ(1, await_qps(HERE, 1));
+	}
+	/* Another user is not held to that one's quota. */
+	user_start(&server);
+	connect_endpoints(&server, 1);
+	ASSERT_EQ(3, await_qps(HERE, 3));
+	set_parameter(HERE, "user_lanes", "2048");
+}
+
+ONCE_TEST(added_lanes_get_half_of_max_links)
+{
+	struct server server;
+
+	NEED_WIDE_GUESTS();
+	start_patiently("");
+	set_parameter(THERE, "max_links", "3");
+	server_start(&server, THERE, NULL);
+	connect_endpoints(&server, 3 * PER_LANE);
+	EXPECT_EQ(2, await_qps(THERE, 2));
+	set_parameter(THERE, "max_links", "8192");
 }
 
 TEST_HARNESS_MAIN

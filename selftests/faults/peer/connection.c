@@ -106,21 +106,14 @@ static bool await_news(struct conn *conn, int64_t deadline)
 	return true;
 }
 
-static void resolve(struct conn *conn)
+static void resolve(struct conn *conn, struct sockaddr_in *source, struct sockaddr_in target)
 {
-	const struct addrinfo hints = { .ai_family = AF_INET, .ai_socktype = SOCK_STREAM };
-	struct sockaddr_in target;
-	struct addrinfo *found;
-
-	CHECK(!getaddrinfo(node_name(THERE), NULL, &hints, &found));
-	memcpy(&target, found->ai_addr, sizeof(target));
-	freeaddrinfo(found);
 	target.sin_port = htons(WIRE_PORT);
-
 	conn->events = rdma_create_event_channel();
 	CHECK(conn->events);
 	CHECK(!rdma_create_id(conn->events, &conn->id, NULL, RDMA_PS_TCP));
-	CHECK(!rdma_resolve_addr(conn->id, NULL, (struct sockaddr *)&target, PATIENCE_MS));
+	CHECK(!rdma_resolve_addr(conn->id, (struct sockaddr *)source, (struct sockaddr *)&target,
+				 PATIENCE_MS));
 	CHECK(take_event(conn) == RDMA_CM_EVENT_ADDR_RESOLVED);
 	CHECK(!rdma_resolve_route(conn->id, PATIENCE_MS));
 	CHECK(take_event(conn) == RDMA_CM_EVENT_ROUTE_RESOLVED);
@@ -165,15 +158,27 @@ static void make_hello(struct hello *hello)
 	randomize(hello->nonce, sizeof(hello->nonce));
 }
 
-struct conn *conn_new(FILE *log)
+struct conn *conn_new_between(struct sockaddr_in *source, struct sockaddr_in target)
 {
 	struct conn *conn = calloc(1, sizeof(*conn));
 
 	CHECK(conn);
-	conn->log = log;
-	resolve(conn);
+	resolve(conn, source, target);
 	create_qp(conn);
 	make_hello(&conn->request);
+	return conn;
+}
+
+struct conn *conn_new(FILE *log)
+{
+	const struct addrinfo hints = { .ai_family = AF_INET, .ai_socktype = SOCK_STREAM };
+	struct addrinfo *found;
+	struct conn *conn;
+
+	CHECK(!getaddrinfo(node_name(THERE), NULL, &hints, &found));
+	conn = conn_new_between(NULL, *(struct sockaddr_in *)found->ai_addr);
+	freeaddrinfo(found);
+	conn->log = log;
 	return conn;
 }
 

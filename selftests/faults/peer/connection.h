@@ -37,6 +37,8 @@ void randomize(void *data, size_t size);
 
 /* Opening comes in steps, so that many connections can be made at once. */
 struct conn *conn_new(FILE *log);
+/* To any node. @source may be NULL. */
+struct conn *conn_new_between(struct sockaddr_in *source, struct sockaddr_in target);
 void conn_dial(struct conn *conn);
 /* Returns 0, or the answer in the reject. */
 int conn_await_answer(struct conn *conn);

@@ -31,6 +31,8 @@ enum answer {
 	ANSWER_FULL,
 };
 
+enum { FEATURE_WINDOW = 1 };
+
 struct hello {
 	uint32_t magic;
 	uint16_t version;
