@@ -7,7 +7,8 @@
  *
  * A wake-up can cost any amount, since a user can put one descriptor in any number of epoll
  * sets. So wake-ups wait until the outermost step ends, and no spinlock is held. They run
- * before the task can be preempted. A user whose wake-ups prove slow gets them from a worker.
+ * before the task can be preempted. One with many waiters goes to a worker of its user's. So do
+ * all of a user's once they prove slow, since one waiter can have any number behind it.
  */
 #include <linux/poll.h>
 #include <linux/slab.h>
@@ -16,6 +17,8 @@
 #include "base/step.h"
 #include "base/workqueue.h"
 
+/* A wake-up with more waiters than this goes to a worker. */
+#define WAITERS_MAX	16
 /* Once a user's wake-ups have taken this long in one step, the rest go to a worker. */
 #define STEP_NS		(500 * NSEC_PER_USEC)
 /* Any more users in one step share the last of these allowances. */
@@ -86,16 +89,37 @@ static void waker_run_late(struct amrdma_waker *waker)
 		queue_work(amrdma_user_wq, &waker->late_work);
 }
 
-/* On success, takes over @eventfd, which may be NULL. */
-struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct eventfd_ctx *eventfd)
+struct queue_finder {
+	poll_table table;
+	struct wait_queue_head *queue;
+};
+
+static void queue_found(struct file *file, struct wait_queue_head *queue, poll_table *table)
+{
+	container_of(table, struct queue_finder, table)->queue = queue;
+}
+
+/* The queue lies in the eventfd's context, and lasts as long as that. */
+static struct wait_queue_head *eventfd_queue(struct file *eventfd)
+{
+	struct queue_finder finder;
+
+	init_poll_funcptr(&finder.table, queue_found);
+	vfs_poll(eventfd, &finder.table);
+	return finder.queue;
+}
+
+/* @eventfd is from eventfd_fget(), or NULL. */
+struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct file *eventfd)
 {
 	struct amrdma_waker *waker = kzalloc(sizeof(*waker), GFP_KERNEL_ACCOUNT);
 
 	if (!waker)
 		return NULL;
 	refcount_set(&waker->ref, 1);
-	waker->eventfd = eventfd;
 	init_waitqueue_head(&waker->wait);
+	waker->eventfd = eventfd ? eventfd_ctx_fileget(eventfd) : NULL;
+	waker->queue = eventfd ? eventfd_queue(eventfd) : &waker->wait;
 	waker->user = amrdma_user_hold(user);
 	INIT_WORK(&waker->late_work, late_work);
 	return waker;
@@ -132,6 +156,26 @@ void amrdma_wake(struct amrdma_waker *waker)
 	amrdma_step_end();
 }
 
+static bool waker_crowded(struct amrdma_waker *waker)
+{
+	struct wait_queue_head *queue = waker->queue;
+	struct list_head *entry;
+	int count = 0;
+
+	/* One waiter or none, as usual. */
+	if (READ_ONCE(queue->head.next) == READ_ONCE(queue->head.prev))
+		return false;
+	/* The user may be holding the lock, for a long wake-up of its own. */
+	if (!spin_trylock_irq(&queue->lock))
+		return true;
+	list_for_each(entry, &queue->head) {
+		if (++count > WAITERS_MAX)
+			break;
+	}
+	spin_unlock_irq(&queue->lock);
+	return count > WAITERS_MAX;
+}
+
 static void wakes_run(struct hlist_head *due)
 {
 	const struct amrdma_user *users[STEP_USERS] = {};
@@ -146,7 +190,8 @@ static void wakes_run(struct hlist_head *due)
 		while (i < STEP_USERS - 1 && users[i] && users[i] != user)
 			i++;
 		users[i] = user;
-		if (spent[i] < STEP_NS && amrdma_debt(&user->wakes.debt) < DEBT_MAX_NS)
+		if (spent[i] < STEP_NS && amrdma_debt(&user->wakes.debt) < DEBT_MAX_NS &&
+		    !waker_crowded(waker))
 			spent[i] += waker_run(waker);
 		else
 			waker_run_late(waker);

@@ -10,6 +10,7 @@
 #include "base/user.h"
 
 struct eventfd_ctx;
+struct file;
 
 /* Whom to wake: an eventfd's waiters, or without one, those on its own queue. */
 struct amrdma_waker {
@@ -17,6 +18,7 @@ struct amrdma_waker {
 	struct amrdma_user *user;
 	struct eventfd_ctx *eventfd;
 	struct wait_queue_head wait;
+	struct wait_queue_head *queue;	/* that one, or the eventfd's */
 	struct amrdma_waker *next;	/* held, and woken after this one */
 	atomic_t due;		/* it is in one CPU's list, or in its user's */
 	struct hlist_node node;
@@ -24,7 +26,7 @@ struct amrdma_waker {
 	struct work_struct late_work;
 };
 
-struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct eventfd_ctx *eventfd);
+struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct file *eventfd);
 void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next);
 void amrdma_waker_put(struct amrdma_waker *waker);
 void amrdma_wake(struct amrdma_waker *waker);

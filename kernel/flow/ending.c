@@ -50,14 +50,15 @@ static void end_report(struct amrdma_flow *flow)
 	};
 
 	lockdep_assert_held(&flow->lock);
-	if (flow->state == AMRDMA_FLOW_ENDED && !flow->sendq.slot_count) {
+	if (flow->state == AMRDMA_FLOW_ENDED && !flow->transfers.failing &&
+	    !flow->ending.reported) {
 		flow->ending.reported = true;
 		amrdma_rings_post(&flow->port->rings, &event);
 	}
 	amrdma_rings_wake(&flow->port->rings);
 }
 
-/* Gives back the slots that were too many for the step which aborted the queue. */
+/* Ends the slots and the transfers that were too many for the step which aborted the flow. */
 static void drain_chore(struct amrdma_chore *chore)
 {
 	struct amrdma_flow *flow = container_of(chore, struct amrdma_flow, ending.drain_chore);
@@ -65,6 +66,7 @@ static void drain_chore(struct amrdma_chore *chore)
 	amrdma_lock(&flow->lock);
 	while (amrdma_sendq_drain(&flow->sendq))
 		amrdma_relock(&flow->lock);
+	amrdma_transfers_fail(flow);
 	end_report(flow);
 	/* Its CLOSE may have been waiting for this. */
 	amrdma_client_schedule(&flow->client, AMRDMA_READY);

@@ -70,6 +70,8 @@ struct amrdma_transfers {
 	u64 ack_asked;
 	u32 reported;			/* those still listed, which the endpoint counts no more */
 	bool unordered_next;
+	bool failing;			/* aborted, and waiting for the drain chore */
+	s16 fetch_error;		/* once the fetches are aborted too */
 };
 
 /* ending.c, which lets transfer.c below it mark a cut or a loss, and queue the draining */
@@ -196,6 +198,7 @@ void amrdma_transfer_piece_done(struct amrdma_piece *piece, int error, enum amrd
 bool amrdma_transfers_idle(const struct amrdma_transfers *transfers);
 bool amrdma_transfers_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
 bool amrdma_transfers_ask_ack(struct amrdma_flow *flow, struct amrdma_frame *frame);
+void amrdma_transfers_fail(struct amrdma_flow *flow);
 void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too);
 struct amrdma_transfer *amrdma_offer_find(struct amrdma_flow *flow, u64 number);
 void amrdma_offer_release(struct amrdma_flow *flow, u64 number);

@@ -12,8 +12,8 @@
 #include "base/trace.h"
 #include "flow/sendq.h"
 
-/* Slots that an aborted queue gives back in one step. */
-#define DRAIN_BUDGET	256
+/* Slots that an aborted queue gives back in one step. One frame can abort a thousand queues. */
+#define DRAIN_BUDGET	8
 #define PAD_SIZE	(AMRDMA_RUN_HEADER + 8)
 
 static u32 slot_size(const struct amrdma_slot *slot)
@@ -431,12 +431,12 @@ bool amrdma_sendq_drain(struct amrdma_sendq *q)
 	return q->slot_count;
 }
 
-/* Starts to give every slot back, the open one too. After true, the caller drains the rest. */
-bool amrdma_sendq_abort(struct amrdma_sendq *q, int error)
+/* Starts to give every slot back, the open one too. The caller drains any that are left. */
+void amrdma_sendq_abort(struct amrdma_sendq *q, int error)
 {
 	if (q->error)
-		return false;
+		return;
 	q->error = error;
 	q->open = NULL;
-	return amrdma_sendq_drain(q);
+	amrdma_sendq_drain(q);
 }

@@ -70,6 +70,6 @@ bool amrdma_sendq_fill(struct amrdma_sendq *q, struct amrdma_frame *frame, u64 i
 bool amrdma_sendq_ack(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
 bool amrdma_sendq_result(struct amrdma_sendq *q, const struct amrdma_wire_msg *msg);
 bool amrdma_sendq_drain(struct amrdma_sendq *q);
-bool amrdma_sendq_abort(struct amrdma_sendq *q, int error);
+void amrdma_sendq_abort(struct amrdma_sendq *q, int error);
 
 #endif

@@ -15,7 +15,7 @@ static enum amrdma_status offer_resolve(struct amrdma_flow *flow,
 	struct amrdma_transfer *offer = amrdma_offer_find(flow, le64_to_cpu(request->region));
 	u64 offset = le64_to_cpu(request->offset);
 
-	if (!offer || offer->error)
+	if (!offer || offer->error || flow->sendq.error)
 		return AMRDMA_STATUS_STALE;
 	if (offset > offer->cmd.length || le64_to_cpu(request->extent) > offer->cmd.length - offset)
 		return AMRDMA_STATUS_RANGE;

@@ -13,6 +13,9 @@
 #include "flow/copied_slot.h"
 #include "flow/flow.h"
 
+/* Transfers that an abort ends in its own step. One frame can abort a thousand flows. */
+#define FAIL_BUDGET	8
+
 static bool transfer_ordered(const struct amrdma_transfer *transfer)
 {
 	return !(transfer->cmd.flags & AMRDMA_TRANSFER_UNORDERED);
@@ -329,8 +332,8 @@ static bool transfer_all_asked(const struct amrdma_transfer *transfer)
 	       transfer->issued == transfer->cmd.length && !transfer->signal_due;
 }
 
-/* Gives up on all that the flow has yet to send. */
-void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
+/* Ends the transfers of a flow that has been aborted, once its slots have gone back. */
+void amrdma_transfers_fail(struct amrdma_flow *flow)
 {
 	struct amrdma_transfers *transfers = &flow->transfers;
 	struct list_head *lists[] = { &transfers->ordered, &transfers->unordered,
@@ -339,17 +342,13 @@ void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
 	int i;
 
 	lockdep_assert_held(&flow->lock);
-	/* First, so that a transfer which finishes below adds nothing to the queue. */
-	if (amrdma_sendq_abort(&flow->sendq, error)) {
-		/* A queue is aborted only once, so the chore is not queued yet. */
-		kref_get(&flow->ref);
-		amrdma_chore_queue(&flow->ending.drain_chore, 0);
-	}
+	transfers->failing = false;
 	for (i = 0; i < ARRAY_SIZE(lists); i++) {
 		list_for_each_entry_safe(transfer, next, lists[i], node) {
-			if (transfer_all_asked(transfer))
-				continue;
-			if (!fetches_too && amrdma_transfer_is(transfer, AMRDMA_TRANSFER_FETCH))
+			bool fetch = amrdma_transfer_is(transfer, AMRDMA_TRANSFER_FETCH);
+			int error = fetch ? transfers->fetch_error : flow->sendq.error;
+
+			if (!error || transfer_all_asked(transfer))
 				continue;
 			transfer->error = transfer->error ?: error;
 			transfer_settle(transfer);
@@ -358,6 +357,42 @@ void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
 	if (flow->state == AMRDMA_FLOW_ENDED) {
 		list_for_each_entry_safe(transfer, next, &transfers->releases, node)
 			transfer_finish(transfer);
+	}
+}
+
+static bool transfers_few(const struct amrdma_transfers *transfers)
+{
+	const struct list_head *lists[] = { &transfers->ordered, &transfers->unordered,
+					    &transfers->offers, &transfers->releases };
+	const struct list_head *node;
+	int i, count = 0;
+
+	for (i = 0; i < ARRAY_SIZE(lists); i++) {
+		list_for_each(node, lists[i]) {
+			if (++count > FAIL_BUDGET)
+				return false;
+		}
+	}
+	return true;
+}
+
+/* Gives up on all that the flow has yet to send. More than a little is left to its user's chore. */
+void amrdma_flow_abort(struct amrdma_flow *flow, int error, bool fetches_too)
+{
+	struct amrdma_transfers *transfers = &flow->transfers;
+
+	lockdep_assert_held(&flow->lock);
+	/* First, so that a transfer which finishes below adds nothing to the queue. */
+	amrdma_sendq_abort(&flow->sendq, error);
+	if (fetches_too && !transfers->fetch_error)
+		transfers->fetch_error = error;
+	if (!flow->sendq.slot_count && transfers_few(transfers)) {
+		amrdma_transfers_fail(flow);
+	} else {
+		transfers->failing = true;
+		/* The chore takes the lock before it drops this reference. */
+		if (amrdma_chore_queue(&flow->ending.drain_chore, 0))
+			kref_get(&flow->ref);
 	}
 	amrdma_rings_wake(&flow->port->rings);
 }
@@ -375,6 +410,8 @@ void amrdma_offer_release(struct amrdma_flow *flow, u64 number)
 	struct amrdma_transfer *transfer = amrdma_offer_find(flow, number);
 
 	if (transfer) {
+		/* The flow may have been aborted, with its chore still to come. */
+		transfer->error = transfer->error ?: flow->sendq.error;
 		transfer->released = true;
 		rb_erase(&transfer->offer_node, &flow->transfers.unreleased);
 		transfer_settle(transfer);

@@ -66,8 +66,11 @@ static struct amrdma_transfer *ordered_next(struct amrdma_transfers *transfers, 
 /* @acked is how much of the flow the peer has accepted. Ordered and unordered ones take turns. */
 struct amrdma_transfer *amrdma_transfers_next(struct amrdma_transfers *transfers, u64 acked)
 {
-	struct amrdma_transfer *ordered = ordered_next(transfers, acked), *transfer;
+	struct amrdma_transfer *ordered, *transfer;
 
+	if (transfers->failing)
+		return NULL;
+	ordered = ordered_next(transfers, acked);
 	if (ordered && !transfers->unordered_next)
 		return ordered;
 	list_for_each_entry(transfer, &transfers->unordered, node) {

@@ -5,6 +5,7 @@
  */
 #include <linux/amrdma.h>
 #include <linux/eventfd.h>
+#include <linux/file.h>
 #include <linux/slab.h>
 
 #include "base/step.h"
@@ -48,25 +49,37 @@ static int watch_push(struct xarray *watches, unsigned long index, struct watch 
 }
 
 /* A watch keeps its eventfd after the descriptor has gone, and no cgroup pays for that. */
+static struct watch *watch_create(struct file *eventfd, struct amrdma_user *user)
+{
+	int err = amrdma_user_charge(user, AMRDMA_QUOTA_WATCHES, 1);
+	struct watch *watch;
+
+	if (err)
+		return ERR_PTR(err);
+	watch = kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	if (watch)
+		watch->waker = amrdma_waker_create(user, eventfd);
+	if (!watch || !watch->waker) {
+		kfree(watch);
+		amrdma_user_uncharge(user, AMRDMA_QUOTA_WATCHES, 1);
+		return ERR_PTR(-ENOMEM);
+	}
+	watch->user = user;
+	return watch;
+}
+
 int amrdma_watches_add(struct xarray *watches, u64 offset, int fd, struct amrdma_user *user)
 {
-	struct eventfd_ctx *eventfd = eventfd_ctx_fdget(fd);
+	struct file *eventfd = eventfd_fget(fd);
 	struct watch *watch;
 	int err;
 
 	if (IS_ERR(eventfd))
 		return -EINVAL;
-	err = amrdma_user_charge(user, AMRDMA_QUOTA_WATCHES, 1);
-	if (err)
-		goto err_eventfd;
-	watch = kmalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
-	if (watch)
-		watch->waker = amrdma_waker_create(user, eventfd);
-	if (!watch || !watch->waker) {
-		err = -ENOMEM;
-		goto err_watch;
-	}
-	watch->user = user;
+	watch = watch_create(eventfd, user);
+	fput(eventfd);
+	if (IS_ERR(watch))
+		return PTR_ERR(watch);
 	xa_lock_bh(watches);
 	err = watch_push(watches, offset / sizeof(u64), watch);
 	xa_unlock_bh(watches);
@@ -76,13 +89,6 @@ int amrdma_watches_add(struct xarray *watches, u64 offset, int fd, struct amrdma
 		watch->next = NULL;
 		watch_list_free(watch);
 	}
-	return err;
-
-err_watch:
-	kfree(watch);
-	amrdma_user_uncharge(user, AMRDMA_QUOTA_WATCHES, 1);
-err_eventfd:
-	eventfd_ctx_put(eventfd);
 	return err;
 }
 

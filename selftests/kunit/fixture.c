@@ -53,7 +53,7 @@ void test_process_leave(void)
 }
 
 /* On failure the result is no user address, so whatever uses it fails with -EFAULT. */
-static unsigned long process_map(size_t size)
+unsigned long test_process_map(size_t size)
 {
 	return vm_mmap(NULL, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, 0);
 }
@@ -63,7 +63,7 @@ static void user_release(void *user)
 	amrdma_user_put(user);
 }
 
-static struct amrdma_user *user_get(struct kunit *test)
+struct amrdma_user *test_user(struct kunit *test)
 {
 	struct amrdma_user *user = amrdma_user_get_current();
 
@@ -81,12 +81,12 @@ static void region_release(void *region)
 struct amrdma_region *test_region(struct kunit *test, u32 page_offset, u32 length, u32 flags)
 {
 	struct amrdma_cmd_register cmd = { .flags = flags, .length = length };
-	struct amrdma_user *user = user_get(test);
+	struct amrdma_user *user = test_user(test);
 	struct amrdma_region *region;
 	unsigned long addr;
 
 	test_process_enter();
-	addr = process_map(page_offset + length);
+	addr = test_process_map(page_offset + length);
 	cmd.addr = addr + page_offset;
 	region = amrdma_region_pin(&cmd, user);
 	/* The pins keep the pages. */
@@ -105,7 +105,7 @@ void test_copies(struct kunit *test, struct list_head *copies, const void *data,
 	int err = -EFAULT;
 
 	test_process_enter();
-	span.data = process_map(size);
+	span.data = test_process_map(size);
 	if (!copy_to_user(u64_to_user_ptr(span.data), data, size))
 		err = amrdma_copies_make_one(copies, &span);
 	vm_munmap(span.data, size);
@@ -127,7 +127,7 @@ struct amrdma_rings *test_rings(struct kunit *test)
 		.max_flows = 4,
 	};
 	struct amrdma_rings *rings = test_alloc(test, sizeof(*rings));
-	struct amrdma_user *user = user_get(test);
+	struct amrdma_user *user = test_user(test);
 
 	test_defer(test, rings_release, rings);
 	KUNIT_ASSERT_EQ(test, amrdma_rings_init(rings, &setup, user), 0);

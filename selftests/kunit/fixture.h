@@ -23,11 +23,13 @@ extern const struct amrdma_addr test_loopback;
 void test_assert_reached(struct kunit *test, bool reached, const char *condition);
 void *test_alloc(struct kunit *test, size_t size);
 void test_defer(struct kunit *test, kunit_action_t *action, void *context);
+struct amrdma_user *test_user(struct kunit *test);
 
 /* A suite that enters the process, by itself or through the last two, needs this suite_init. */
 int test_process_init(struct kunit_suite *suite);
 void test_process_enter(void);
 void test_process_leave(void);
+unsigned long test_process_map(size_t size);
 struct amrdma_region *test_region(struct kunit *test, u32 page_offset, u32 length, u32 flags);
 void test_copies(struct kunit *test, struct list_head *copies, const void *data, u64 commit);
 

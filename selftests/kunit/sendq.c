@@ -501,6 +501,8 @@ static void an_aborted_queue_takes_nothing_more(struct kunit *test)
 static void sender_release(void *q)
 {
 	amrdma_sendq_abort(q, -ECANCELED);
+	while (amrdma_sendq_drain(q))
+		;
 }
 
 static int sender_init(struct kunit *test)

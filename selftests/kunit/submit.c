@@ -3,21 +3,10 @@
  * The descriptor ring of a real endpoint, which has a flow to itself on a local lane. The
  * descriptor and event counters start just below 2^32 in every case.
  */
-#include "dev/command.h"
-#include "dev/endpoint.h"
-#include "fixture.h"
-#include "link/link.h"
+#include "process.h"
 
 #define START	BEFORE_WRAP(3)
 #define BATCH	16
-
-struct process {
-	struct kunit *test;
-	struct amrdma_endpoint *ep;
-	struct amrdma_rings *rings;
-	u32 flow;
-	u32 tail;
-};
 
 static void desc_add(struct process *p, u32 flow, u16 slot, u8 op, u8 flags)
 {
@@ -67,17 +56,6 @@ static u32 doorbell_ring(struct process *p, u32 tail)
 	return bad;
 }
 
-static struct amrdma_event event_await(struct process *p, enum amrdma_event_type type)
-{
-	struct amrdma_event event;
-
-	AWAIT(p->test, test_events_pending(p->rings));
-	event = test_event_take(p->test, p->rings);
-	KUNIT_EXPECT_EQ(p->test, event.type, type);
-	KUNIT_EXPECT_EQ(p->test, event.error, 0);
-	return event;
-}
-
 static u32 bytes_pending(struct process *p)
 {
 	/* Pairs with the release in amrdma_recvring_put(). */
@@ -99,7 +77,7 @@ static void expect_batch(struct process *p, u64 value)
 static void expect_delivered(struct process *p, u16 slot, u64 value)
 {
 	expect_batch(p, value);
-	KUNIT_EXPECT_EQ(p->test, event_await(p, AMRDMA_EVENT_SLOT).index, slot);
+	KUNIT_EXPECT_EQ(p->test, process_await(p, AMRDMA_EVENT_SLOT).index, slot);
 }
 
 static void each_doorbell_of_the_wrap_sends(struct kunit *test)
@@ -205,63 +183,15 @@ static void a_tick_goes_on_past_its_budget(struct kunit *test)
 		expect_batch(p, 100 + i);
 }
 
-static void endpoint_release(void *ep)
+static int submit_init(struct kunit *test)
 {
-	amrdma_endpoint_destroy(ep);
-	/* No flow may linger into a suite that gives the lanes another client. */
-	WARN_ON(!EVENTUALLY(!amrdma_local_wind_down()));
-}
+	struct process *p = process_open(test);
 
-static void endpoint_open(struct process *p)
-{
-	union amrdma_arg arg = {
-		.setup = {
-			.pool_size = AMRDMA_POOL_MIN,
-			.recv_size = AMRDMA_RECV_MIN,
-			.max_flows = 2,
-			.deadline_us = 1000,
-		},
-	};
-	int err;
-
-	test_process_enter();
-	p->ep = amrdma_endpoint_create();
-	err = IS_ERR(p->ep) ? PTR_ERR(p->ep) : amrdma_run_setup(p->ep, &arg);
-	test_process_leave();
-	if (!IS_ERR(p->ep))
-		test_defer(p->test, endpoint_release, p->ep);
-	KUNIT_ASSERT_EQ(p->test, err, 0);
-	p->rings = &p->ep->port->rings;
-}
-
-static void flow_open(struct process *p)
-{
-	struct amrdma_cmd_connect cmd = { .addr = test_loopback };
-	struct amrdma_flow *flow;
-
-	cmd.addr.port = p->ep->port->number;
-	mutex_lock(&p->ep->lock);
-	flow = amrdma_flow_connect(p->ep->port, &cmd);
-	mutex_unlock(&p->ep->lock);
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(p->test, flow);
-	amrdma_client_kick(&flow->client);
-	event_await(p, AMRDMA_EVENT_ARRIVED);
-	p->flow = event_await(p, AMRDMA_EVENT_CONNECTED).index;
-}
-
-static int process_init(struct kunit *test)
-{
-	struct process *p = test_alloc(test, sizeof(*p));
-
-	test->priv = p;
-	p->test = test;
-	amrdma_clients_set_ops(&amrdma_flow_ops);
-	endpoint_open(p);
 	test_events_start_at(p->rings, START);
 	p->tail = START;
 	p->ep->submit.head = START;
 	p->rings->control->send_tail = START;
-	flow_open(p);
+	process_connect(p);
 	return 0;
 }
 
@@ -278,7 +208,7 @@ static struct kunit_case submit_cases[] = {
 static struct kunit_suite submit_suite = {
 	.name = "amrdma_submit",
 	.suite_init = test_process_init,
-	.init = process_init,
+	.init = submit_init,
 	.test_cases = submit_cases,
 };
 
