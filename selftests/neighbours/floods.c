@@ -9,7 +9,8 @@
 
 /* As many as one batch holds. */
 #define SIGNALS		679
-#define ENDPOINTS	10
+#define CPUS		2
+#define ENDPOINTS	(5 * CPUS)
 #define DEAD_ADDRESSES	2000
 
 static void add_to_epoll_sets(int fd, int count)
@@ -103,8 +104,11 @@ static void keep_rings_full_of_nonsense(struct cast *cast)
 {
 	struct raw raws[ENDPOINTS];
 
-	for (int i = 0; i < ENDPOINTS; i++)
+	/* A timer runs on the CPU that started it. */
+	for (int i = 0; i < ENDPOINTS; i++) {
+		move_to_cpu(i % CPUS);
 		timer_start(&raws[i]);
+	}
 	for (;; usleep(2000)) {
 		for (struct raw *raw = raws; raw < raws + ENDPOINTS; raw++) {
 			struct amrdma_control *control = raw->control;
@@ -137,8 +141,11 @@ SCENE_TEST(rings_full_of_bad_descriptors_leave_others_the_cpu)
 	neighbour_start(&self->cast, keep_rings_full_of_nonsense);
 	neighbour_await(&self->cast);
 	/* The timers may take an eighth of the machine. The host's own speed varies too. */
-	for (deadline = now_ms() + STALL_MS; count_for_a_while() < before / 3;)
-		ASSERT_LT(now_ms(), deadline);
+	for (int cpu = 0; cpu < CPUS; cpu++) {
+		move_to_cpu(cpu);
+		for (deadline = now_ms() + STALL_MS; count_for_a_while() < before / 4;)
+			ASSERT_LT(now_ms(), deadline);
+	}
 	go_on_beside(_metadata, self);
 }
 
@@ -161,6 +168,7 @@ static void dial_dead_addresses(struct cast *cast)
 SCENE_TEST(a_lane_heals_and_another_opens_amid_thousands_of_dials)
 {
 	struct party parties[2];
+	int64_t start;
 
 	load_breaker(HERE);
 	neighbour_start(&self->cast, dial_dead_addresses);
@@ -172,7 +180,9 @@ SCENE_TEST(a_lane_heals_and_another_opens_amid_thousands_of_dials)
 	set_parameter(HERE, "lanes", "8");
 	for (size_t i = 0; i < ARRAY_SIZE(parties); i++) {
 		party_open(&parties[i], NULL);
+		start = now_ms();
 		server_connect(&self->cast.servers[THERE], &parties[i]);
+		EXPECT_GT(STALL_MS, now_ms() - start);
 	}
 	set_parameter(HERE, "lanes", "0");
 }

@@ -187,11 +187,7 @@ SCENE_TEST(an_idle_process_dies_with_thousands_of_flows)
 
 static void take_cpu(int cpu)
 {
-	cpu_set_t set;
-
-	CPU_ZERO(&set);
-	CPU_SET(cpu, &set);
-	CHECK(!sched_setaffinity(0, sizeof(set), &set));
+	move_to_cpu(cpu);
 	CHECK(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { 1 }));
 }
 

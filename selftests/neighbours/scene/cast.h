@@ -27,5 +27,7 @@ void neighbour_advance(struct cast *cast);
 void neighbour_await(struct cast *cast);
 /* Starts processes that only compute. They end with the test. */
 void busy_start(int count, bool beside_neighbour);
+/* For the calling thread. */
+void move_to_cpu(int cpu);
 
 #endif
