@@ -35,9 +35,11 @@ static void conn_drop(struct amrdma_lane *lane)
 	lane->heal.conn = NULL;
 	amrdma_unlock(&lane->lock);
 
-	/* Processes poll the QP under RCU. Pieces keep their pages until the QP has gone. */
-	RCU_INIT_POINTER(lane->heal.qp, NULL);
-	synchronize_rcu();
+	/* Not RCU, whose grace period waits for any starved task that was preempted as a reader. */
+	spin_lock(&lane->heal.qp_lock);
+	lane->heal.qp = NULL;
+	spin_unlock(&lane->heal.qp_lock);
+	/* Pieces keep their pages until the QP has gone. */
 	amrdma_conn_free(conn);
 	amrdma_lock(&lane->lock);
 	amrdma_pieces_interrupt(lane);
@@ -116,7 +118,8 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 	}
 	lane->heal.conn = conn;
 	WRITE_ONCE(conn->owner, lane);
-	rcu_assign_pointer(lane->heal.qp, &conn->qp);
+	/* Pairs with amrdma_client_poll(). */
+	smp_store_release(&lane->heal.qp, &conn->qp);
 	err = amrdma_frames_resume(lane, le32_to_cpu(greeting->received),
 				   le16_to_cpu(greeting->window));
 	if (!err)
@@ -194,6 +197,7 @@ static void dial_work(struct work_struct *work)
 void amrdma_heal_init(struct amrdma_lane *lane)
 {
 	mutex_init(&lane->heal.lock);
+	spin_lock_init(&lane->heal.qp_lock);
 	INIT_WORK(&lane->heal.drop_work, drop_work);
 	INIT_DELAYED_WORK(&lane->heal.dial_work, dial_work);
 }

@@ -189,7 +189,8 @@ struct amrdma_lane_heal {
 	struct mutex lock;		/* held while a QP is destroyed */
 	struct amrdma_conn *conn;
 	u32 connection;			/* the highest number used */
-	struct amrdma_qp __rcu *qp;	/* the connection's, for those who hold no lock */
+	struct amrdma_qp *qp;		/* the connection's, for a poller without lane->lock */
+	spinlock_t qp_lock;		/* keeps that from being freed */
 	atomic64_t connections;		/* for statistics */
 	struct work_struct drop_work;
 	struct delayed_work dial_work;	/* holds a reference while it is queued or runs */

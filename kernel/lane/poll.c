@@ -146,11 +146,11 @@ void amrdma_client_poll(struct amrdma_lane_client *client)
 	struct amrdma_qp *qp;
 	bool pending;
 
-	/* The connection is freed only a grace period after this pointer is cleared. */
-	rcu_read_lock();
-	qp = rcu_dereference(lane->heal.qp);
+	spin_lock(&lane->heal.qp_lock);
+	/* Pairs with amrdma_lane_connect(). */
+	qp = smp_load_acquire(&lane->heal.qp);
 	pending = qp && amrdma_qp_pending(qp);
-	rcu_read_unlock();
+	spin_unlock(&lane->heal.qp_lock);
 	if (pending)
 		lane_poll_now(lane);
 }
