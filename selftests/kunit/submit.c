@@ -183,6 +183,25 @@ static void a_tick_goes_on_past_its_budget(struct kunit *test)
 		expect_batch(p, 100 + i);
 }
 
+static void a_user_in_debt_waits_for_its_ticks(struct kunit *test)
+{
+	struct process *p = test->priv;
+	struct amrdma_debt *debt = &p->ep->user->tick_debt;
+	struct hrtimer *timer = &p->ep->submit.timer;
+
+	slot_send(p, 0, 100);
+	amrdma_debt_add(debt, AMRDMA_DEBT_MAX_NS);
+	tick_soon(p, AMRDMA_TIMER_RUNNING);
+	KUNIT_EXPECT_TRUE(test, EVENTUALLY(hrtimer_get_remaining(timer) > NSEC_PER_SEC));
+	KUNIT_EXPECT_EQ(test, bytes_pending(p), 0);
+
+	/* Once that is paid the tick comes, and is charged in its turn. */
+	atomic64_set(&debt->paid_at, 0);
+	tick_soon(p, AMRDMA_TIMER_RUNNING);
+	expect_delivered(p, 0, 100);
+	KUNIT_EXPECT_GT(test, atomic64_read(&debt->paid_at), 0);
+}
+
 static int submit_init(struct kunit *test)
 {
 	struct process *p = process_open(test);
@@ -202,6 +221,7 @@ static struct kunit_case submit_cases[] = {
 	KUNIT_CASE(bad_descriptors_are_counted_and_skipped),
 	KUNIT_CASE(the_deadline_takes_descriptors_across_the_wrap),
 	KUNIT_CASE(a_tick_goes_on_past_its_budget),
+	KUNIT_CASE(a_user_in_debt_waits_for_its_ticks),
 	{}
 };
 

@@ -124,28 +124,26 @@ static void keep_rings_full_of_nonsense(struct cast *cast)
 	}
 }
 
-/* How far a count gets in a fifth of a second. */
-static int64_t count_for_a_while(void)
+/* The CPU time so far of the workers that have a high priority, whose nice value is negative. */
+static int64_t urgent_workers_ms(void)
 {
-	int64_t end = now_ms() + 200, count = 0;
-
-	while (now_ms() < end)
-		count++;
-	return count;
+	CHECK(!shell(HERE, "cat /proc/[0-9]*/stat 2>/dev/null | awk '%s'",
+		     "$2 ~ /kworker/ && $19 < 0 { n += $15 } END { print n + 0 }"));
+	return strtoll(shell_output, NULL, 10) * 1000 / sysconf(_SC_CLK_TCK);
 }
 
+/* selftests/kunit/submit.c covers the limit on the timers' own time. */
 SCENE_TEST(rings_full_of_bad_descriptors_leave_others_the_cpu)
 {
-	int64_t before = count_for_a_while(), deadline;
+	int64_t start, before;
 
 	neighbour_start(&self->cast, keep_rings_full_of_nonsense);
 	neighbour_await(&self->cast);
-	/* The timers may take an eighth of the machine. The host's own speed varies too. */
-	for (int cpu = 0; cpu < CPUS; cpu++) {
-		move_to_cpu(cpu);
-		for (deadline = now_ms() + STALL_MS; count_for_a_while() < before / 4;)
-			ASSERT_LT(now_ms(), deadline);
-	}
+	start = now_ms();
+	before = urgent_workers_ms();
+	sleep(2);
+	/* A share of the guest's own time, which does not depend on the host's speed. */
+	ASSERT_LT(urgent_workers_ms() - before, CPUS * (now_ms() - start) / 5);
 	go_on_beside(_metadata, self);
 }
 

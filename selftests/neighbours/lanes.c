@@ -15,7 +15,7 @@
 
 /* The module's locks that belong to no one lane, flow or endpoint, as lock_stat names them. */
 #define SHARED_LOCKS	"routes_lock|spreads_lock|users_lock|half_open_lock|ports.xa_lock|" \
-			"lanes.xa_lock|amrdma_lanes_wait.lock"
+			"lanes.xa_lock|amrdma_lanes_wait.lock|amrdma_stop_wait.lock"
 #define OWN_LOCKS	"&lane->|&flow->lock|&qp->wc_lock|&submit->lock|&ring->lock|" \
 			"&rings->event_lock|&port->sources.lock|&waker->wait|&ep->lock"
 
