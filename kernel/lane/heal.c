@@ -31,6 +31,7 @@ static void conn_drop(struct amrdma_lane *lane)
 	lockdep_assert_held(&lane->heal.lock);
 	if (!conn)
 		return;
+	amrdma_window_leave_qp(lane);
 	amrdma_lock(&lane->lock);
 	lane->heal.conn = NULL;
 	amrdma_unlock(&lane->lock);

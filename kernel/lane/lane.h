@@ -289,6 +289,7 @@ void amrdma_lane_put(struct amrdma_lane *lane);
 /* table.c */
 struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 				       const struct amrdma_wire_greeting *greeting);
+bool amrdma_table_has_room(const struct amrdma_addr *addr, u64 index);
 int amrdma_table_add(struct amrdma_lane *lane);
 void amrdma_table_remove(struct amrdma_lane *lane);
 void amrdma_table_list(struct amrdma_lane *lane);
@@ -355,9 +356,10 @@ struct amrdma_wire_frame *amrdma_buffers_keep(struct amrdma_lane *lane, u32 seq,
 					      struct amrdma_wire_frame *frame, u32 size);
 int amrdma_buffers_send(struct amrdma_lane *lane, u32 seq, u32 size);
 
-/* window.c. All but the first two need lane->lock. */
+/* window.c. All but the first three need lane->lock. */
 void amrdma_window_init(struct amrdma_lane *lane);
 void amrdma_window_stop(struct amrdma_lane *lane);
+void amrdma_window_leave_qp(struct amrdma_lane *lane);
 void amrdma_window_count(struct amrdma_lane *lane, u32 size);
 void amrdma_window_tick(struct amrdma_lane *lane);
 int amrdma_window_repost(struct amrdma_lane *lane, bool resent);

@@ -48,7 +48,7 @@ struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
  * The parameter max_links counts lanes. No quota here counts the lanes that other nodes add, so
  * added lanes get only half of it, and cannot keep a link's first lane out.
  */
-static bool table_has_room(const struct amrdma_lane *new)
+static bool table_has_room(const struct amrdma_addr *addr, u64 index)
 {
 	unsigned int max = READ_ONCE(amrdma_max_links), all = 0, added = 0, same = 0;
 	struct amrdma_lane *lane;
@@ -58,11 +58,22 @@ static bool table_has_room(const struct amrdma_lane *new)
 	while ((lane = table_step(&xas))) {
 		all++;
 		added += !!lane->key.index;
-		same += !memcmp(lane->addr.ip, new->addr.ip, sizeof(new->addr.ip));
+		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
 	}
-	if (new->key.index && !READ_ONCE(amrdma_lanes) && added >= max / 2)
+	if (index && !READ_ONCE(amrdma_lanes) && added >= max / 2)
 		return false;
 	return all < max && same < LANES_PER_ADDRESS;
+}
+
+/* Only a hint, to save a dial that would leave the other node with a lane for nothing. */
+bool amrdma_table_has_room(const struct amrdma_addr *addr, u64 index)
+{
+	bool room;
+
+	xa_lock_bh(&lanes);
+	room = table_has_room(addr, index);
+	xa_unlock_bh(&lanes);
+	return room;
 }
 
 /* Numbers the lane, and enters it unlisted. A lane that is refused leaves a gap in the numbers. */
@@ -84,7 +95,7 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	if (err)
 		return err;
 	xa_lock_bh(&lanes);
-	if (table_has_room(lane)) {
+	if (table_has_room(&lane->addr, lane->key.index)) {
 		__xa_store(&lanes, number, lane, GFP_NOWAIT);
 	} else {
 		__xa_erase(&lanes, number);

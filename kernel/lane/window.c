@@ -42,14 +42,13 @@ static void mrs_fit_soon(struct amrdma_lane *lane)
 				       &lane->window.mr_work);
 }
 
-/* Adds or frees one MR. It lets go of lane->lock for that, while heal.lock keeps the QP. */
+/* Adds or frees one MR. It lets go of lane->lock for that, and the QP waits for this work. */
 static void mr_fit(struct amrdma_lane *lane) __must_hold(&lane->lock)
 {
 	struct amrdma_qp *qp = amrdma_lane_qp(lane);
 	int lacking = mrs_short(lane);
 	struct ib_mr *mr;
 
-	lockdep_assert_held(&lane->heal.lock);
 	/* After a failure, the next tick tries again. */
 	if (lacking > 0) {
 		amrdma_unlock(&lane->lock);
@@ -70,18 +69,16 @@ static void mr_fit(struct amrdma_lane *lane) __must_hold(&lane->lock)
 	mrs_fit_soon(lane);
 }
 
-/* One MR at a time, so that no piece waits long for heal.lock. */
+/* One MR at a time, so that a broken lane does not wait long for this. */
 static void mr_work(struct work_struct *work)
 {
 	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, window.mr_work);
 
-	mutex_lock(&lane->heal.lock);
 	amrdma_lock(&lane->lock);
 	mr_fit(lane);
 	/* A client may have been waiting for it. */
 	amrdma_frames_send(lane, AMRDMA_BUDGET);
 	amrdma_unlock(&lane->lock);
-	mutex_unlock(&lane->heal.lock);
 }
 
 /* Takes over @data if it returns true. */
@@ -126,6 +123,11 @@ void amrdma_window_init(struct amrdma_lane *lane)
 void amrdma_window_stop(struct amrdma_lane *lane)
 {
 	cancel_work_sync(&lane->window.grow_work);
+}
+
+/* For a lane that is not running, before its QP is freed. */
+void amrdma_window_leave_qp(struct amrdma_lane *lane)
+{
 	cancel_work_sync(&lane->window.mr_work);
 }
 

@@ -165,19 +165,38 @@ static bool waiting_attach(struct route *route, struct amrdma_lane *lane) __must
 	return !err;
 }
 
+/* Returns a reference to the usable lane that is known to lead to @addr, or NULL. */
+static struct amrdma_lane *lane_find(const struct amrdma_addr *addr)
+{
+	struct amrdma_lane *lane = NULL;
+	struct route *route;
+
+	spin_lock(&routes_lock);
+	route = route_find(addr, NULL);
+	if (route_keep(route)) {
+		lane = route->lane;
+		kref_get(&lane->ref);
+	}
+	spin_unlock(&routes_lock);
+	return lane;
+}
+
 /* A lane that is only to be added gets half of the time, and its flows then take the first. */
 static struct amrdma_lane *route_dial(const struct route *route)
 {
 	struct amrdma_addr addr = route->key.addr;
 	struct amrdma_lane *lane;
 
-	if (route->adding) {
+	if (!route->adding)
+		return amrdma_link_dial(&addr, route->deadline);
+	if (amrdma_table_has_room(&addr, addr.port)) {
 		lane = amrdma_link_dial(&addr, route->deadline - amrdma_timeout() / 2);
 		if (!IS_ERR(lane))
 			return lane;
-		addr.port = 0;
 	}
-	return amrdma_link_dial(&addr, route->deadline);
+	/* A node that is full would refuse even a dial that only finds the first lane. */
+	addr.port = 0;
+	return lane_find(&addr) ?: amrdma_link_dial(&addr, route->deadline);
 }
 
 static void dial_work(struct work_struct *work)

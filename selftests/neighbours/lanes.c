@@ -183,17 +183,27 @@ ONCE_TEST(a_user_adds_lanes_up_to_its_quota)
 	set_parameter(HERE, "user_lanes", "2048");
 }
 
+/* With room for two links the table is full, and with room for three it is not. */
 ONCE_TEST(added_lanes_get_half_of_max_links)
 {
+	static const struct {
+		int node;
+		const char *max_links;
+	} limits[] = { { THERE, "3" }, { THERE, "2" }, { HERE, "3" } };
 	struct server server;
 
 	NEED_WIDE_GUESTS();
 	start_patiently("");
-	set_parameter(THERE, "max_links", "3");
 	server_start(&server, THERE, NULL);
-	connect_endpoints(&server, 3 * PER_LANE);
-	EXPECT_EQ(2, await_qps(THERE, 2));
-	set_parameter(THERE, "max_links", "8192");
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		set_parameter(limits[i].node, "max_links", limits[i].max_links);
+		connect_endpoints(&server, 3 * PER_LANE);
+		EXPECT_EQ(2, await_qps(THERE, 2));
+		set_parameter(limits[i].node, "max_links", "8192");
+		for (int j = 0; j < 3 * PER_LANE; j++)
+			ASSERT_EQ(0, amrdma_close(senders[j].party.ep));
+		ASSERT_EQ(1, await_qps(THERE, 1));
+	}
 }
 
 TEST_HARNESS_MAIN
