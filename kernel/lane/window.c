@@ -57,7 +57,8 @@ static void mr_fit(struct amrdma_lane *lane) __must_hold(&lane->lock)
 		if (IS_ERR(mr))
 			return;
 		amrdma_rkeys_add_mr(&qp->rkeys, mr);
-		amrdma_pieces_pass_turn(lane);
+		if (amrdma_pieces_pass_turn(lane))
+			amrdma_lane_poll_soon(lane);
 	} else if (lacking < 0) {
 		mr = amrdma_rkeys_remove_mr(&qp->rkeys);
 		if (!mr)
@@ -76,8 +77,6 @@ static void mr_work(struct work_struct *work)
 
 	amrdma_lock(&lane->lock);
 	mr_fit(lane);
-	/* A client may have been waiting for it. */
-	amrdma_frames_send(lane, AMRDMA_BUDGET);
 	amrdma_unlock(&lane->lock);
 }
 
