@@ -36,20 +36,37 @@ static int conn_adopt(struct amrdma_lane *lane, struct amrdma_conn *conn,
 	return err;
 }
 
+/* Drops the reference. An identity is only a claim, so @rival stays unless it proves dead. */
+static enum amrdma_handshake_status duplicate_refuse(struct amrdma_lane *rival)
+{
+	amrdma_lane_probe(rival);
+	amrdma_lane_put(rival);
+	return AMRDMA_HANDSHAKE_DUPLICATE;
+}
+
+/* A full node must still tell a dialler that the lane which it asks for exists. */
+static enum amrdma_handshake_status full_refuse(const struct amrdma_conn *conn,
+						const struct amrdma_wire_greeting *request)
+{
+	struct amrdma_lane_key key = amrdma_lane_key(conn, request);
+	struct amrdma_lane *rival = amrdma_table_find(&key);
+
+	return rival ? duplicate_refuse(rival) : AMRDMA_HANDSHAKE_FULL;
+}
+
 /* This and the next take over @conn unless they refuse. */
 static enum amrdma_handshake_status new_accept(struct amrdma_conn *conn,
 					       const struct amrdma_wire_greeting *request)
 {
 	struct amrdma_lane *lane = amrdma_lane_alloc(conn, request), *rival;
 
+	if (lane == ERR_PTR(-EXFULL))
+		return full_refuse(conn, request);
 	if (IS_ERR(lane))
-		return PTR_ERR(lane) == -EXFULL ? AMRDMA_HANDSHAKE_FULL : AMRDMA_HANDSHAKE_BUSY;
+		return AMRDMA_HANDSHAKE_BUSY;
 	rival = rival_find(lane);
 	if (rival) {
 		amrdma_lane_kill(lane);
-		/* An identity is only a claim: the old lane stays unless it proves dead. */
-		amrdma_lane_probe(rival);
-		amrdma_lane_put(rival);
 	} else {
 		mutex_lock(&lane->heal.lock);
 		/* No honest dialler resumes a lane before it has had this reply. */
@@ -60,7 +77,7 @@ static enum amrdma_handshake_status new_accept(struct amrdma_conn *conn,
 		mutex_unlock(&lane->heal.lock);
 	}
 	amrdma_lane_put(lane);
-	return rival ? AMRDMA_HANDSHAKE_DUPLICATE : AMRDMA_HANDSHAKE_OK;
+	return rival ? duplicate_refuse(rival) : AMRDMA_HANDSHAKE_OK;
 }
 
 static enum amrdma_handshake_status resume_accept(struct amrdma_conn *conn,

@@ -132,7 +132,8 @@ ONCE_TEST(the_limits_on_links)
 	NEED_GUESTS();
 	start_afresh("timeout_ms=4000");
 	party_open(&self->me, NULL);
-	for (int node = HERE; node <= THERE; node++) {
+	/* In this order, since a dialler that is full leaves the other side a lane for a while. */
+	for (int node = THERE; node >= HERE; node--) {
 		set_parameter(node, "max_links", "0");
 		EXPECT_EQ(-EXFULL, knock(&self->me, "node2"));
 		set_parameter(node, "max_links", "8192");
@@ -143,6 +144,13 @@ ONCE_TEST(the_limits_on_links)
 	set_timeout(HERE, NODE_TIMEOUT_MS);
 	ASSERT_SAYS(amrdma_strerror(-EXFULL), "max_links");
 	ASSERT_EQ(-ECONNREFUSED, knock(&self->me, "node2"));
+
+	/* Only a dial can tell that another address leads to the link that exists. */
+	for (int node = HERE; node <= THERE; node++)
+		set_parameter(node, "max_links", "1");
+	EXPECT_EQ(-ECONNREFUSED, knock(&self->me, "[2001:db8::2]"));
+	for (int node = HERE; node <= THERE; node++)
+		set_parameter(node, "max_links", "8192");
 }
 
 TEST_HARNESS_MAIN
