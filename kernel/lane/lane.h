@@ -289,7 +289,7 @@ void amrdma_lane_put(struct amrdma_lane *lane);
 /* table.c */
 struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 				       const struct amrdma_wire_greeting *greeting);
-bool amrdma_table_has_room(const struct amrdma_addr *addr, u64 index);
+bool amrdma_table_has_room(u64 index);
 int amrdma_table_add(struct amrdma_lane *lane);
 void amrdma_table_remove(struct amrdma_lane *lane);
 void amrdma_table_list(struct amrdma_lane *lane);

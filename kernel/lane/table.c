@@ -20,6 +20,8 @@
 
 /* Its lock also guards entry.listed. Numbers rise, so the last match is the newest. */
 static DEFINE_XARRAY_FLAGS(lanes, XA_FLAGS_LOCK_BH);
+/* The lanes in the table, and those that are not their link's first. Written under its lock. */
+static unsigned int lanes_all, lanes_added;
 
 /* Under the table's lock. Unlike xa_for_each(), this does not descend anew for each lane. */
 static struct amrdma_lane *table_step(struct xa_state *xas)
@@ -47,33 +49,36 @@ struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 /*
  * The parameter max_links counts lanes. No quota here counts the lanes that other nodes add, so
  * added lanes get only half of it, and cannot keep a link's first lane out.
+ *
+ * Without the table's lock this is a hint. It takes no lock, since a user can ask in a loop.
  */
-static bool table_has_room(const struct amrdma_addr *addr, u64 index)
+bool amrdma_table_has_room(u64 index)
 {
-	unsigned int max = READ_ONCE(amrdma_max_links), all = 0, added = 0, same = 0;
-	struct amrdma_lane *lane;
-	XA_STATE(xas, &lanes, 0);
+	unsigned int max = READ_ONCE(amrdma_max_links);
 
-	lockdep_assert_held(&lanes.xa_lock);
-	while ((lane = table_step(&xas))) {
-		all++;
-		added += !!lane->key.index;
-		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
-	}
-	if (index && !READ_ONCE(amrdma_lanes) && added >= max / 2)
+	if (index && !READ_ONCE(amrdma_lanes) && READ_ONCE(lanes_added) >= max / 2)
 		return false;
-	return all < max && same < LANES_PER_ADDRESS;
+	return READ_ONCE(lanes_all) < max;
 }
 
-/* Only a hint, to save a dial that would leave the other node with a lane for nothing. */
-bool amrdma_table_has_room(const struct amrdma_addr *addr, u64 index)
+static bool address_has_room(const struct amrdma_addr *addr)
 {
-	bool room;
+	struct amrdma_lane *lane;
+	XA_STATE(xas, &lanes, 0);
+	unsigned int same = 0;
 
-	xa_lock_bh(&lanes);
-	room = table_has_room(addr, index);
-	xa_unlock_bh(&lanes);
-	return room;
+	lockdep_assert_held(&lanes.xa_lock);
+	while ((lane = table_step(&xas)))
+		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
+	return same < LANES_PER_ADDRESS;
+}
+
+static void table_count(const struct amrdma_lane *lane, int change)
+{
+	lockdep_assert_held(&lanes.xa_lock);
+	WRITE_ONCE(lanes_all, lanes_all + change);
+	if (lane->key.index)
+		WRITE_ONCE(lanes_added, lanes_added + change);
 }
 
 /* Numbers the lane, and enters it unlisted. A lane that is refused leaves a gap in the numbers. */
@@ -95,8 +100,9 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	if (err)
 		return err;
 	xa_lock_bh(&lanes);
-	if (table_has_room(&lane->addr, lane->key.index)) {
+	if (amrdma_table_has_room(lane->key.index) && address_has_room(&lane->addr)) {
 		__xa_store(&lanes, number, lane, GFP_NOWAIT);
+		table_count(lane, 1);
 	} else {
 		__xa_erase(&lanes, number);
 		err = -EXFULL;
@@ -107,7 +113,10 @@ int amrdma_table_add(struct amrdma_lane *lane)
 
 void amrdma_table_remove(struct amrdma_lane *lane)
 {
-	xa_erase_bh(&lanes, lane->entry.number);
+	xa_lock_bh(&lanes);
+	__xa_erase(&lanes, lane->entry.number);
+	table_count(lane, -1);
+	xa_unlock_bh(&lanes);
 	wake_up_all(&amrdma_lanes_wait);
 }
 

@@ -189,12 +189,13 @@ static struct amrdma_lane *route_dial(const struct route *route)
 
 	if (!route->adding)
 		return amrdma_link_dial(&addr, route->deadline);
-	if (amrdma_table_has_room(&addr, addr.port)) {
+	/* A dial that this node then refused would leave the other with a lane for nothing. */
+	if (amrdma_table_has_room(addr.port)) {
 		lane = amrdma_link_dial(&addr, route->deadline - amrdma_timeout() / 2);
 		if (!IS_ERR(lane))
 			return lane;
 	}
-	/* A node that is full would refuse even a dial that only finds the first lane. */
+	/* A full node of release 0.1 would refuse even a dial that only finds the first lane. */
 	addr.port = 0;
 	return lane_find(&addr) ?: amrdma_link_dial(&addr, route->deadline);
 }
