@@ -37,9 +37,9 @@ static void conn_drop(struct amrdma_lane *lane)
 	amrdma_unlock(&lane->lock);
 
 	/* Not RCU, whose grace period waits for any starved task that was preempted as a reader. */
-	spin_lock(&lane->heal.qp_lock);
+	spin_lock_bh(&lane->heal.qp_lock);
 	lane->heal.qp = NULL;
-	spin_unlock(&lane->heal.qp_lock);
+	spin_unlock_bh(&lane->heal.qp_lock);
 	/* Pieces keep their pages until the QP has gone. */
 	amrdma_conn_free(conn);
 	amrdma_lock(&lane->lock);

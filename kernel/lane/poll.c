@@ -146,11 +146,11 @@ void amrdma_client_poll(struct amrdma_lane_client *client)
 	struct amrdma_qp *qp;
 	bool pending;
 
-	spin_lock(&lane->heal.qp_lock);
+	spin_lock_bh(&lane->heal.qp_lock);
 	/* Pairs with amrdma_lane_connect(). */
 	qp = smp_load_acquire(&lane->heal.qp);
 	pending = qp && amrdma_qp_pending(qp);
-	spin_unlock(&lane->heal.qp_lock);
+	spin_unlock_bh(&lane->heal.qp_lock);
 	if (pending)
 		lane_poll_now(lane);
 }

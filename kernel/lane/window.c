@@ -57,8 +57,9 @@ static void mr_fit(struct amrdma_lane *lane) __must_hold(&lane->lock)
 		if (IS_ERR(mr))
 			return;
 		amrdma_rkeys_add_mr(&qp->rkeys, mr);
-		if (amrdma_pieces_pass_turn(lane))
-			amrdma_lane_poll_soon(lane);
+		/* A client may wait for it. After healing, so may a piece to ask for again. */
+		amrdma_pieces_pass_turn(lane);
+		amrdma_lane_poll_soon(lane);
 	} else if (lacking < 0) {
 		mr = amrdma_rkeys_remove_mr(&qp->rkeys);
 		if (!mr)
