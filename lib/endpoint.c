@@ -61,7 +61,7 @@ static void endpoint_destroy(struct amrdma_endpoint *ep)
 		amr_shared_unmap(&peer->shared_out.ring);
 		amr_shared_unmap(&peer->shared_in.ring);
 	}
-	amr_requests_destroy(ep);
+	amr_rows_destroy(ep);
 	free(ep->rma.transfers.by_id);
 	if (ep->mailbox) {
 		amr_memory_close(ep->mailbox->memory);

@@ -91,7 +91,7 @@ struct amrdma_endpoint {
 	struct amr_pool pool;		/* send/pool.c */
 	struct amr_events events;	/* send/event.c */
 	struct amr_pending_totals pending;	/* send/pending.c */
-	struct amr_pending *free_requests;	/* send/request.c */
+	struct amr_pending *free_requests;	/* send/row.c and request.c */
 	struct list blocked;		/* send/room.c: peers with a queue, or that want a slot */
 	struct amr_peer_table table;	/* send/state.c */
 	unsigned int failing;		/* send/peer.c: peers that failed and are not announced */

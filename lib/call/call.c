@@ -244,7 +244,8 @@ static __attribute__((noinline)) int request_any_size(struct amrdma_peer *peer, 
 						      struct amrdma_completion *completion)
 {
 	if (unlikely(!peer || !data || !result || !completion || id > AMRDMA_ID_MAX ||
-		     size > RECORD_MAX || !record_fits(peer, size) || !amr_request_fits(peer)))
+		     size > RECORD_MAX || !record_fits(peer, size) || amr_requests_full(peer) ||
+		     !amr_rows_stock(peer->ep)))
 		return request_slowly(peer, id, data, size, result, result_size, completion);
 	amr_pending_count_in(peer->ep, completion);
 	batch_add(&peer->batch, record_type(KIND_REQUEST, id), data, size);
@@ -258,7 +259,8 @@ int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, 
 	/* One more of the same calls no function, and so has no registers to save. */
 	if (unlikely(size != 8 || !peer || !data || !result || !completion || id > AMRDMA_ID_MAX ||
 		     !batch_takes_word(&peer->batch, record_type(KIND_REQUEST, id)) ||
-		     completion != peer->ep->pending.held || !amr_request_fits(peer)))
+		     completion != peer->ep->pending.held || amr_requests_full(peer) ||
+		     !peer->ep->free_requests))
 		return request_any_size(peer, id, data, size, result, result_size, completion);
 	amr_pending_count_in_row(peer->ep);
 	batch_add_word(&peer->batch, data);

@@ -210,12 +210,7 @@ static inline void amr_pending_count_out(struct amrdma_endpoint *ep, uint32_t co
 	ep->pending.live -= count;
 }
 
-/* request.c */
-
-static inline struct amr_pending **request_bucket(struct amr_requests *requests, uint64_t number)
-{
-	return &requests->buckets[number & (requests->bucket_count - 1)];
-}
+/* row.c and request.c */
 
 static inline void request_push(struct amr_pending **list, struct amr_pending *request)
 {
@@ -232,37 +227,73 @@ static inline struct amr_pending *request_pop(struct amr_pending **list)
 	return request;
 }
 
+static inline int amr_result_store(const struct amr_pending *request, const void *data, size_t size)
+{
+	if (request->result_length)
+		*request->result_length = size;
+	if (!request->result || !data || !size)
+		return 0;
+	if (size > request->result_size)
+		return -EOVERFLOW;
+	if (size == 8)
+		memcpy(request->result, data, 8);
+	else
+		memcpy(request->result, data, size);
+	return 0;
+}
+
 /* Numbers follow the order in the flow, so a request gets its own only once packed. */
-static inline void request_await_reply(struct amr_requests *requests, struct amr_pending *request)
+static inline void amr_rows_append(struct amr_requests *requests, struct amr_pending *request)
 {
+	struct amr_rows *rows = &requests->rows;
+
 	request->number = requests->next_number++;
-	request_push(request_bucket(requests, request->number), request);
+	request->length = 1;
+	request->next = NULL;
+	if (rows->first)
+		rows->last->next = request;
+	else
+		rows->first = request;
+	rows->last = request;
+	rows->open = NULL;
+	rows->last_result = (uintptr_t)request->result;
 }
 
-/* Whether a request needs no waiting and no allocation. Check record_fits() first. */
-static inline bool amr_request_fits(const struct amrdma_peer *peer)
+/*
+ * For a request whose record has just been packed. The endpoint must have a free record, and the
+ * caller counts the request in as pending.
+ */
+static inline __attribute__((always_inline)) void
+amr_request_add(struct amrdma_peer *peer, void *result, size_t result_size,
+		struct amrdma_completion *completion)
 {
-	return !amr_requests_full(peer) && peer->requests.count < peer->requests.bucket_count &&
-	       peer->ep->free_requests;
-}
+	struct amr_requests *requests = &peer->requests;
+	ptrdiff_t step = (ptrdiff_t)((uintptr_t)result - requests->rows.last_result);
+	uint64_t call = batch_count_call(&peer->batch);
+	struct amr_pending *row = requests->rows.open;
 
-/* For a request whose record has just been packed. The caller counts it in as pending. */
-static inline void amr_request_add(struct amrdma_peer *peer, void *result, size_t result_size,
-				   struct amrdma_completion *completion)
-{
-	struct amr_pending *request = request_pop(&peer->ep->free_requests);
-
+	requests->count++;
+	if (likely(row && row->step == step && row->completion == completion &&
+		   row->result_size == result_size && row->call + row->length == call)) {
+		row->length++;
+		requests->next_number++;
+		requests->rows.last_result = (uintptr_t)result;
+		return;
+	}
+	row = request_pop(&peer->ep->free_requests);
 	/* Field by field: gcc clears a whole struct with a slow string instruction. */
-	request->cancelled = false;
-	request->wants_reply = true;
-	request->completion = completion;
-	request->result = result;
-	request->result_size = result_size;
-	request->result_length = NULL;
-	request->on_result = NULL;
-	peer->requests.count++;
-	request->call = batch_count_call(&peer->batch);
-	request_await_reply(&peer->requests, request);
+	row->cancelled = false;
+	row->wants_reply = true;
+	row->completion = completion;
+	row->result = result;
+	row->result_size = result_size;
+	row->result_length = NULL;
+	row->on_result = NULL;
+	row->call = call;
+	/* A guess: the next result lies as far on as this one did. */
+	row->step = step;
+	amr_rows_append(requests, row);
+	requests->rows.open = row;
 }
 
 /* status.c */

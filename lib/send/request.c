@@ -16,7 +16,25 @@ bool amr_bulk_calls_full(const struct amrdma_peer *peer)
 	return amr_requests_full(peer) || peer->requests.bulk_count >= BULK_CALLS_MAX;
 }
 
-/* Makes the table large enough for one more, so that packing a request cannot fail. */
+static struct amr_pending **request_bucket(struct amr_requests *requests, uint64_t number)
+{
+	return &requests->buckets[number & (requests->bucket_count - 1)];
+}
+
+static struct amr_pending *request_alloc(struct amrdma_endpoint *ep)
+{
+	return amr_rows_stock(ep) ? request_pop(&ep->free_requests) : NULL;
+}
+
+/* A plain request goes to the free list, but may be read until the next is made. */
+static struct amr_pending *request_free(struct amrdma_peer *peer, struct amr_pending *request)
+{
+	if (!request->ops)
+		request_push(&peer->ep->free_requests, request);
+	return request;
+}
+
+/* Makes the table large enough for one more, so that packing a bulk call cannot fail. */
 int amr_requests_grow(struct amrdma_peer *peer)
 {
 	struct amr_requests *requests = &peer->requests;
@@ -54,9 +72,7 @@ static void request_count_in(struct amrdma_peer *peer, struct amr_pending *reque
 int amr_request_create(struct amrdma_peer *peer, struct item *item,
 		       const struct amrdma_call_options *options)
 {
-	/* What only an operation sets is zero here, and stays so on the free list. */
-	struct amr_pending *request = request_pop(&peer->ep->free_requests) ?:
-				      calloc(1, sizeof(*request));
+	struct amr_pending *request = request_alloc(peer->ep);
 
 	if (!request)
 		return -ENOMEM;
@@ -96,7 +112,7 @@ void amr_request_packed(struct amrdma_peer *peer, struct amr_pending *request)
 	}
 	request->call = peer->batch.calls;
 	if (request->wants_reply) {
-		request_await_reply(requests, request);
+		amr_rows_append(requests, request);
 		return;
 	}
 	request->next = NULL;
@@ -115,14 +131,13 @@ void amr_request_dropped(struct amrdma_peer *peer, struct amr_pending *request)
 		request_push(&peer->requests.dropped, request);
 }
 
-/* Frees a plain request. An operation only ceases to be a request. */
+/* An operation only ceases to be a request. */
 static void request_count_out(struct amrdma_peer *peer, struct amr_pending *request)
 {
 	if (request->ops) {
 		request->wants_reply = false;
 		peer->requests.bulk_count--;
 	} else {
-		request_push(&peer->ep->free_requests, request);
 		amr_pending_count_out(peer->ep, !request->cancelled);
 	}
 	peer->requests.count--;
@@ -135,26 +150,11 @@ void amr_request_withdraw(struct amrdma_peer *peer, struct amr_pending *request)
 {
 	if (!request->ops && !request->cancelled)
 		amr_pending_release(peer->ep, request->completion, 0);
-	request_count_out(peer, request);
-}
-
-static inline int result_store(const struct amr_pending *request, const void *data, size_t size)
-{
-	if (request->result_length)
-		*request->result_length = size;
-	if (!request->result || !data || !size)
-		return 0;
-	if (size > request->result_size)
-		return -EOVERFLOW;
-	if (size == 8)
-		memcpy(request->result, data, 8);
-	else
-		memcpy(request->result, data, size);
-	return 0;
+	request_count_out(peer, request_free(peer, request));
 }
 
 /*
- * @request must be on no list. It is counted out first, so that its callback has room to make
+ * @request must wait on no list. It is counted out first, so that its callback has room to make
  * another. That may reuse a plain request, so nothing is read from one after the callback.
  */
 static void request_resolve(struct amrdma_peer *peer, struct amr_pending *request, int error,
@@ -170,7 +170,7 @@ static void request_resolve(struct amrdma_peer *peer, struct amr_pending *reques
 	request_count_out(peer, request);
 	if (!request->cancelled) {
 		peer->ep->notified = true;
-		error = error ?: result_store(request, data, size);
+		error = error ?: amr_result_store(request, data, size);
 		if (request->on_result)
 			request->on_result(error, error ? NULL : data, error ? 0 : size,
 					   request->arg);
@@ -182,23 +182,46 @@ static void request_resolve(struct amrdma_peer *peer, struct amr_pending *reques
 		ops->replied(request, error);
 }
 
-/* Returns false if there is no such request. */
-bool amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-			 size_t size)
+/* The reply to @number has overtaken those of older requests, so they must be found by number. */
+static int requests_overtake(struct amrdma_peer *peer, uint64_t number)
 {
 	struct amr_requests *requests = &peer->requests;
-	struct amr_pending **link;
 
-	if (!requests->buckets)
-		return false;
-	for (link = request_bucket(requests, number); *link; link = &(*link)->next) {
-		if ((*link)->number == number) {
-			requests->replied = max(requests->replied, (*link)->call);
-			request_resolve(peer, request_pop(link), error, data, size);
-			return true;
-		}
+	while (requests->rows.first && requests->rows.first->number < number) {
+		struct amr_pending *request;
+
+		request = amr_requests_grow(peer) ? NULL : request_alloc(peer->ep);
+		if (!request)
+			return -ENOMEM;
+		*request = amr_rows_shift(peer);
+		request_push(request_bucket(requests, request->number), request);
 	}
-	return false;
+	return 0;
+}
+
+/* Returns -EPROTO if there is no such request. After any error, the flow must end. */
+int amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
+			size_t size)
+{
+	struct amr_requests *requests = &peer->requests;
+	struct amr_pending **link, oldest, *request = &oldest;
+
+	if (number < requests->next_number && requests_overtake(peer, number))
+		return -ENOMEM;
+	if (requests->rows.first && requests->rows.first->number == number) {
+		oldest = amr_rows_shift(peer);
+	} else {
+		if (!requests->buckets)
+			return -EPROTO;
+		for (link = request_bucket(requests, number); *link && (*link)->number != number;)
+			link = &(*link)->next;
+		if (!*link)
+			return -EPROTO;
+		request = request_free(peer, request_pop(link));
+	}
+	requests->replied = max(requests->replied, request->call);
+	request_resolve(peer, request, error, data, size);
+	return 0;
 }
 
 /* Takes a CONTROL_REPLY. @data is NULL if there was no memory to put it together. */
@@ -209,9 +232,7 @@ int amr_requests_take_reply(struct amrdma_peer *peer, const void *data, size_t s
 							requests->next_reply++;
 
 	requests->unordered_follows = false;
-	if (!amr_request_replied(peer, number, data ? 0 : -ENOMEM, data, size))
-		return -EPROTO;
-	return 0;
+	return amr_request_replied(peer, number, data ? 0 : -ENOMEM, data, size);
 }
 
 /* Takes a CONTROL_REPLY_TO or a CONTROL_REPLY_UNORDERED: see struct reply_to. */
@@ -233,61 +254,33 @@ int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_
 	} else {
 		requests->next_reply = error ? number + 1 : number;
 	}
-	if (error > 0 || (error && !amr_request_replied(peer, number, error, NULL, 0)))
+	if (error > 0)
 		return -EPROTO;
-	return 0;
+	return error ? amr_request_replied(peer, number, error, NULL, 0) : 0;
 }
 
-/*
- * Takes up to @count replies of @size bytes, for as long as they only need storing and share
- * one completion, which it then releases in one go. Returns how many that was.
- */
-static inline __attribute__((always_inline)) uint32_t
-replies_store(struct amrdma_peer *peer, const char *data, uint32_t size, uint32_t count)
+/* Takes what amr_rows_store() can of a run of replies, and releases their completion in one go. */
+uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
+				uint32_t count)
 {
 	struct amr_requests *requests = &peer->requests;
-	struct amr_pending *spare = peer->ep->free_requests;
-	struct amrdma_completion *completion = NULL;
-	uint64_t number = requests->next_reply, call = 0;
+	struct amrdma_completion *completion;
 	uint32_t done;
 
-	if (!requests->buckets || requests->unordered_follows)
+	if (!requests->rows.first || requests->unordered_follows)
 		return 0;
-	for (done = 0; done < count; done++, number++, data += record_stride(size)) {
-		struct amr_pending **link = request_bucket(requests, number);
-		struct amr_pending *request = *link;
-
-		if (!request || request->number != number || request->cancelled ||
-		    request->on_result || request->ops ||
-		    (done && request->completion != completion) ||
-		    result_store(request, data, size))
-			break;
-		completion = request->completion;
-		call = request->call;
-		*link = request->next;
-		request_push(&spare, request);
-	}
+	completion = requests->rows.first->completion;
+	done = amr_rows_store(peer, data, size, count);
 	if (!done)
 		return 0;
-	requests->next_reply = number;
+	requests->next_reply += done;
 	requests->count -= done;
-	requests->replied = max(requests->replied, call);
 	amr_room_announce(peer, ROOM_REQUEST);
-	peer->ep->free_requests = spare;
 	peer->ep->notified = true;
 	amr_pending_count_out(peer->ep, done);
 	amr_pending_settle_holds(peer->ep);
 	amr_completion_release_many(completion, done);
 	return done;
-}
-
-uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint32_t size,
-				uint32_t count)
-{
-	/* The commonest size gets a loop of its own, with no call in it. */
-	if (size == 8)
-		return replies_store(peer, data, 8, count);
-	return replies_store(peer, data, size, count);
 }
 
 /* These have no callback, so this may run inside a send. */
@@ -296,26 +289,29 @@ void amr_requests_accepted(struct amrdma_peer *peer)
 	struct amr_requests *requests = &peer->requests;
 
 	while (requests->accepting && requests->accepting->call <= peer->outcome.accepted)
-		request_resolve(peer, request_pop(&requests->accepting), 0, NULL, 0);
+		request_resolve(peer, request_free(peer, request_pop(&requests->accepting)), 0,
+				NULL, 0);
+}
+
+static void request_fail(struct amrdma_peer *peer, struct amr_pending *request,
+			 struct amrdma_error *error, struct amr_bounds bounds)
+{
+	bool not_run = !request->call || request->call > bounds.maybe;
+
+	if (request->ops)
+		not_run = request->not_run;
+	else if (not_run)
+		error->not_run--;
+	else if (request->call > bounds.known)
+		error->unknown--;
+	request_resolve(peer, request, amr_outcome_error(peer, error->error, not_run), NULL, 0);
 }
 
 static void requests_fail_list(struct amrdma_peer *peer, struct amr_pending **list,
 			       struct amrdma_error *error, struct amr_bounds bounds)
 {
-	struct amr_pending *request;
-
-	while (peer->ep && (request = request_pop(list))) {
-		bool not_run = !request->call || request->call > bounds.maybe;
-
-		if (request->ops)
-			not_run = request->not_run;
-		else if (not_run)
-			error->not_run--;
-		else if (request->call > bounds.known)
-			error->unknown--;
-		request_resolve(peer, request, amr_outcome_error(peer, error->error, not_run), NULL,
-				0);
-	}
+	while (peer->ep && *list)
+		request_fail(peer, request_free(peer, request_pop(list)), error, bounds);
 }
 
 /* Each request hears of its own loss, so this takes them out of @error's counts. */
@@ -329,13 +325,12 @@ void amr_requests_fail(struct amrdma_peer *peer, struct amrdma_error *error,
 	for (uint32_t i = 0; i < requests->bucket_count; i++)
 		requests_fail_list(peer, request_bucket(requests, requests->next_number + i), error,
 				   bounds);
-	requests_fail_list(peer, &requests->dropped, error, bounds);
-}
+	while (requests->rows.first) {
+		struct amr_pending oldest = amr_rows_shift(peer);
 
-void amr_requests_destroy(struct amrdma_endpoint *ep)
-{
-	while (ep->free_requests)
-		free(request_pop(&ep->free_requests));
+		request_fail(peer, &oldest, error, bounds);
+	}
+	requests_fail_list(peer, &requests->dropped, error, bounds);
 }
 
 static int pending_cancel_if(struct amrdma_endpoint *ep, struct amr_pending *pending,
@@ -370,6 +365,7 @@ static int peer_cancel(struct amrdma_peer *peer, const struct amrdma_completion 
 					   completion);
 	if (!requests->count)
 		return count;
+	count += amr_rows_cancel(peer, completion);
 	count += requests_cancel_list(ep, requests->accepting, completion);
 	count += requests_cancel_list(ep, requests->dropped, completion);
 	for (uint32_t i = 0; i < requests->bucket_count; i++)

@@ -277,7 +277,7 @@ struct amr_pending_ops {
 };
 
 /*
- * Something that was started, and whose end somebody waits for. A request is only this.
+ * Something that was started, and whose end somebody waits for. A row of requests is only this.
  * An operation embeds it and has @ops. A bulk call is an operation that wants a reply.
  */
 struct amr_pending {
@@ -285,10 +285,12 @@ struct amr_pending {
 	struct amrdma_completion *completion;
 	bool cancelled;
 
-	/* As a request; request.c's. */
+	/* As a request, or the first of a row; request.c's and row.c's. */
 	bool wants_reply;	/* else a plain request waits only to be accepted */
 	bool to_locator;	/* the reply is only the length of what was put there */
 	bool not_run;		/* set by rma/ for an operation, which has no count of calls */
+	uint32_t length;	/* of the row */
+	ptrdiff_t step;		/* from each of its results to the next */
 	struct amr_pending *next;	/* on a list of its peer's, or free */
 	uint64_t call;		/* batch.calls once it was packed; 0 for an operation */
 	uint64_t number;
@@ -330,9 +332,24 @@ struct amr_pending *amr_pending_pop(struct amr_pending_fifo *fifo);
 void amr_pending_report_later(struct amrdma_endpoint *ep, struct amr_pending *pending);
 void amr_pending_run_reports(struct amrdma_endpoint *ep);
 
+/* row.c, and its functions in pack.h */
+struct amr_rows {
+	struct amr_pending *first;
+	struct amr_pending *last;
+	struct amr_pending *open;	/* the last, if it may grow */
+	uintptr_t last_result;
+};
+
+bool amr_rows_stock(struct amrdma_endpoint *ep);
+void amr_rows_destroy(struct amrdma_endpoint *ep);
+struct amr_pending amr_rows_shift(struct amrdma_peer *peer);
+uint32_t amr_rows_store(struct amrdma_peer *peer, const char *data, uint32_t size, uint32_t count);
+int amr_rows_cancel(struct amrdma_peer *peer, const struct amrdma_completion *completion);
+
 /* request.c, and amr_request_add() in pack.h */
 struct amr_requests {
-	struct amr_pending **buckets;	/* those that wait for a reply, by number */
+	struct amr_rows rows;
+	struct amr_pending **buckets;	/* by number: bulk calls, and requests out of turn */
 	uint32_t bucket_count;
 	uint32_t count;			/* wherever they are, and cancelled ones too */
 	uint32_t bulk_count;
@@ -357,8 +374,8 @@ void amr_request_attach(struct amrdma_peer *peer, struct amr_pending *operation,
 void amr_request_packed(struct amrdma_peer *peer, struct amr_pending *request);
 void amr_request_dropped(struct amrdma_peer *peer, struct amr_pending *request);
 void amr_request_withdraw(struct amrdma_peer *peer, struct amr_pending *request);
-bool amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-			 size_t size);
+int amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
+			size_t size);
 int amr_requests_take_reply(struct amrdma_peer *peer, const void *data, size_t size);
 int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_t size,
 			       bool unordered);
@@ -367,7 +384,6 @@ uint32_t amr_requests_store_run(struct amrdma_peer *peer, const char *data, uint
 void amr_requests_accepted(struct amrdma_peer *peer);
 void amr_requests_fail(struct amrdma_peer *peer, struct amrdma_error *error,
 		       struct amr_bounds bounds);
-void amr_requests_destroy(struct amrdma_endpoint *ep);
 
 /* pack.c */
 void amr_fragment_write(struct amr_batch *batch, struct item *item);
