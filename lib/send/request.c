@@ -190,10 +190,9 @@ static int requests_overtake(struct amrdma_peer *peer, uint64_t number)
 	while (requests->rows.first && requests->rows.first->number < number) {
 		struct amr_pending *request;
 
-		request = amr_requests_grow(peer) ? NULL : request_alloc(peer->ep);
+		request = amr_requests_grow(peer) ? NULL : amr_rows_detach(peer);
 		if (!request)
 			return -ENOMEM;
-		*request = amr_rows_shift(peer);
 		request_push(request_bucket(requests, request->number), request);
 	}
 	return 0;

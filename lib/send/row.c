@@ -21,6 +21,13 @@ void amr_rows_destroy(struct amrdma_endpoint *ep)
 		free(request_pop(&ep->free_requests));
 }
 
+static inline struct amr_pending *row_unlink(struct amr_rows *rows)
+{
+	if (rows->open == rows->first)
+		rows->open = NULL;
+	return request_pop(&rows->first);
+}
+
 /* Forgets the first @count requests of the oldest row. */
 static inline void row_advance(struct amrdma_peer *peer, uint32_t count)
 {
@@ -34,9 +41,7 @@ static inline void row_advance(struct amrdma_peer *peer, uint32_t count)
 		row->result = (char *)row->result + count * row->step;
 		return;
 	}
-	if (rows->open == row)
-		rows->open = NULL;
-	request_push(&peer->ep->free_requests, request_pop(&rows->first));
+	request_push(&peer->ep->free_requests, row_unlink(rows));
 }
 
 /* Takes the oldest request out of its row, and returns it. */
@@ -46,6 +51,23 @@ struct amr_pending amr_rows_shift(struct amrdma_peer *peer)
 
 	request.length = 1;
 	row_advance(peer, 1);
+	return request;
+}
+
+/*
+ * The same for a request that goes on waiting. Returns its record, or NULL without memory.
+ * A lone request keeps the record that it has, since amrdma_invoke() may yet cancel that.
+ */
+struct amr_pending *amr_rows_detach(struct amrdma_peer *peer)
+{
+	struct amr_pending *request;
+
+	if (peer->requests.rows.first->length == 1)
+		return row_unlink(&peer->requests.rows);
+	if (!amr_rows_stock(peer->ep))
+		return NULL;
+	request = request_pop(&peer->ep->free_requests);
+	*request = amr_rows_shift(peer);
 	return request;
 }
 

@@ -343,6 +343,7 @@ struct amr_rows {
 bool amr_rows_stock(struct amrdma_endpoint *ep);
 void amr_rows_destroy(struct amrdma_endpoint *ep);
 struct amr_pending amr_rows_shift(struct amrdma_peer *peer);
+struct amr_pending *amr_rows_detach(struct amrdma_peer *peer);
 uint32_t amr_rows_store(struct amrdma_peer *peer, const char *data, uint32_t size, uint32_t count);
 int amr_rows_cancel(struct amrdma_peer *peer, const struct amrdma_completion *completion);
 

@@ -164,6 +164,32 @@ TEST_F(rows, replies_may_overtake_part_of_a_row)
 	EXPECT_ALL_ENDED();
 }
 
+static void ask_once(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	FIXTURE_DATA(rows) * self = arg;
+
+	ask(self->peer, self->results + 1, 1, 1, self->done);
+}
+
+TEST_F(rows, an_invoke_that_was_overtaken_can_still_time_out)
+{
+	const struct reply_to to = { .number = htole64(1) };
+	const uint64_t word = ANSWER(1);
+
+	/* These wait for the invoke's own pass: a handler asks, and is answered first. */
+	ASSERT_EQ(0, amrdma_register(self->ep, 2, ask_once, self));
+	plain_put_record(0, record_type(KIND_CALL, 2), &word, sizeof(word));
+	plain_put_record(0, record_type(KIND_CONTROL, CONTROL_REPLY_TO), &to, sizeof(to));
+	plain_put_record(0, record_type(KIND_CONTROL, CONTROL_REPLY), &word, sizeof(word));
+	ASSERT_EQ(-ETIMEDOUT, amrdma_invoke(self->peer, 1, NULL, 0, self->results, 8, 1));
+	ASSERT_EQ(ANSWER(1), self->results[1]);
+
+	turn_to(self->ep, 0, 0);
+	answer(self->ep, 0, 1, 1);
+	EXPECT_EQ(UNTOUCHED, self->results[0]);
+	EXPECT_ALL_ENDED();
+}
+
 TEST_F(rows, a_second_reply_to_one_request_ends_the_flow)
 {
 	ASSERT_TRUE(ask(self->peer, self->results, 1, 20, self->done));
