@@ -255,6 +255,7 @@ typedef void (*amrdma_array_fn)(struct amrdma_call *call, const void *data, size
  *
  * Calls come together if one peer made them in a row, by any function, with one size
  * that is a multiple of 8. Those that want a reply, and all others, come singly.
+ * Each call counts against the budget of amrdma_poll().
  *
  * Return: as amrdma_register(), which also removes such a handler.
  */
@@ -431,7 +432,7 @@ int amrdma_caller_name(const struct amrdma_call *call, char *name, size_t size);
  * which must leave @data alone; in a handler or callback it queues instead.
  * After any error the call has not been made.
  *
- * With GCC or Clang, most calls run inline if @size is a constant multiple of 8, up to 256.
+ * If GCC or Clang optimises, most calls run inline if @size is a constant multiple of 8, up to 256.
  * Define AMRDMA_NO_INLINE before this header for a program that must start on version 0.1.0.
  *
  * Return: 0; -EMSGSIZE; -EAGAIN; -ENOBUFS if the queue is full; -EBUSY between
@@ -477,7 +478,7 @@ int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data
  * share that batch's memory. Otherwise it is in a buffer that amrdma_commit() copies from.
  * Never waits.
  *
- * Return: as amrdma_call().
+ * Return: as amrdma_call(), including -EAGAIN on a nonblocking endpoint without room.
  */
 int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void **data);
 
@@ -487,8 +488,8 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
  * @size: the payload's length, no more than was reserved
  * @options: options, or NULL
  *
- * May wait as amrdma_call() does. Ends the reservation, unless an argument is
- * wrong.
+ * May wait as amrdma_call() does. If it may not wait, it queues a call that finds no room.
+ * Ends the reservation, unless an argument is wrong.
  *
  * Return: as amrdma_call_with(), but -EAGAIN or -ENOBUFS only at max_results.
  */

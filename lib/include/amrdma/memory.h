@@ -11,7 +11,7 @@
 #define AMRDMA_WRITE		(1U << 1)
 #define AMRDMA_ATOMIC		(1U << 2)
 
-/* A put or get of up to this many bytes travels in a batch. */
+/* A put or get of up to this many bytes always travels whole in one batch. */
 #define AMRDMA_SMALL_MAX	1536U
 /* The largest region, and so the largest transfer. */
 #define AMRDMA_TRANSFER_MAX	(UINT64_C(1) << 39)
