@@ -254,7 +254,7 @@ typedef void (*amrdma_array_fn)(struct amrdma_call *call, const void *data, size
  * @arg: passed to it
  *
  * Calls come together if one peer made them in a row, by any function, with one size
- * that is a multiple of 8. Those that want a reply, and all others, come singly.
+ * that is a multiple of 8. Any other call, and any that wants a reply, comes singly.
  * Each call counts against the budget of amrdma_poll().
  *
  * Return: as amrdma_register(), which also removes such a handler.

@@ -287,6 +287,8 @@ int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int
 /**
  * amrdma_symmetric_free() - free this rank's part, without waiting for the others
  * @symmetric: the symmetric region, or NULL
+ *
+ * Their later puts and gets to it fail with -ESTALE, so use amrdma_quiesce() first.
  */
 void amrdma_symmetric_free(struct amrdma_symmetric *symmetric);
 

@@ -65,7 +65,7 @@ int amrdma_region_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int ri
  * @region: the region, or NULL
  *
  * Transfers to or from it fail with -ESTALE. This waits for the pieces that are
- * moving, for at most about the module's timeout_ms; no peer touches it after that.
+ * moving, each for at most twice the module's timeout_ms; no peer touches it after that.
  */
 void amrdma_region_free(struct amrdma_region *region);
 
@@ -265,7 +265,7 @@ struct amrdma_memory_options {
  * @to: a locator of its
  * @offset: where in that
  * @data: the bytes. Up to %AMRDMA_SMALL_MAX are copied at once. More are read
- *	from where they are, pinned unless they are in a region, until the put ends
+ *	from where they are, and may be pinned, until the put ends
  * @size: how many
  * @options: options, or NULL
  *
