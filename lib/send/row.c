@@ -84,6 +84,7 @@ row_store(const struct amr_pending *row, const char *data, uint32_t size, uint32
 	for (uint32_t i = 1; i < count; i++) {
 		result += step;
 		data += record_stride(size);
+		/* NOLINTNEXTLINE(*NonNullParamChecker): only a lone request has no result */
 		memcpy(result, data, size);
 	}
 	return count;
