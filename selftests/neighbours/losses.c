@@ -77,6 +77,18 @@ static void lose_nodes(struct process *nodes)
 /* Not in the fixture, which the teardown in the parent makes every fork share. */
 static struct cast cast;
 
+/* The module cannot be unloaded while an endpoint is open on HERE. */
+static void endpoints_close(void)
+{
+	struct amrdma_endpoint *innocent = cast.innocent.ep;
+
+	if (!innocent)
+		return;
+	cast.innocent.ep = NULL;
+	CHECK_OK(amrdma_close(innocent));
+	CHECK_OK(server_close(&cast.servers[HERE]));
+}
+
 FIXTURE(losses) {
 	int64_t worst_ms;
 };
@@ -91,6 +103,8 @@ FIXTURE_VARIANT_ADD(losses, full) { "full" };
 FIXTURE_SETUP(losses)
 {
 	NEED_GUESTS();
+	/* An earlier test's empty lanes would outlast this one, whose ticks are far apart. */
+	start_afresh("");
 	cast_open(&cast, variant->preemption);
 	load_breaker(HERE);
 	for (int node = HERE; node <= THERE; node++)
@@ -98,12 +112,13 @@ FIXTURE_SETUP(losses)
 	ASSERT_EQ(0, ip_on_addresses(THERE, "address replace 192.0.2.$host/24 dev eth0"));
 }
 
-/* In the parent, so that it also follows a CHECK() that failed. */
+/* In the parent, so that it follows a CHECK() that failed. A failed ASSERT runs it in the child. */
 FIXTURE_TEARDOWN_PARENT(losses)
 {
 	if (!nodes_are_disposable())
 		return;
 	cast_close();
+	endpoints_close();
 	/* After a failure, the lost nodes' lanes would all dial THERE's own module. */
 	reload(HERE, "");
 	ip_on_addresses(HERE, "neighbour delete 192.0.2.$host dev eth0");
@@ -141,8 +156,7 @@ TEST_F_TIMEOUT(losses, a_lane_heals_while_thousands_of_nodes_are_lost, 3 * TIMEO
 	       (long long)self->worst_ms);
 
 	/* Unloading cuts the dials short. */
-	ASSERT_EQ(0, amrdma_close(cast.innocent.ep));
-	ASSERT_EQ(0, server_close(&cast.servers[HERE]));
+	endpoints_close();
 	start = now_ms();
 	reload(HERE, "");
 	ASSERT_GT(DIAL_MS / 2, now_ms() - start);
