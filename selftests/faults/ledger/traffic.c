@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The two sides of a ledger, with every kind of operation. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "ledger.h"
@@ -204,6 +205,20 @@ static int issue(struct source *source, uint64_t number)
 	}
 }
 
+/*
+ * A failure ends the source, as that of any operation does. The peer need not have an error yet,
+ * because a dying target's regions can go before its flow.
+ */
+static bool fetched_back(struct source *source, uint64_t number, char *slot, size_t size)
+{
+	int err = amrdma_get(source->peer, &source->places.scratch, slot_of(number), slot, size,
+			     NULL) ?: amrdma_sync(source->peer, PATIENCE_MS);
+
+	CHECK(err != -ETIMEDOUT);
+	source->ledger->error = source->ledger->error ?: err;
+	return !err;
+}
+
 /* For an operation that is said to be done. A put's bytes are fetched back. */
 static bool came_out_right(struct source *source, uint64_t number)
 {
@@ -220,10 +235,8 @@ static bool came_out_right(struct source *source, uint64_t number)
 		return result == 0;
 	case PUT_SIGNAL:
 	case LARGE_PUT:
-		if (amrdma_get(source->peer, &source->places.scratch, slot_of(number), slot, size,
-			       NULL) || amrdma_sync(source->peer, PATIENCE_MS))
-			return amrdma_peer_error(source->peer);
-		return !memcmp(slot, pattern + start_of(number), size);
+		return !fetched_back(source, number, slot, size) ||
+		       !memcmp(slot, pattern + start_of(number), size);
 	case GET:
 	case LARGE_GET:
 		return !memcmp(slot, pattern + start_of(number), size);
@@ -239,7 +252,12 @@ static void record(struct source *source, uint64_t number, int error)
 	CHECK(error != -ETIMEDOUT);
 	ledger->outcomes[number] = !error ? DONE : error == -ECOMM ? NOT_RUN : UNKNOWN;
 	ledger->error = ledger->error ?: error;
-	ledger->wrong += !error && !came_out_right(source, number);
+	if (error || came_out_right(source, number))
+		return;
+	ledger->wrong++;
+	fprintf(stderr, "# operation %d of seed %d, of kind %d and %zu bytes, came out wrong\n",
+		(int)number, (int)source->seed, kind_of(source->seed, number),
+		size_of(source, number));
 }
 
 static void run_round(struct source *source, struct amrdma_endpoint *ep, uint64_t first)
