@@ -12,10 +12,13 @@
 #include "../lib/test.h"
 #include "scene/cast.h"
 
-/* The short count is still more than one workqueue runs at a time. */
+/* What one workqueue runs at a time by default. */
+#define FEW_DIALS	256
 #define NODES		(short_run() ? 320 : 2048)
 #define PER_ADDRESS	64
 #define FIRST_HOST	128
+#define PLAYED		"192.0.2.1[0-9][0-9]:"
+#define ACCEPTED	"src-addr 192.0.2.1:337 dst-addr " PLAYED
 #define NOBODY		"02:00:00:00:00:99"
 #define EACH_ADDRESS	"for host in $(seq %d %d); do echo %s; done | ip -force -batch -"
 /* The played nodes reply to no ping, so their lanes must outlast the making of them all. */
@@ -60,14 +63,29 @@ static int ip_on_addresses(int node, const char *ip_command)
 		     ip_command);
 }
 
-static int dials_to_lost_nodes(void)
+static int count_ids(int node, const char *pattern)
 {
-	CHECK(!shell(HERE, "rdma resource show cm_id | awk '%s'",
-		     "/dst-addr 192.0.2.1[0-9][0-9]:337/ { n++ } END { print n + 0 }"));
+	CHECK(!shell(node, "rdma resource show cm_id | awk '/%s/ { n++ } END { print n + 0 }'",
+		     pattern));
 	return (int)strtol(shell_output, NULL, 10);
 }
 
-/* The nodes' disconnects still arrive, but nothing reaches those nodes again. */
+/*
+ * Returns the count of dials once the lanes that will break have started theirs, and else 0.
+ * A disconnect is a datagram that a dead process does not send again, so a busy node misses some.
+ */
+static int all_dials(void)
+{
+	int dials, unaware;
+
+	if (count_ids(THERE, "src-addr " PLAYED))
+		return 0;
+	unaware = count_ids(HERE, ACCEPTED);
+	dials = count_ids(HERE, "dst-addr " PLAYED "337");
+	return dials > FEW_DIALS && dials > (NODES - unaware) * 9 / 10 ? dials : 0;
+}
+
+/* The nodes' disconnects can still arrive, but nothing reaches those nodes again. */
 static void lose_nodes(struct process *nodes)
 {
 	CHECK(!ip_on_addresses(HERE, "neighbour replace 192.0.2.$host dev eth0 lladdr " NOBODY));
@@ -130,21 +148,24 @@ TEST_F_TIMEOUT(losses, a_lane_heals_while_thousands_of_nodes_are_lost, 3 * TIMEO
 {
 	struct process nodes;
 	int64_t start;
+	int dials = 0;
 
 	process_start(&nodes, THERE, "play_nodes");
 	process_tell(&nodes, NODES);
 	for (int i = 0; i < NODES; i++)
 		ASSERT_EQ(i, process_hear(&nodes));
 	ASSERT_EQ(NODES + 1, count_qps(HERE));
+	ASSERT_EQ(NODES, count_ids(THERE, "src-addr " PLAYED));
+	ASSERT_EQ(NODES, count_ids(HERE, ACCEPTED));
 
 	/* While their lanes break, while their dials start, and once when all of those sleep. */
 	lose_nodes(&nodes);
 	start = now_ms();
-	for (bool all_dialling = false; !all_dialling;) {
+	while (!dials) {
 		int64_t healing;
 
 		ASSERT_LT(now_ms(), start + PATIENCE_MS);
-		all_dialling = dials_to_lost_nodes() > NODES * 9 / 10;
+		dials = all_dials();
 		write_text(BREAKER "after", "1");
 		healing = innocent_worst_ms(&cast);
 		ASSERT_GT(DIAL_MS / 2, healing);
@@ -152,7 +173,7 @@ TEST_F_TIMEOUT(losses, a_lane_heals_while_thousands_of_nodes_are_lost, 3 * TIMEO
 		if (healing > self->worst_ms)
 			self->worst_ms = healing;
 	}
-	TH_LOG("%d nodes were lost; the longest healing took %lld ms", NODES,
+	TH_LOG("%d lost nodes were being dialled; the longest healing took %lld ms", dials,
 	       (long long)self->worst_ms);
 
 	/* Unloading cuts the dials short. */
