@@ -89,6 +89,7 @@ ONCE_TEST(a_signal_reaches_every_watch_of_its_word)
 			ASSERT_EQ(0, eventfd_read(fds[i].fd, &count));
 		}
 	}
+	amrdma_region_free(region);
 	ASSERT_EQ(0, amrdma_close(me.ep));
 }
 
