@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -71,16 +73,36 @@ int64_t innocent_worst_ms(struct cast *cast)
 	return worst;
 }
 
+/*
+ * A task that moves itself holds a lock that every fork needs, kthreadd's too. If it were
+ * throttled just then, no workqueue on the node could start a worker. So its parent moves it.
+ */
+static void cgroup_add(int pid)
+{
+	char text[16];
+
+	snprintf(text, sizeof(text), "%d", pid);
+	write_text(NEIGHBOURS "/cgroup.procs", text);
+}
+
 /* Returns as fork() does. */
 static int child_start(bool as_neighbour)
 {
 	const struct rlimit files = { 200000, 200000 };
+	int moved = CHECK_OK(eventfd(0, 0));
 	int pid = CHECK_OK(fork());
+	eventfd_t count;
 
-	if (pid)
+	if (pid) {
+		if (as_neighbour)
+			cgroup_add(pid);
+		CHECK(!eventfd_write(moved, 1));
+		close(moved);
 		return pid;
+	}
+	CHECK(!eventfd_read(moved, &count));
+	close(moved);
 	if (as_neighbour) {
-		write_text(NEIGHBOURS "/cgroup.procs", "0");
 		CHECK(!setrlimit(RLIMIT_NOFILE, &files));
 		CHECK(!setuid(NEIGHBOUR_UID));
 	}
