@@ -5,12 +5,11 @@
  * A step is a short, bounded piece of work with bottom halves off. A process that works for a
  * lane does so in steps, so it is never descheduled while another user waits for it.
  *
- * A wake-up can cost any amount, since a user can put one descriptor in any number of epoll
- * sets. So wake-ups wait until the outermost step ends, and no spinlock is held. They run
- * before the task can be preempted. One with many waiters goes to a worker of its user's. So do
- * all of a user's once they prove slow, since one waiter can have any number behind it.
+ * Wake-ups wait until the outermost step ends, and no spinlock is held. One can cost any amount:
+ * a descriptor can be in any number of epoll sets, and each set can have any number of waiters
+ * behind it, which the module cannot see. So a step wakes only a few tasks that sleep in poll() or
+ * select(). Every other wake-up goes to a worker of its user's.
  */
-#include <linux/poll.h>
 #include <linux/slab.h>
 
 #include "base/compat.h"
@@ -23,11 +22,6 @@
 #define STEP_NS		(500 * NSEC_PER_USEC)
 /* Any more users in one step share the last of these allowances. */
 #define STEP_USERS	8
-/* A wake-up that takes longer is paid for several times over, in the user's debt. */
-#define SLOW_NS		(100 * NSEC_PER_USEC)
-#define DEBT_FACTOR	8
-/* Large enough that one stall of a virtual CPU does not count against a user. */
-#define DEBT_MAX_NS	(200 * NSEC_PER_MSEC)
 
 struct step {
 	unsigned int depth;
@@ -36,45 +30,42 @@ struct step {
 
 static DEFINE_PER_CPU(struct step, steps);
 
-/* Drops the reference that amrdma_wake() took. Returns the time that it took. */
-static ktime_t waker_run(struct amrdma_waker *waker)
+/* Pairs with amrdma_wake(): whoever found it due has its news seen by the woken. */
+static void waker_take(struct amrdma_waker *waker)
 {
-	ktime_t start = ktime_get(), cost;
-
-	/* Pairs with amrdma_wake(): whoever found it due has its news seen by the woken. */
 	atomic_xchg(&waker->due, 0);
+}
+
+static void waker_run(struct amrdma_waker *waker)
+{
+	waker_take(waker);
 	if (waker->eventfd)
 		amrdma_eventfd_signal(waker->eventfd);
 	else
 		wake_up_interruptible_poll(&waker->wait, EPOLLIN | EPOLLRDNORM);
-	cost = ktime_sub(ktime_get(), start);
-	if (cost > SLOW_NS)
-		amrdma_debt_add(&waker->user->wakes.debt, DEBT_FACTOR * cost);
-	/* Not at once, since the next may have to go to the worker. */
 	if (waker->next)
 		amrdma_wake(waker->next);
-	amrdma_waker_put(waker);
-	return cost;
 }
 
-/* Runs all of one user's late wake-ups, whichever of them its work item lies in. */
+/* Runs one user's late wake-ups, whichever of them its work item lies in. That one is held. */
 static void late_work(struct work_struct *work)
 {
-	struct amrdma_waker *waker = container_of(work, struct amrdma_waker, late_work), *next;
-	struct amrdma_user *user = amrdma_user_hold(waker->user);
-	int count;
+	struct amrdma_waker *host = container_of(work, struct amrdma_waker, late_work);
+	struct amrdma_user *user = host->user;
+	struct amrdma_waker *waker, *next;
+	int count = 0;
 
-	do {
-		struct llist_node *late = llist_del_all(&user->wakes.late);
-
-		count = 0;
-		llist_for_each_entry_safe(waker, next, late, late_node) {
-			waker_run(waker);
-			count++;
-			cond_resched();
-		}
-	} while (atomic_sub_return(count, &user->wakes.late_count));
-	amrdma_user_put(user);
+	llist_for_each_entry_safe(waker, next, llist_del_all(&user->wakes.late), late_node) {
+		waker_run(waker);
+		amrdma_waker_put(waker);
+		count++;
+		cond_resched();
+	}
+	/* Those that came meanwhile go to the back, so that no user keeps a worker for ever. */
+	if (atomic_sub_return(count, &user->wakes.late_count))
+		queue_work(amrdma_user_wq, work);
+	else
+		amrdma_waker_put(host);
 }
 
 /* Not as a chore, whose lock all of the user's lanes would share, and which may wait for long. */
@@ -86,27 +77,7 @@ static void waker_run_late(struct amrdma_waker *waker)
 
 	llist_add(&waker->late_node, &user->wakes.late);
 	if (first)
-		queue_work(amrdma_user_wq, &waker->late_work);
-}
-
-struct queue_finder {
-	poll_table table;
-	struct wait_queue_head *queue;
-};
-
-static void queue_found(struct file *file, struct wait_queue_head *queue, poll_table *table)
-{
-	container_of(table, struct queue_finder, table)->queue = queue;
-}
-
-/* The queue lies in the eventfd's context, and lasts as long as that. */
-static struct wait_queue_head *eventfd_queue(struct file *eventfd)
-{
-	struct queue_finder finder;
-
-	init_poll_funcptr(&finder.table, queue_found);
-	vfs_poll(eventfd, &finder.table);
-	return finder.queue;
+		queue_work(amrdma_user_wq, &amrdma_waker_get(waker)->late_work);
 }
 
 /* @eventfd is from eventfd_fget(), or NULL. */
@@ -119,13 +90,12 @@ struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct file *
 	refcount_set(&waker->ref, 1);
 	init_waitqueue_head(&waker->wait);
 	waker->eventfd = eventfd ? eventfd_ctx_fileget(eventfd) : NULL;
-	waker->queue = eventfd ? eventfd_queue(eventfd) : &waker->wait;
 	waker->user = amrdma_user_hold(user);
 	INIT_WORK(&waker->late_work, late_work);
 	return waker;
 }
 
-/* Call before the first wake-up. One call of amrdma_wake() then serves a whole chain. */
+/* For eventfds, before the first wake-up. One call of amrdma_wake() then serves a chain. */
 void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next)
 {
 	waker->next = amrdma_waker_get(next);
@@ -156,24 +126,46 @@ void amrdma_wake(struct amrdma_waker *waker)
 	amrdma_step_end();
 }
 
-static bool waker_crowded(struct amrdma_waker *waker)
+/* In place of poll_wait(), for a waker that has no eventfd. */
+void amrdma_waker_poll_wait(struct amrdma_waker *waker, struct file *file, poll_table *table)
 {
-	struct wait_queue_head *queue = waker->queue;
+	struct poll_wqueues task;
+
+	/* Only poll() and select() make their tables this way. The queue's lock orders the store. */
+	poll_initwait(&task);
+	if (table && table->_qproc && table->_qproc != task.pt._qproc)
+		WRITE_ONCE(waker->relayed, true);
+	poll_wait(file, &waker->wait, table);
+}
+
+static bool waiters_are_few_tasks(struct amrdma_waker *waker)
+{
 	struct list_head *entry;
 	int count = 0;
 
-	/* One waiter or none, as usual. */
-	if (READ_ONCE(queue->head.next) == READ_ONCE(queue->head.prev))
-		return false;
-	/* The user may be holding the lock, for a long wake-up of its own. */
-	if (!spin_trylock_irq(&queue->lock))
-		return true;
-	list_for_each(entry, &queue->head) {
+	lockdep_assert_held(&waker->wait.lock);
+	list_for_each(entry, &waker->wait.head) {
 		if (++count > WAITERS_MAX)
-			break;
+			return false;
 	}
-	spin_unlock_irq(&queue->lock);
-	return count > WAITERS_MAX;
+	return !READ_ONCE(waker->relayed);
+}
+
+/* Looks and wakes under one hold of the lock, so that no waiter can slip in between. */
+static bool waker_try_run(struct amrdma_waker *waker)
+{
+	bool cheap;
+
+	/* The user's worker may be holding the lock, for a long wake-up. */
+	if (waker->eventfd || !spin_trylock_irq(&waker->wait.lock))
+		return false;
+	cheap = waiters_are_few_tasks(waker);
+	if (cheap) {
+		waker_take(waker);
+		wake_up_locked_poll(&waker->wait, EPOLLIN | EPOLLRDNORM);
+	}
+	spin_unlock_irq(&waker->wait.lock);
+	return cheap;
 }
 
 static void wakes_run(struct hlist_head *due)
@@ -184,17 +176,19 @@ static void wakes_run(struct hlist_head *due)
 	while (!hlist_empty(due)) {
 		struct amrdma_waker *waker = hlist_entry(due->first, struct amrdma_waker, node);
 		const struct amrdma_user *user = waker->user;
+		ktime_t start = ktime_get();
 		int i = 0;
 
 		hlist_del(&waker->node);
 		while (i < STEP_USERS - 1 && users[i] && users[i] != user)
 			i++;
 		users[i] = user;
-		if (spent[i] < STEP_NS && amrdma_debt(&user->wakes.debt) < DEBT_MAX_NS &&
-		    !waker_crowded(waker))
-			spent[i] += waker_run(waker);
-		else
+		if (spent[i] < STEP_NS && waker_try_run(waker)) {
+			spent[i] += ktime_sub(ktime_get(), start);
+			amrdma_waker_put(waker);
+		} else {
 			waker_run_late(waker);
+		}
 	}
 }
 

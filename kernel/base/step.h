@@ -2,6 +2,7 @@
 #ifndef AMRDMA_STEP_H
 #define AMRDMA_STEP_H
 
+#include <linux/poll.h>
 #include <linux/sched.h>
 #include <linux/spinlock.h>
 #include <linux/wait.h>
@@ -10,7 +11,6 @@
 #include "base/user.h"
 
 struct eventfd_ctx;
-struct file;
 
 /* Whom to wake: an eventfd's waiters, or without one, those on its own queue. */
 struct amrdma_waker {
@@ -18,7 +18,7 @@ struct amrdma_waker {
 	struct amrdma_user *user;
 	struct eventfd_ctx *eventfd;
 	struct wait_queue_head wait;
-	struct wait_queue_head *queue;	/* that one, or the eventfd's */
+	bool relayed;		/* that has had a waiter which passes wake-ups on, as epoll does */
 	struct amrdma_waker *next;	/* held, and woken after this one */
 	atomic_t due;		/* it is in one CPU's list, or in its user's */
 	struct hlist_node node;
@@ -29,6 +29,7 @@ struct amrdma_waker {
 struct amrdma_waker *amrdma_waker_create(struct amrdma_user *user, struct file *eventfd);
 void amrdma_waker_chain(struct amrdma_waker *waker, struct amrdma_waker *next);
 void amrdma_waker_put(struct amrdma_waker *waker);
+void amrdma_waker_poll_wait(struct amrdma_waker *waker, struct file *file, poll_table *table);
 void amrdma_wake(struct amrdma_waker *waker);
 
 static inline struct amrdma_waker *amrdma_waker_get(struct amrdma_waker *waker)

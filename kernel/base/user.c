@@ -24,6 +24,7 @@ static struct {
 	[AMRDMA_QUOTA_PINNED] = { 4194304, SZ_1M, -ETOOMANYREFS },
 	[AMRDMA_QUOTA_WATCHES] = { 1048576, 1, -ETOOMANYREFS },
 	[AMRDMA_QUOTA_QUEUED] = { 4096, SZ_1M, -ENOBUFS },
+	[AMRDMA_QUOTA_LINKS] = { 65536, 1, -EXFULL },
 	[AMRDMA_QUOTA_LANES] = { 2048, 1, -EDQUOT },
 };
 
@@ -41,6 +42,8 @@ module_param_named(user_watches, quotas[AMRDMA_QUOTA_WATCHES].limit, uint, 0644)
 MODULE_PARM_DESC(user_watches, "Eventfds tied to semaphores, for each user (default: 1048576)");
 module_param_named(user_queued_mib, quotas[AMRDMA_QUOTA_QUEUED].limit, uint, 0644);
 MODULE_PARM_DESC(user_queued_mib, "MiB of copied sends, for each user (default: 4096)");
+module_param_named(user_links, quotas[AMRDMA_QUOTA_LINKS].limit, uint, 0644);
+MODULE_PARM_DESC(user_links, "Links opened to other nodes, for each user (default: 65536)");
 module_param_named(user_lanes, quotas[AMRDMA_QUOTA_LANES].limit, uint, 0644);
 MODULE_PARM_DESC(user_lanes, "Lanes added to links, for each user (default: 2048)");
 

@@ -22,7 +22,9 @@ enum amrdma_quota {
 	AMRDMA_QUOTA_PINNED,	/* bytes */
 	AMRDMA_QUOTA_WATCHES,
 	AMRDMA_QUOTA_QUEUED,	/* bytes */
-	AMRDMA_QUOTA_LANES,	/* added to links, or being dialled for that */
+	/* Lanes that were dialled, or are being dialled. */
+	AMRDMA_QUOTA_LINKS,	/* those that a flow cannot do without */
+	AMRDMA_QUOTA_LANES,	/* those that are only added */
 	AMRDMA_QUOTAS,
 };
 
@@ -37,7 +39,6 @@ struct amrdma_user {
 
 	/* Owned by step.c. */
 	struct {
-		struct amrdma_debt debt;
 		struct llist_head late;
 		atomic_t late_count;	/* a worker is at them while this is not 0 */
 	} wakes;

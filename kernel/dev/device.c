@@ -72,7 +72,7 @@ static __poll_t device_poll(struct file *file, struct poll_table_struct *table)
 
 	if (!port)
 		return EPOLLERR;
-	poll_wait(file, &port->rings.waker->wait, table);
+	amrdma_waker_poll_wait(port->rings.waker, file, table);
 	amrdma_shared_arm(&port->rings.shared);
 	if (amrdma_rings_readable(&port->rings))
 		mask |= EPOLLIN | EPOLLRDNORM;

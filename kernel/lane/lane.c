@@ -36,7 +36,7 @@ static void teardown_work(struct work_struct *work)
 
 	amrdma_buffers_free(lane);
 	if (lane->payer)
-		amrdma_user_uncharge(lane->payer, AMRDMA_QUOTA_LANES, 1);
+		amrdma_user_uncharge(lane->payer, lane->paid_from, 1);
 	amrdma_user_put(lane->payer);
 	if (!amrdma_lane_local(lane))
 		amrdma_table_remove(lane);
@@ -126,15 +126,18 @@ struct amrdma_lane *amrdma_lane_alloc_local(void)
 	return lane;
 }
 
-/* Takes over a charge of AMRDMA_QUOTA_LANES, unless it costs nothing more or another pays. */
-bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user)
+/* Takes over a charge of one lane, unless the other node dialled it or another user pays. */
+bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user,
+			     enum amrdma_quota quota)
 {
 	bool taken;
 
 	amrdma_lock(&lane->lock);
-	taken = lane->dialled && lane->key.index && !lane->payer && !amrdma_lane_dead(lane);
-	if (taken)
+	taken = lane->dialled && !lane->payer && !amrdma_lane_dead(lane);
+	if (taken) {
 		lane->payer = amrdma_user_hold(user);
+		lane->paid_from = quota;
+	}
 	amrdma_unlock(&lane->lock);
 	return taken;
 }

@@ -220,7 +220,8 @@ struct amrdma_lane {
 	struct amrdma_lane_heal heal;
 
 	spinlock_t lock;	/* the QP, and the parts that say so */
-	struct amrdma_user *payer;	/* lane.c: whose flows added the lane to its link */
+	struct amrdma_user *payer;	/* lane.c: whose flows had the lane dialled */
+	enum amrdma_quota paid_from;
 	struct amrdma_lane_clients clients;
 	struct amrdma_lane_refusals refusals;
 	struct amrdma_lane_buffers buffers;
@@ -393,7 +394,8 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 				      const struct amrdma_wire_greeting *greeting);
 struct amrdma_lane *amrdma_lane_alloc_local(void);
-bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user);
+bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user,
+			     enum amrdma_quota quota);
 bool amrdma_lane_wind_down(struct amrdma_lane *lane);
 
 #endif

@@ -31,7 +31,8 @@ struct route {
 	struct rb_node node;
 	struct route_key key;
 	struct amrdma_lane *lane;	/* NULL while dialling */
-	bool adding;			/* a lane to the link, for which the user is charged */
+	bool adding;			/* a lane that its flows can do without */
+	enum amrdma_quota quota;	/* what the dial is charged to */
 	unsigned long deadline;
 	struct list_head queued;
 	struct list_head waiting;
@@ -181,8 +182,20 @@ static struct amrdma_lane *lane_find(const struct amrdma_addr *addr)
 	return lane;
 }
 
+/* For a dial that now goes for the link's first lane. Returns false at the user's quota. */
+static bool route_charge_as_link(struct route *route)
+{
+	if (route->quota == AMRDMA_QUOTA_LINKS)
+		return true;
+	if (amrdma_user_charge(route->key.user, AMRDMA_QUOTA_LINKS, 1))
+		return false;
+	amrdma_user_uncharge(route->key.user, route->quota, 1);
+	route->quota = AMRDMA_QUOTA_LINKS;
+	return true;
+}
+
 /* A lane that is only to be added gets half of the time, and its flows then take the first. */
-static struct amrdma_lane *route_dial(const struct route *route)
+static struct amrdma_lane *route_dial(struct route *route)
 {
 	struct amrdma_addr addr = route->key.addr;
 	struct amrdma_lane *lane;
@@ -190,36 +203,41 @@ static struct amrdma_lane *route_dial(const struct route *route)
 	if (!route->adding)
 		return amrdma_link_dial(&addr, route->deadline);
 	/* A dial that this node then refused would leave the other with a lane for nothing. */
-	if (amrdma_table_has_room(addr.port)) {
+	if (route->quota == AMRDMA_QUOTA_LANES && amrdma_table_has_room(addr.port)) {
 		lane = amrdma_link_dial(&addr, route->deadline - amrdma_timeout() / 2);
 		if (!IS_ERR(lane))
 			return lane;
 	}
 	/* A full node of release 0.1 would refuse even a dial that only finds the first lane. */
 	addr.port = 0;
-	return lane_find(&addr) ?: amrdma_link_dial(&addr, route->deadline);
+	lane = lane_find(&addr);
+	if (lane)
+		return lane;
+	if (!route_charge_as_link(route))
+		return ERR_PTR(-EXFULL);
+	return amrdma_link_dial(&addr, route->deadline);
 }
 
 static void dial_work(struct work_struct *work)
 {
 	struct route *route = container_of(work, struct route, dial_work);
 	struct amrdma_user *user = route->key.user;
-	bool charged = route->adding;
+	enum amrdma_quota quota;
 	struct amrdma_lane *lane;
+	bool taken;
 
 	for (;;) {
 		lane = route_dial(route);
-		if (charged && !IS_ERR(lane))
-			charged = !amrdma_lane_take_charge(lane, user);
+		quota = route->quota;
+		taken = !IS_ERR(lane) && amrdma_lane_take_charge(lane, user, quota);
 		spin_lock(&routes_lock);
 		if (waiting_attach(route, lane))
 			break;
 		spin_unlock(&routes_lock);
 		amrdma_lane_put(lane);
 		/* That lane is going, and will give back the charge that it took. */
-		if (route->adding && !charged)
-			amrdma_user_count(user, AMRDMA_QUOTA_LANES, 1);
-		charged = route->adding;
+		if (taken)
+			amrdma_user_count(user, quota, 1);
 	}
 	if (!IS_ERR(lane)) {
 		amrdma_lane_poll_soon(lane);
@@ -233,17 +251,18 @@ static void dial_work(struct work_struct *work)
 	user->dials.running--;
 	dials_start(user);
 	spin_unlock(&routes_lock);
-	if (charged)
-		amrdma_user_uncharge(user, AMRDMA_QUOTA_LANES, 1);
+	if (!taken)
+		amrdma_user_uncharge(user, quota, 1);
 	amrdma_user_put(user);
 }
 
-/* Returns false if the user may add no more lanes. Those that the site has fixed are free. */
+/* Returns false at the user's quota. A flow cannot do without a lane that the site has fixed. */
 static bool route_start(struct route *route, const struct amrdma_addr *addr,
 			struct amrdma_user *user)
 {
 	route->adding = addr->port && !READ_ONCE(amrdma_lanes);
-	if (route->adding && amrdma_user_charge(user, AMRDMA_QUOTA_LANES, 1))
+	route->quota = route->adding ? AMRDMA_QUOTA_LANES : AMRDMA_QUOTA_LINKS;
+	if (amrdma_user_charge(user, route->quota, 1))
 		return false;
 	route->key = (struct route_key) { *addr, amrdma_user_hold(user) };
 	route->deadline = jiffies + amrdma_timeout();
@@ -281,12 +300,12 @@ static struct amrdma_lane *route_get(struct amrdma_lane_client *client,
 		return ERR_PTR(-ENOMEM);
 	first.port = 0;
 	spin_lock(&routes_lock);
-	/* A link's first lane is everyone's, and no quota refuses it. */
+	/* At the quota, a link's first lane stands in. */
 	route = route_choose(new, addr, user) ?: route_choose(new, &first, user);
-	lane = route->lane;
-	if (lane)
+	lane = route ? route->lane : ERR_PTR(-EXFULL);
+	if (!IS_ERR_OR_NULL(lane))
 		kref_get(&lane->ref);
-	else
+	else if (!lane)
 		list_add_tail(&client->queue, &route->waiting);
 	spin_unlock(&routes_lock);
 	if (route != new)

@@ -56,7 +56,7 @@ static const char *const messages[] = {
 	[ETOOMANYREFS] =
 		"this user's quota of regions, pinned memory or semaphore waiters is used up; free some, or have root raise user_regions, user_pinned_mib or user_watches",
 	[EXFULL] =
-		"this node or the other has no room for another link; have root raise max_links or max_half_open",
+		"this node or the other has no room for another link; have root raise max_links, user_links or max_half_open",
 	[ENETUNREACH] =
 		"site policy, on this node or the other, forbids this address or RDMA device; see the module's subnets and devices parameters",
 	[EKEYREVOKED] =

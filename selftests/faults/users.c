@@ -163,6 +163,40 @@ ONCE_TEST(a_quota_spans_processes_and_user_namespaces)
 	kill(pid, SIGKILL);
 }
 
+/* Returns the errno that a new process of @user gets from a connect to that port of @node. */
+static int connect_as(int user, int node, int port)
+{
+	struct amrdma_peer *peer;
+	struct party party;
+	int pid = fork();
+
+	if (pid)
+		return exit_status(pid);
+	become(user);
+	party_open(&party, NULL);
+	_exit(-amrdma_connect(party.ep, node_address(node, port), NULL, &peer));
+}
+
+ONCE_TEST(a_user_opens_links_up_to_its_quota)
+{
+	struct server second;
+
+	NEED_GUESTS();
+	start_afresh("user_links=1 local_bypass=0");
+	server_start(&self->server, THERE, NULL);
+	server_start(&second, HERE, NULL);
+	ASSERT_EQ(0, connect_as(ALICE, THERE, self->server.port));
+	/* The link outlasts the process, and so does the charge. */
+	ASSERT_EQ(EXFULL, connect_as(ALICE, HERE, second.port));
+	ASSERT_SAYS(amrdma_strerror(-EXFULL), "user_links");
+	/* Links that are there already cost nothing, whoever opened them. */
+	ASSERT_EQ(0, connect_as(BOB, THERE, self->server.port));
+	ASSERT_EQ(0, connect_as(BOB, HERE, second.port));
+	ASSERT_EQ(0, connect_as(ALICE, HERE, second.port));
+	set_parameter(HERE, "user_links", "65536");
+	set_parameter(HERE, "local_bypass", "1");
+}
+
 /* Opens a flow to @target, ends it, and forgets this end alone. Returns that end's error. */
 static int leave_an_ended_flow(struct raw *opener, struct raw *target)
 {

@@ -52,6 +52,31 @@ static void a_crowd_is_never_woken_in_the_step(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, crowd_wake(test, CROWD), 0);
 }
 
+static void queue_nothing(struct file *file, struct wait_queue_head *queue, poll_table *table)
+{
+}
+
+/* An epoll set is one waiter, however many are behind it. */
+static void a_waiter_that_is_no_task_is_never_woken_in_the_step(struct kunit *test)
+{
+	struct crowd *crowd = test->priv;
+	poll_table table;
+
+	init_poll_funcptr(&table, queue_nothing);
+	amrdma_waker_poll_wait(crowd->waker, NULL, &table);
+	KUNIT_EXPECT_EQ(test, crowd_wake(test, 1), 0);
+}
+
+static void a_look_that_does_not_wait_changes_nothing(struct kunit *test)
+{
+	struct crowd *crowd = test->priv;
+	poll_table table;
+
+	init_poll_funcptr(&table, NULL);
+	amrdma_waker_poll_wait(crowd->waker, NULL, &table);
+	KUNIT_EXPECT_EQ(test, crowd_wake(test, 1), 1);
+}
+
 static void waker_release(void *waker)
 {
 	amrdma_waker_put(waker);
@@ -60,12 +85,9 @@ static void waker_release(void *waker)
 static int wakes_init(struct kunit *test)
 {
 	struct crowd *crowd = test_alloc(test, sizeof(*crowd));
-	struct amrdma_user *user = test_user(test);
 
-	/* An earlier case's slow wake-up must not count against this one. */
-	atomic64_set(&user->wakes.debt.paid_at, 0);
 	test->priv = crowd;
-	crowd->waker = amrdma_waker_create(user, NULL);
+	crowd->waker = amrdma_waker_create(test_user(test), NULL);
 	KUNIT_ASSERT_NOT_NULL(test, crowd->waker);
 	test_defer(test, waker_release, crowd->waker);
 	return 0;
@@ -74,6 +96,8 @@ static int wakes_init(struct kunit *test)
 static struct kunit_case wakes_cases[] = {
 	KUNIT_CASE(a_few_waiters_are_woken_in_the_step),
 	KUNIT_CASE(a_crowd_is_never_woken_in_the_step),
+	KUNIT_CASE(a_waiter_that_is_no_task_is_never_woken_in_the_step),
+	KUNIT_CASE(a_look_that_does_not_wait_changes_nothing),
 	{}
 };
 

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 
-#include "../lib/raw.h"
+#include "scene/nuisance.h"
 #include "scene/scene.h"
 
 /* As many as one batch holds. */
@@ -83,23 +83,6 @@ SCENE_TEST(an_endpoint_is_in_thousands_of_epoll_sets)
 	go_on_beside(_metadata, self);
 }
 
-/* An open slot starts the timer. The rest of the ring is zeros, which are bad descriptors. */
-static void timer_start(struct raw *raw)
-{
-	struct amrdma_desc *descs;
-	int flow;
-
-	raw_open(raw, false);
-	raw->setup.pool_size = 16 * MIB;
-	raw->setup.deadline_us = AMRDMA_DEADLINE_MIN_US;
-	raw_set_up(raw);
-	flow = raw_connect(raw, (int)raw->setup.out_port);
-	descs = (struct amrdma_desc *)(raw->map + raw->setup.out_desc_offset);
-	descs[0] = (struct amrdma_desc) { .op = AMRDMA_DESC_OPEN, .flow = flow };
-	raw->control->send_tail = 1;
-	CHECK_OK(raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
-}
-
 static void keep_rings_full_of_nonsense(struct cast *cast)
 {
 	struct raw raws[ENDPOINTS];
@@ -107,18 +90,13 @@ static void keep_rings_full_of_nonsense(struct cast *cast)
 	/* A timer runs on the CPU that started it. */
 	for (int i = 0; i < ENDPOINTS; i++) {
 		move_to_cpu(i % CPUS);
-		timer_start(&raws[i]);
+		nonsense_open(&raws[i], 16 * MIB);
 	}
 	for (;; usleep(2000)) {
 		for (struct raw *raw = raws; raw < raws + ENDPOINTS; raw++) {
-			struct amrdma_control *control = raw->control;
-			uint32_t bad = __atomic_load_n(&control->bad_submissions, __ATOMIC_RELAXED);
-
-			if (__atomic_load_n(&control->need_wakeup, __ATOMIC_RELAXED))
+			if (__atomic_load_n(&raw->control->need_wakeup, __ATOMIC_RELAXED))
 				CHECK_OK(raw_command(raw, AMRDMA_CMD_DOORBELL, 0));
-			__atomic_store_n(&control->send_tail, bad + raw->setup.out_desc_count,
-					 __ATOMIC_RELEASE);
-			if (bad)
+			if (nonsense_submit(raw))
 				neighbour_advance(cast);
 		}
 	}
@@ -149,17 +127,11 @@ SCENE_TEST(rings_full_of_bad_descriptors_leave_others_the_cpu)
 
 static void dial_dead_addresses(struct cast *cast)
 {
-	struct amrdma_peer *peer;
-	char address[64];
 	struct party me;
 
 	party_open(&me, OPTIONS(.max_peers = DEAD_ADDRESSES));
-	for (int i = 0; i < DEAD_ADDRESSES; i++) {
-		/* On the guests' own network, where nobody has them. */
-		snprintf(address, sizeof(address), "[2001:db8::1:%x]:7000", i);
-		CHECK_OK(amrdma_connect(me.ep, address, CONNECT_OPTIONS(.flags = AMRDMA_ASYNC),
-					&peer));
-	}
+	for (int i = 0; i < DEAD_ADDRESSES; i++)
+		dead_address_dial(me.ep, i);
 	neighbour_advance(cast);
 }
 

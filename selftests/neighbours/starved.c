@@ -3,12 +3,14 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "scene/nuisance.h"
 #include "scene/scene.h"
 
 #define SMALL_RINGS	OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST, .max_peers = 4)
 /* More than a workqueue runs at once. */
-#define THREADS		300
+#define THREADS		400
 #define FLOWS		4096
+#define DIALS_MAX	60000
 #define FIFO_ROUNDS	5
 
 /* Takes its CPU from the neighbour again and again, wherever it happens to be. */
@@ -96,36 +98,48 @@ static void connect_and_close(struct cast *cast)
 
 SCENE_TEST(a_throttled_process_connects_and_closes)
 {
-	int64_t start;
-
 	neighbour_start(&self->cast, connect_and_close);
 	busy_start(8, true);
 	clamp_repeatedly(_metadata, self);
+}
 
-	write_text(NEIGHBOURS "/cpu.max", "1000 1000000");
-	start = now_ms();
-	for (int node = HERE; node <= THERE; node++)
-		server_connect(&self->cast.servers[node], &self->cast.innocent);
-	ASSERT_GT(STALL_MS, now_ms() - start);
+static void dial_without_pause(struct cast *cast)
+{
+	struct party me;
+
+	party_open(&me, OPTIONS(.max_peers = DIALS_MAX));
+	for (int i = 0; i < DIALS_MAX; i++, neighbour_advance(cast))
+		dead_address_dial(me.ep, i);
+}
+
+SCENE_TEST(a_throttled_process_dials_dead_addresses)
+{
+	neighbour_start(&self->cast, dial_without_pause);
+	busy_start(8, true);
+	clamp_repeatedly(_metadata, self);
 }
 
 static struct ringer {
 	struct cast *cast;
-	struct party party;
-	struct amrdma_peer *peer;
+	struct raw raw;
 } ringers[THREADS];
 
 static pthread_barrier_t all_started;
+static int ringing;
 
-/* Leaves its batches open, so that the deadline's timer runs too. */
+/* It spends nearly all its time in the doorbell, while the deadline's timer runs too. */
 static void *ring_doorbells(void *arg)
 {
 	struct ringer *ringer = arg;
 
 	pthread_barrier_wait(&all_started);
-	for (;; neighbour_advance(ringer->cast)) {
-		send_numbered(ringer->peer, 100, 64);
-		CHECK_OK(amrdma_poll(ringer->party.ep, 0, 0));
+	__atomic_add_fetch(&ringing, 1, __ATOMIC_RELAXED);
+	for (;;) {
+		nonsense_submit(&ringer->raw);
+		CHECK_OK(raw_command(&ringer->raw, AMRDMA_CMD_DOORBELL, 0));
+		/* By then each of the others has been preempted, most likely in its doorbell. */
+		if (__atomic_load_n(&ringing, __ATOMIC_RELAXED) == THREADS)
+			neighbour_advance(ringer->cast);
 	}
 	return NULL;
 }
@@ -135,11 +149,9 @@ static void start_threads(struct cast *cast)
 	pthread_t thread;
 
 	CHECK(!pthread_barrier_init(&all_started, NULL, THREADS));
-	/* Connected here, because node_address() has one buffer for all threads. */
 	for (struct ringer *ringer = ringers; ringer < ringers + THREADS; ringer++) {
 		ringer->cast = cast;
-		party_open(&ringer->party, SMALL_RINGS);
-		ringer->peer = party_connect(&ringer->party, HERE, amrdma_port(ringer->party.ep));
+		nonsense_open(&ringer->raw, MIB / 2);
 		CHECK(!pthread_create(&thread, NULL, ring_doorbells, ringer));
 	}
 }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -59,14 +58,20 @@ void cast_close(void)
 
 int64_t innocent_worst_ms(struct cast *cast)
 {
+	const int trips = ROUNDS * (LOCAL_LANES + 1);
 	int64_t worst = 0;
 
-	for (int i = 0; i < ROUNDS * (LOCAL_LANES + 1); i++) {
+	for (int i = 0; i <= trips + THERE; i++) {
 		struct amrdma_peer *peer = cast->peers[i % (LOCAL_LANES + 1)];
 		int64_t start = now_ms();
 
-		send_numbered(peer, 1, 8);
-		CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+		if (i < trips) {
+			send_numbered(peer, 1, 8);
+			CHECK_OK(amrdma_sync(peer, PATIENCE_MS));
+		} else {
+			peer = server_connect(&cast->servers[i - trips], &cast->innocent);
+			CHECK_OK(amrdma_disconnect(peer));
+		}
 		if (now_ms() - start > worst)
 			worst = now_ms() - start;
 	}
@@ -79,10 +84,7 @@ int64_t innocent_worst_ms(struct cast *cast)
  */
 static void cgroup_add(int pid)
 {
-	char text[16];
-
-	snprintf(text, sizeof(text), "%d", pid);
-	write_text(NEIGHBOURS "/cgroup.procs", text);
+	write_number(NEIGHBOURS "/cgroup.procs", pid);
 }
 
 /* Returns as fork() does. */

@@ -17,7 +17,7 @@ struct cast {
 
 void cast_open(struct cast *cast, const char *preemption);
 void cast_close(void);
-/* Makes round trips on every lane. Returns the longest. */
+/* Makes round trips on every lane, and connects to each node. Returns the longest. */
 int64_t innocent_worst_ms(struct cast *cast);
 
 /* Runs @work in the neighbour's cgroup and as its user, until the test ends. Returns its PID. */
