@@ -58,9 +58,9 @@ static void measure_transfers(const struct client *client, struct result *result
 			    amrdma_get_buffer(client->peer, &region, at, buffer, at, size, NULL);
 	}
 	client_check(client, err ?: amrdma_sync(client->peer, -1));
+	set_rate(client, result, seconds() - start);
 	result->verified = put ? matched(client, ask(client, CHECK, LAST, NULL, 0)) :
 				 pattern_matches(amrdma_buffer_data(last), total, LAST);
-	set_rate(client, result, seconds() - start);
 	amrdma_buffer_drop(earlier);
 	amrdma_buffer_drop(last);
 }
