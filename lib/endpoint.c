@@ -8,6 +8,8 @@
 #include "endpoint.h"
 
 #define WORKERS_MAX	1024
+#define FLAGS \
+	(AMRDMA_NONBLOCK | AMRDMA_IOCTL | AMRDMA_SQPOLL | AMRDMA_ELASTIC | AMRDMA_INTERRUPTIBLE)
 
 static const struct amr_rma_hooks rma_hooks = {
 	.transfer_available = amr_transfer_available,
@@ -25,7 +27,7 @@ static int options_read(struct amrdma_options *options, const struct amrdma_opti
 
 	if (err)
 		return err;
-	if (options->flags & ~(AMRDMA_NONBLOCK | AMRDMA_IOCTL | AMRDMA_SQPOLL) ||
+	if (options->flags & ~FLAGS ||
 	    (options->flags & AMRDMA_IOCTL && options->flags & AMRDMA_SQPOLL))
 		return -EOPNOTSUPP;
 	if (options->pool_size > AMRDMA_POOL_MAX || options->recv_size > AMRDMA_RECV_MAX ||
@@ -55,8 +57,10 @@ static void endpoint_destroy(struct amrdma_endpoint *ep)
 	for (unsigned int i = 0; i < ep->table.end; i++) {
 		struct amrdma_peer *peer = &ep->peers[i];
 
-		free(peer->inbound.assembly.data);
-		free(peer->inbound.unordered_assembly.data);
+		for (int kind = 0; kind < ASSEMBLIES; kind++)
+			free(peer->inbound.assemblies[kind].data);
+		if (peer->ep)
+			amr_aside_drop(peer);
 		free(peer->requests.buckets);
 		amr_shared_unmap(&peer->shared_out.ring);
 		amr_shared_unmap(&peer->shared_in.ring);
@@ -138,6 +142,8 @@ static int endpoint_set_up(struct amrdma_endpoint *ep)
 	ep->cursor.ring = map + setup.out_recv_offset;
 	ep->cursor.mask = setup.recv_size - 1;
 	amr_peers_init(ep);
+	amr_guard_init(&ep->guard);
+	list_init(&ep->aside);
 	list_init(&ep->shared.list);
 	/* The module has a limit of its own. One that has no shared rings ignores this. */
 	ep->control->shared_max = UINT32_MAX;
@@ -205,35 +211,33 @@ static void endpoint_drain(struct amrdma_endpoint *ep, int64_t deadline)
 		 !amr_expired(deadline));
 }
 
-/* The failure of calls to @peer that the user has not heard of, or 0. */
-static int peer_unheard_error(const struct amrdma_peer *peer)
+/* The failure of calls to @peer that the user has not heard of. Its error may be 0. */
+static struct amr_cause peer_unheard_failure(const struct amrdma_peer *peer)
 {
-	if (peer->outcome.unreported)
-		return peer->outcome.unreported;
-	if (amr_peer_announced(peer))
-		return 0;
-	if (amr_calls_made(peer) > peer->outcome.accepted || amr_operations_unmoved(peer))
-		return peer->flow.error ?: -ETIMEDOUT;
-	return 0;
+	if (!peer->outcome.unreported.error && !amr_peer_announced(peer) &&
+	    (amr_calls_made(peer) > peer->outcome.accepted || amr_operations_unmoved(peer)))
+		return amr_peer_cause(peer, peer->flow.error ?: -ETIMEDOUT, FATE_UNKNOWN);
+	return peer->outcome.unreported;
 }
 
 /* Returns the first failure of calls that the user has not heard of. */
-static int peers_disconnect(struct amrdma_endpoint *ep)
+static struct amr_cause peers_disconnect(struct amrdma_endpoint *ep)
 {
-	int err = ep->table.unreported;
+	struct amr_cause first = ep->table.unreported;
 
 	for (unsigned int i = 0; i < ep->table.end; i++) {
 		struct amrdma_peer *peer = &ep->peers[i];
 
 		if (!peer->ep)
 			continue;
-		err = err ?: peer_unheard_error(peer);
+		if (!first.error)
+			first = peer_unheard_failure(peer);
 		amr_peer_set_leaving(peer);
 		amr_reservation_end(peer);
 		amr_peer_disconnect_now(peer);
 		amr_semaphores_end(peer, -ECANCELED);
 	}
-	return err;
+	return first;
 }
 
 /* Nothing can be sent any more, but the callbacks still hear what became of their calls. */
@@ -279,6 +283,7 @@ static void endpoint_run_last_callbacks(struct amrdma_endpoint *ep)
 int amr_close(struct amrdma_endpoint *ep)
 {
 	int err = amrdma_service_stop(ep) ?: amr_check_may_dispatch(ep);
+	struct amr_cause unheard;
 
 	if (err)
 		return err;
@@ -293,14 +298,14 @@ int amr_close(struct amrdma_endpoint *ep)
 		requests_cancel_all(ep);
 	amr_workers_stop(ep);
 
-	err = peers_disconnect(ep);
+	unheard = peers_disconnect(ep);
 	amr_transfers_stop(ep);
 	amr_command(&ep->device, AMRDMA_CMD_CLOSE, 0);
 	endpoint_run_last_callbacks(ep);
 	if (amr_forked(ep))
 		return -EBADF;
 	endpoint_destroy(ep);
-	return err;
+	return amr_cause_set(&unheard);
 }
 
 int amrdma_close(struct amrdma_endpoint *ep)

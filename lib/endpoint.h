@@ -26,13 +26,14 @@ struct amr_rma_hooks {
 	void (*semaphores_end)(struct amrdma_peer *peer, int error);
 };
 
-/* How recv/ and call/ reach the job of an endpoint that is in one. */
+/* How send/, recv/ and call/ reach the job of an endpoint that is in one. */
 struct amr_job_hooks {
 	/* For an ID above AMRDMA_ID_MAX. Returns NULL if there is none. */
 	const struct handler *(*find_handler)(uint32_t id);
 	void (*pass_begins)(struct amrdma_endpoint *ep);
 	void (*pass_ends)(struct amrdma_endpoint *ep);
-	/* For a peer that is a member, before its end is announced. */
+	/* For a peer that is a member: as soon as it fails, and before its end is announced. */
+	void (*peer_failed)(struct amrdma_peer *peer);
 	void (*peer_ended)(struct amrdma_peer *peer);
 	int (*rank_peer)(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer);
 };
@@ -47,6 +48,7 @@ struct amr_endpoint_team {
 struct amr_peer_team {
 	int member;		/* 1 + its index in the job, or 0 */
 	int caller_rank;	/* the same, but 0 for a service endpoint */
+	uint64_t refusals_told;	/* see amr_member_tell_refusals() */
 };
 
 /* All zero when its index is unused. */
@@ -56,12 +58,15 @@ struct amrdma_peer {
 	struct amr_share share;		/* send/pool.c */
 	struct reservation reservation;	/* send/pool.c */
 	struct amr_shared_out shared_out;	/* send/shared.c */
+	struct amr_hold hold;		/* send/hold.c */
 	struct amr_queue queue;		/* send/queue.c */
+	struct amr_marking marking;	/* send/phase.c */
 	struct amr_room room;		/* send/room.c */
 	struct amr_outcome outcome;	/* send/outcome.c */
 	struct amr_requests requests;	/* send/request.c */
 	struct amr_operations operations;	/* send/pending.c */
 	struct amr_inbound inbound;	/* recv/ */
+	struct amr_aside aside;		/* recv/aside.c */
 	struct amr_shared_in shared_in;	/* recv/shared.c */
 	struct amr_status status;	/* send/status.c */
 	struct amr_features features;	/* send/features.c */
@@ -84,9 +89,11 @@ struct amrdma_endpoint {
 	/* The pass in progress, which every layer may consult. */
 	bool in_handler;		/* or in a callback: nothing may wait */
 	bool notified;			/* any layer sets it: amrdma_wait() has cause to return */
+	uint32_t passes;		/* how many have begun */
 	struct amrdma_peer *dispatching;	/* whose entry of the receive ring is half read */
 	const char *run_stop;		/* see amr_run_interrupt() */
 
+	struct amr_guard guard;		/* sync/guard.c */
 	struct amr_due due;		/* sync/mailbox.c */
 	struct amr_pool pool;		/* send/pool.c */
 	struct amr_events events;	/* send/event.c */
@@ -95,7 +102,9 @@ struct amrdma_endpoint {
 	struct list blocked;		/* send/room.c: peers with a queue, or that want a slot */
 	struct amr_peer_table table;	/* send/state.c */
 	unsigned int failing;		/* send/peer.c: peers that failed and are not announced */
+	struct amr_phase phase;		/* send/phase.c */
 	struct cursor cursor;		/* recv/dispatch.c */
+	struct list aside;		/* recv/aside.c: peers that have records set aside */
 	struct amr_shared_rings shared;	/* recv/shared.c */
 	struct amr_call_table calls;	/* recv/handler.c */
 	struct assembly spare;		/* recv/assembly.c */
@@ -131,6 +140,26 @@ static inline int amr_check_peer(const struct amrdma_peer *peer)
 	return peer->ep ? 0 : -EBADF;
 }
 
+static inline void amr_guard_end(struct amr_guard **guard)
+{
+	if (unlikely(*guard))
+		amr_guard_leave(*guard);
+}
+
+static inline struct amr_guard *amr_guard_begin(struct amrdma_endpoint *ep)
+{
+	return unlikely(ep && ep->guard.on) ? amr_guard_enter(ep) : NULL;
+}
+
+static inline struct amrdma_endpoint *amr_endpoint_of(const struct amrdma_peer *peer)
+{
+	return peer ? peer->ep : NULL;
+}
+
+/* A declaration. In the checking mode, this thread is inside @ep until the function returns. */
+#define AMR_GUARD(ep) \
+	struct amr_guard *inside __attribute__((cleanup(amr_guard_end), unused)) = amr_guard_begin(ep)
+
 /* 0, or -EOWNERDEAD once the endpoint's job has lost a rank. */
 static inline int amr_job_error(const struct amrdma_endpoint *ep)
 {
@@ -149,7 +178,13 @@ static inline bool amr_send_queues(const struct amrdma_endpoint *ep, unsigned in
 	return ep->in_handler || flags & CALL_QUEUES;
 }
 
-/* Whether it waits instead. If it does neither, it is refused. */
+/* Whether a send is one of a handler's or callback's, for which no limit holds. */
+static inline bool amr_send_is_elastic(const struct amrdma_endpoint *ep)
+{
+	return ep->in_handler && ep->options.flags & AMRDMA_ELASTIC;
+}
+
+/* Whether a send that finds no slot waits instead of being queued. Else it is refused. */
 static inline bool amr_send_may_wait(const struct amrdma_endpoint *ep, unsigned int flags)
 {
 	return !amr_send_queues(ep, flags) && !(flags & AMRDMA_NONBLOCK);
@@ -188,7 +223,33 @@ static inline bool amr_peer_has_feature(const struct amrdma_peer *peer, uint64_t
 
 static inline bool amr_queue_empty(const struct amrdma_peer *peer)
 {
-	return list_empty(&peer->queue.items);
+	return list_empty(&peer->queue.items) && list_empty(&peer->queue.held);
+}
+
+/* While this holds, the peer's calls are set aside. */
+static inline bool amr_replies_backed_up(const struct amrdma_peer *peer)
+{
+	return peer->queue.reply_bytes > peer->ep->options.queue_size;
+}
+
+/* Whether this rank has left a phase since it last told the peer so. */
+static inline bool amr_mark_due(const struct amrdma_peer *peer)
+{
+	return peer->team.member && peer->marking.told != peer->ep->phase.leavings;
+}
+
+static inline struct amr_cause amr_peer_cause(const struct amrdma_peer *peer, int error,
+					      enum fate fate)
+{
+	return (struct amr_cause) { .error = error, .rank = peer->team.caller_rank, .fate = fate };
+}
+
+/* Returns @error, with the peer's rank as its cause. Takes 0 too. */
+static inline int amr_peer_explain(const struct amrdma_peer *peer, int error)
+{
+	const struct amr_cause cause = amr_peer_cause(peer, error, FATE_UNKNOWN);
+
+	return error ? amr_cause_set(&cause) : 0;
 }
 
 static inline bool amr_requests_full(const struct amrdma_peer *peer)

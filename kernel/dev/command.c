@@ -59,6 +59,7 @@ static const struct command commands[] = {
 		STRUCT_COMMAND(stat_endpoint, out_errors, HAS_OUTPUT | LOCKS_ITSELF),
 	[INDEX(AMRDMA_CMD_STAT_FLOW)] =
 		STRUCT_COMMAND(stat_flow, out_bytes_received, HAS_OUTPUT | LOCKS_ITSELF),
+	[INDEX(AMRDMA_CMD_VERIFY)] = STRUCT_COMMAND(verify, length, LOCKS_ITSELF),
 };
 
 /* Returns the size that the caller gave. */

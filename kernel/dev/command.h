@@ -19,6 +19,7 @@ union amrdma_arg {
 	struct amrdma_cmd_deregister dereg;
 	struct amrdma_cmd_watch watch;
 	struct amrdma_cmd_resolve resolve;
+	struct amrdma_cmd_verify verify;
 	struct amrdma_cmd_transfer transfer;
 	struct amrdma_cmd_cancel cancel;
 	struct amrdma_cmd_stat_link stat_link;
@@ -50,6 +51,7 @@ int amrdma_run_register(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 int amrdma_run_deregister(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 int amrdma_run_watch(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 int amrdma_run_resolve(struct amrdma_endpoint *ep, union amrdma_arg *arg);
+int amrdma_run_verify(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 
 /* stat.c */
 int amrdma_run_stat_link(struct amrdma_endpoint *ep, union amrdma_arg *arg);

@@ -39,7 +39,8 @@ static int device_release(struct inode *inode, struct file *file)
 
 static long device_ioctl(struct file *file, unsigned int number, unsigned long arg)
 {
-	return amrdma_command(file->private_data, number, arg);
+	/* Valgrind warns of a number that has no direction, so a process may give one. */
+	return amrdma_command(file->private_data, number & ~IOC_IN, arg);
 }
 
 static int device_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)

@@ -14,7 +14,7 @@
 #include "region/region.h"
 
 /* The additions to the uapi that SETUP announces. */
-#define FEATURES	0
+#define FEATURES	AMRDMA_HAS_VERIFY
 
 /* Returns true for the one caller that ends the endpoint. No flow is added after this. */
 static bool endpoint_end(struct amrdma_endpoint *ep)

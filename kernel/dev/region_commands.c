@@ -73,3 +73,21 @@ int amrdma_run_resolve(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	amrdma_region_put(region);
 	return status;
 }
+
+int amrdma_run_verify(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	const struct amrdma_cmd_verify *cmd = &arg->verify;
+	struct amrdma_region *region;
+	int ret = -ERANGE;
+
+	if (cmd->flags & ~AMRDMA_REGION_CONSTANT)
+		return -EOPNOTSUPP;
+	region = amrdma_region_get(cmd->region, ep->mm, NULL);
+	if (!region)
+		return -ESTALE;
+	if (!amrdma_region_check(region, 0, cmd->offset, cmd->length))
+		ret = amrdma_region_is_mapped(region, cmd->offset, cmd->length,
+					      !(cmd->flags & AMRDMA_REGION_CONSTANT));
+	amrdma_region_put(region);
+	return ret;
+}

@@ -85,6 +85,7 @@ int amrdma_run_stat_endpoint(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	cmd->out_bad_submissions = READ_ONCE(control->bad_submissions);
 	cmd->out_calls_sent = READ_ONCE(control->calls_sent);
 	cmd->out_calls_run = READ_ONCE(control->calls_run);
+	cmd->out_results_awaited = READ_ONCE(control->results_awaited);
 	cmd->out_batches_sent = atomic64_read(&counts->batches_sent);
 	cmd->out_batches_received = atomic64_read(&counts->batches_received);
 	cmd->out_bytes_sent = atomic64_read(&counts->bytes_sent);

@@ -18,6 +18,7 @@
 #include "region/watch.h"
 
 #define PIN_BATCH	512UL
+#define COMPARE_BATCH	64UL
 #define REMOTE_RIGHTS	(AMRDMA_REGION_READ | AMRDMA_REGION_WRITE | AMRDMA_REGION_ATOMIC)
 
 static struct rhashtable regions;
@@ -205,6 +206,34 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 	init_completion(&region->unpinned);
 	amrdma_chore_init(&region->unpin_chore, user, unpin_chore);
 	return region;
+}
+
+/*
+ * Whether the caller's addresses for these bytes still lead to the region's pages. The caller
+ * is the region's process, and has a use. This may fault, so hold no lock.
+ */
+bool amrdma_region_is_mapped(const struct amrdma_region *region, u64 offset, u64 length,
+			     bool writable)
+{
+	unsigned long index = PFN_DOWN(offset_in_page(region->addr) + offset);
+	unsigned long end = PFN_UP(offset_in_page(region->addr) + offset + length);
+	struct page *pages[COMPARE_BATCH];
+	bool same = true;
+
+	while (same && index < end) {
+		int count = pin_user_pages_fast((region->addr & PAGE_MASK) + index * PAGE_SIZE,
+						min(end - index, COMPARE_BATCH),
+						writable ? FOLL_WRITE : 0, pages);
+
+		if (count <= 0)
+			return false;
+		same = !memcmp(pages, region->pages + index, count * sizeof(*pages)) &&
+		       !fatal_signal_pending(current);
+		unpin_user_pages(pages, count);
+		index += count;
+		cond_resched();
+	}
+	return same;
 }
 
 /* Gives the region its handle. On success, @owner takes over the caller's use. */

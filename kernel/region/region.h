@@ -83,6 +83,8 @@ void amrdma_regions_exit(void);
 
 struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 					struct amrdma_user *user);
+bool amrdma_region_is_mapped(const struct amrdma_region *region, u64 offset, u64 length,
+			     bool writable);
 int amrdma_region_publish(struct amrdma_region *region, struct list_head *owner);
 struct amrdma_region *amrdma_region_revoke(u64 handle, struct list_head *owner);
 int amrdma_region_put_and_wait(struct amrdma_region *region);

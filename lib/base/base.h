@@ -10,6 +10,7 @@
 #include <liburing.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,8 +50,32 @@ int amr_resolve(const char *text, struct amrdma_addr *addrs, int max);
 int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size);
 
 /* error.c */
-#define FAILURE_TEXT_SIZE	160
+const char *amr_error_message(int error);
 
+/* cause.c */
+#define FAILURE_TEXT_SIZE	160
+#define CAUSE_TEXT_SIZE		512
+
+/* An error, and what is known about it. Zero in any other member means "not known". */
+struct amr_cause {
+	int error;
+	int rank;		/* 1 + the other side's */
+	uint16_t handler;	/* see amr_cause_handler() */
+	uint16_t fate;
+	const char *text;	/* in place of the errno's message. It must outlast the cause */
+	const char *remedy;	/* follows the text */
+};
+
+/* The library's own handlers mean nothing to a user. */
+static inline uint16_t amr_cause_handler(uint32_t id)
+{
+	return id > AMRDMA_ID_MAX ? 0 : id + 1;
+}
+
+int amr_cause_set(const struct amr_cause *cause);
+void amr_cause_clear(void);
+struct amr_cause amr_cause_of(int error);
+int amr_cause_not_made(int error, uint32_t id);
 void amr_failure_text_set(const char *text);
 
 /* wait.c. A deadline is a time on CLOCK_MONOTONIC, in nanoseconds. */
@@ -65,12 +90,15 @@ int amr_ms_until(int64_t deadline);
 bool amr_spin_until(bool (*done)(const void *arg), const void *arg, int64_t end);
 bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline);
 int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline);
+int amr_sleep_masked(struct pollfd *fds, unsigned int count, int64_t deadline,
+		     const sigset_t *mask);
 void amr_cond_init(pthread_cond_t *cond);
 bool amr_cond_sleep(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline);
 
 /* thread.c */
 int amr_thread_start(pthread_t *thread, void *(*run)(void *arg), void *arg);
 void *amr_handle_alloc(size_t size);
+int amr_fd_raise(int fd);
 
 /* uring.c */
 int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring_params *params);

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * What each error means here, and what to do about it. Each errno has one meaning in the whole
- * library.
+ * What each error means here, and what to do about it. These are the general messages: cause.c
+ * has what is known about one particular failure.
  */
-#include <stdio.h>
-
 #include "base/base.h"
 
 static const char *const messages[] = {
@@ -70,7 +68,7 @@ static const char *const messages[] = {
 	[EAGAIN] =
 		"no room to send now; poll or wait, then try again",
 	[ENOBUFS] =
-		"the queue for this peer is full; go on from the on_room callback, or raise queue_size",
+		"a call that may not wait has reached queue_size, max_results or another limit; open the endpoint with AMRDMA_ELASTIC, or go on from the on_room callback",
 	[EDEADLK] =
 		"a handler or callback may not poll, wait, sync, close or wait to connect; do it after returning",
 	[EBUSY] =
@@ -105,6 +103,10 @@ static const char *const messages[] = {
 		"the peer was lost before the call left, so it did not run; connect again",
 	[EINPROGRESS] =
 		"the completion has not reached zero yet",
+	[EREMOTE] =
+		"the completion has reached zero, and its error is -EINPROGRESS",
+	[EINTR] =
+		"a signal has ended the wait",
 	[EALREADY] =
 		"this has been done already: a call takes one answer, and an endpoint one service thread",
 	[EBADE] =
@@ -123,34 +125,10 @@ static const char *const messages[] = {
 		"an option is newer than this library or module; upgrade them",
 };
 
-/* The text of -EOWNERDEAD names the rank that was lost, so it changes. */
-static pthread_mutex_t failure_lock = PTHREAD_MUTEX_INITIALIZER;
-static char failure_text[FAILURE_TEXT_SIZE] = "a rank of the job was lost";
-
-void amr_failure_text_set(const char *text)
-{
-	pthread_mutex_lock(&failure_lock);
-	snprintf(failure_text, sizeof(failure_text), "%s", text);
-	pthread_mutex_unlock(&failure_lock);
-}
-
-/* Returns this thread's own copy, which another thread's loss cannot change under it. */
-static const char *failure_text_get(void)
-{
-	static __thread char copy[FAILURE_TEXT_SIZE];
-
-	pthread_mutex_lock(&failure_lock);
-	memcpy(copy, failure_text, sizeof(copy));
-	pthread_mutex_unlock(&failure_lock);
-	return copy;
-}
-
-const char *amrdma_strerror(int error)
+const char *amr_error_message(int error)
 {
 	unsigned int number = error < 0 ? -(unsigned int)error : (unsigned int)error;
 
-	if (number == EOWNERDEAD)
-		return failure_text_get();
 	if (number < sizeof(messages) / sizeof(messages[0]) && messages[number])
 		return messages[number];
 	return strerrordesc_np((int)number) ?: "unknown error";

@@ -10,6 +10,7 @@ int amr_copy_options(void *to, size_t size, const void *from, size_t first_size)
 {
 	size_t given;
 
+	amr_cause_clear();
 	memset(to, 0, size);
 	if (!from)
 		return 0;

@@ -28,12 +28,13 @@ enum control_id {
 	CONTROL_BULK,
 	CONTROL_SHARED_OFFER,
 	CONTROL_SHARED_RESUME,
+	CONTROL_HOLD,
 };
 
 #define RECORD_MAX	(AMRDMA_SPAN_MAX - AMRDMA_RUN_HEADER)
 /* A broadcast puts a header before the largest payload. */
 #define ASSEMBLED_MAX	((16U << 20) + 8)
-/* Requests that may wait for a reply on a flow. */
+/* Requests that may wait for a reply on a flow, without RECORD_FEATURE_UNLIMITED. */
 #define REQUESTS_MAX	65536
 #define BULK_CALLS_MAX	1024
 /* Set in the numbers of bulk calls, which are not counted with other requests. */
@@ -92,6 +93,10 @@ struct status {
 
 /* The sender takes part in the exchange of features. */
 #define RECORD_FEATURE_EXCHANGE	(UINT64_C(1) << 0)
+/* It understands CONTROL_HOLD. */
+#define RECORD_FEATURE_HOLD	(UINT64_C(1) << 1)
+/* It takes more requests than REQUESTS_MAX, and more bulk calls than BULK_CALLS_MAX. */
+#define RECORD_FEATURE_UNLIMITED	(UINT64_C(1) << 2)
 
 /*
  * The payload of CONTROL_SYNC, which may also be empty. It follows struct status too, but only
@@ -99,6 +104,32 @@ struct status {
  */
 struct features {
 	__le64 bits;
+};
+
+/* What a rank can leave. Each is made of the collectives of one stream. */
+enum phase_kind {
+	PHASE_QUIESCE,
+	PHASE_SYMMETRIC,
+	PHASE_KINDS,
+};
+
+/* A CONTROL_SYNC that comes before a rank's first call to a peer after it has left a phase. */
+struct mark {
+	struct features features;
+	__le32 left[PHASE_KINDS];	/* the stream's next sequence number, at that time */
+};
+
+/* The payload of CONTROL_HOLD. */
+struct hold {
+	__le64 on;		/* 1 asks the peer to make no more calls, and 0 lets it go on */
+};
+
+/* What became of a call that ended with an error. */
+enum fate {
+	FATE_UNKNOWN,
+	FATE_NOT_RUN,
+	FATE_OWN_ERROR,		/* its handler chose the error */
+	FATE_REPLY_LOST,	/* it ran, but its reply could not be delivered */
 };
 
 /*
@@ -109,7 +140,8 @@ struct features {
 struct reply_to {
 	__le64 number;
 	__le32 error;
-	__le32 reserved;
+	__le16 handler;		/* with an error: 1 + its ID, or 0 */
+	__le16 fate;
 };
 
 /* How a slot of a shared ring has ended. */

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
  * Keeping the library out of the program's way: its threads take none of the program's
- * signals, and its handles do not pass to a child of fork().
+ * signals, its handles do not pass to a child of fork(), and it keeps off descriptors 0 to 2.
  */
-#include <signal.h>
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/base.h"
 
@@ -33,4 +34,19 @@ void *amr_handle_alloc(size_t size)
 		return handle;
 	munmap(handle, size);
 	return NULL;
+}
+
+/*
+ * Takes a new descriptor, or -1 with errno, and returns the same. A program that started with a
+ * standard stream closed may still write to that number, or reopen it.
+ */
+int amr_fd_raise(int fd)
+{
+	int raised;
+
+	if (fd < 0 || fd > STDERR_FILENO)
+		return fd;
+	raised = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(fd);
+	return raised;
 }

@@ -51,7 +51,9 @@ int amr_uring_open(struct io_uring *uring, unsigned int entries, struct io_uring
 	pthread_mutex_lock(&lock);
 	err = err ?: io_uring_queue_init_params(entries, uring, params);
 	if (!err) {
-		err = io_uring_ring_dontfork(uring);
+		uring->ring_fd = amr_fd_raise(uring->ring_fd);
+		uring->enter_ring_fd = uring->ring_fd;
+		err = uring->ring_fd < 0 ? -errno : io_uring_ring_dontfork(uring);
 		if (err)
 			io_uring_queue_exit(uring);
 	}

@@ -20,9 +20,11 @@ int64_t amr_now(void)
 	return (int64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-/* A negative timeout means none. */
+/* Any other negative timeout means none. */
 int64_t amr_deadline(int timeout_ms)
 {
+	if (timeout_ms == AMRDMA_NO_WAIT)
+		return amr_now();
 	return timeout_ms < 0 ? NO_DEADLINE : amr_now() + timeout_ms * INT64_C(1000000);
 }
 
@@ -77,8 +79,14 @@ static struct timespec timespec_of(int64_t ns)
  */
 int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline)
 {
+	return amr_sleep_masked(fds, count, deadline, NULL);
+}
+
+/* The same, with the thread's signal mask set to @mask meanwhile, unless that is NULL. */
+int amr_sleep_masked(struct pollfd *fds, unsigned int count, int64_t deadline, const sigset_t *mask)
+{
 	const struct timespec left = timespec_of(max(deadline - amr_now(), 0));
-	int ready = ppoll(fds, count, deadline == NO_DEADLINE ? NULL : &left, NULL);
+	int ready = ppoll(fds, count, deadline == NO_DEADLINE ? NULL : &left, mask);
 
 	return ready < 0 ? -errno : ready;
 }

@@ -64,8 +64,9 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 		amr_queue_remove(peer, item);
 		amr_queue_pump(peer);
 	}
+	err = err ?: amr_peer_explain(peer, item->error);
 	amr_peer_unpin(peer);
-	return err ?: item->error;
+	return err;
 }
 
 /* Packs @item, or else waits, queues it or refuses it. */
@@ -74,10 +75,14 @@ int amr_send(struct amrdma_peer *peer, struct item *item, const struct amrdma_ca
 	if (options->flags & CALL_FORCED || !amr_send_may_wait(peer->ep, options->flags))
 		return amr_send_nowait(peer, item, options->flags);
 	item->flush = options->flags & AMRDMA_UNBATCHED;
-	peer->shared_out.patient = peer->shared_out.open && peer->ep->options.spin_us >= 0;
-	if (amr_send_now(peer, item)) {
-		peer->shared_out.patient = false;
-		return 0;
+	if (unlikely(amr_hold_wants_pass(peer))) {
+		amr_wake(peer->ep->mailbox);
+	} else {
+		peer->shared_out.patient = peer->shared_out.open && peer->ep->options.spin_us >= 0;
+		if (amr_send_now(peer, item)) {
+			peer->shared_out.patient = false;
+			return 0;
+		}
 	}
 	return amr_send_waiting(peer, item, item->deadline ?: amr_deadline(options->timeout_ms));
 }
@@ -92,25 +97,34 @@ static bool bulk_call_may_go(const void *peer)
 	return !amr_bulk_calls_full(peer) || amrdma_peer_error(peer);
 }
 
+static int request_await_room(struct amrdma_peer *peer, struct item *item,
+			      const struct amrdma_call_options *options)
+{
+	bool (*may_go)(const void *peer) = options->flags & CALL_BULK ? bulk_call_may_go :
+									request_may_go;
+
+	/* A handler's request is refused, not queued: replies must never wait behind it. */
+	if (!amr_send_may_wait(peer->ep, options->flags))
+		return amr_room_refuse(peer, ROOM_REQUEST, options->flags);
+	/* One timeout covers this wait and the one for a slot. */
+	item->deadline = amr_deadline(options->timeout_ms);
+	return amr_await(peer->ep, may_go, peer, item->deadline) ?: amr_ready_to_send(peer);
+}
+
 /* Makes room for one more request. It may wait, so the peer must be pinned. */
 int amr_request_admit(struct amrdma_peer *peer, struct item *item,
 		      const struct amrdma_call_options *options)
 {
 	bool bulk = options->flags & CALL_BULK;
 	bool full = bulk ? amr_bulk_calls_full(peer) : amr_requests_full(peer);
-	int err;
+	int err = 0;
 
-	if (!full || options->flags & CALL_FORCED)
-		return amr_requests_grow(peer);
-	/* A handler's request is refused, not queued: replies must never wait behind it. */
-	if (!amr_send_may_wait(peer->ep, options->flags))
-		return amr_room_refuse(peer, ROOM_REQUEST, options->flags);
-	/* One timeout covers this wait and the one for a slot. */
-	item->deadline = amr_deadline(options->timeout_ms);
-	err = amr_await(peer->ep, bulk ? bulk_call_may_go : request_may_go, peer, item->deadline);
+	if (full && !(options->flags & CALL_FORCED) && !amr_requests_are_elastic(peer))
+		err = request_await_room(peer, item, options);
 	if (err)
 		return err;
-	return amr_ready_to_send(peer) ?: amr_requests_grow(peer);
+	item->excess = amr_request_is_excess(peer, bulk);
+	return amr_requests_grow(peer);
 }
 
 /* Gives @item a request. If it then cannot be sent, withdraw that. */
@@ -124,8 +138,10 @@ int amr_request_make(struct amrdma_peer *peer, struct item *item,
 int amr_send_call(struct amrdma_peer *peer, struct item *item,
 		  const struct amrdma_call_options *options)
 {
-	int err;
+	int err = amr_phase_mark(peer);
 
+	if (err)
+		return err;
 	if (!amr_wants_request(options))
 		return amr_send(peer, item, options);
 	amr_peer_pin(peer);
@@ -141,6 +157,7 @@ int amr_send_call(struct amrdma_peer *peer, struct item *item,
 int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
 		     const struct amrdma_call_options *user_options)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
 	struct amrdma_call_options options;
 	int err;
@@ -153,7 +170,7 @@ int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data
 	err = amr_call_options(&options, user_options, peer->ep);
 	if (err)
 		return err;
-	return amr_send_call(peer, &item, &options);
+	return amr_cause_not_made(amr_send_call(peer, &item, &options), id);
 }
 
 static __attribute__((noinline)) int call_any_size(struct amrdma_peer *peer, unsigned int id,

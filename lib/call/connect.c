@@ -17,6 +17,7 @@ int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connec
 		return flow;
 	*peer = amr_peer_create(ep, flow);
 	amr_peer_set_kept(*peer, true);
+	amr_features_ask_first(*peer);
 	return 0;
 }
 
@@ -93,6 +94,7 @@ static int connect_read_options(struct amrdma_connect_options *options,
 int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 		   const struct amrdma_connect_options *user_options, struct amrdma_peer **peer)
 {
+	AMR_GUARD(ep);
 	struct amrdma_cmd_connect cmd = { .size = sizeof(cmd) };
 	struct amrdma_addr addrs[ADDRESSES_MAX];
 	struct amrdma_connect_options options;

@@ -7,7 +7,8 @@
 
 struct invocation {
 	bool done;
-	int result;
+	int size;
+	struct amr_cause cause;
 };
 
 static void invocation_replied(int error, const void *data, size_t size, void *arg)
@@ -15,7 +16,8 @@ static void invocation_replied(int error, const void *data, size_t size, void *a
 	struct invocation *invocation = arg;
 
 	invocation->done = true;
-	invocation->result = error ?: (int)size;
+	invocation->size = (int)size;
+	invocation->cause = amr_cause_of(error);
 }
 
 static bool invocation_done(const void *invocation)
@@ -41,6 +43,7 @@ static int invocation_refused(struct amrdma_peer *peer, int err, int64_t deadlin
 int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
 		  void *result, size_t result_size, int timeout_ms)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct item item = { .data = data, .type = record_type(KIND_CALL, id), .size = size };
 	int64_t deadline = amr_deadline(timeout_ms);
 	struct invocation invocation = {};
@@ -53,7 +56,7 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 		.arg = &invocation,
 	};
 	struct amrdma_endpoint *ep;
-	int err;
+	int err, rank;
 
 	if ((!data && size) || (!result && result_size))
 		return -EINVAL;
@@ -61,13 +64,19 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 	if (err)
 		return err;
 	ep = peer->ep;
+	rank = peer->team.caller_rank;
 	err = amr_check_call(peer, id, size) ?: amr_send_call(peer, &item, &options);
 	if (err)
-		return invocation_refused(peer, err, deadline);
+		return amr_cause_not_made(invocation_refused(peer, err, deadline), id);
 	err = amr_await(ep, invocation_done, &invocation, deadline);
-	if (invocation.done)
-		return invocation.result;
-	if (!amr_forked(ep))
+	if (!invocation.done) {
+		if (amr_forked(ep))
+			return err;
 		amr_pending_cancel(ep, item.pending);
-	return err;
+		invocation.cause = (struct amr_cause) { .error = err, .rank = rank };
+	}
+	if (!invocation.cause.error)
+		return invocation.size;
+	invocation.cause.handler = amr_cause_handler(id);
+	return amr_cause_set(&invocation.cause);
 }

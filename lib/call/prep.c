@@ -19,6 +19,7 @@ int amrdma_prep_wait(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
 /* The entry may never be submitted, so this does not count as a doorbell that has rung. */
 int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
 {
+	AMR_GUARD(ep);
 	int err = sqe ? amr_check_endpoint(ep) : -EINVAL;
 
 	if (err)

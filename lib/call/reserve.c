@@ -14,8 +14,17 @@ static bool reservation_may_use_heap(struct amrdma_peer *peer, size_t size)
 	return !(peer->ep->options.flags & AMRDMA_NONBLOCK);
 }
 
+/* Whether a call that was made now would be packed at once, given room. */
+static bool reservation_is_next(const struct amrdma_peer *peer)
+{
+	if (!amr_queue_empty(peer) || amr_hold_keeps_calls(peer) || amr_hold_awaits_pass(peer))
+		return false;
+	return !amr_send_may_wait(peer->ep, peer->ep->options.flags) || !amr_hold_wants_pass(peer);
+}
+
 int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void **data)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct reservation reservation = { .type = record_type(KIND_CALL, id), .size = size };
 	int err = data ? amr_check_call(peer, id, size) : -EINVAL;
 	uint32_t need = record_need(size);
@@ -23,10 +32,12 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
 
 	if (err)
 		return err;
-	has_room = amr_queue_empty(peer) &&
+	has_room = reservation_is_next(peer) &&
 		   (batch_room(&peer->batch) >= need || amr_path_next(peer, need));
-	if (!has_room && !reservation_may_use_heap(peer, size))
+	if (!has_room && !reservation_may_use_heap(peer, size)) {
+		amr_hold_bring_pass(peer);
 		return amr_room_refuse(peer, ROOM_SLOT, 0);
+	}
 
 	/* A receiver can read and change its whole ring, but is to get only what is sent. */
 	reservation.in_place = has_room && batch_room(&peer->batch) >= need &&
@@ -70,6 +81,7 @@ static int reservation_check(const struct amrdma_peer *peer)
 
 int amrdma_unreserve(struct amrdma_peer *peer)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	int err = reservation_check(peer);
 
 	if (!err)
@@ -129,6 +141,7 @@ static int commit_copy(struct amrdma_peer *peer, struct item *item,
 int amrdma_commit(struct amrdma_peer *peer, size_t size,
 		  const struct amrdma_call_options *user_options)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct amrdma_call_options options;
 	struct item item = { .size = size };
 	int err;
@@ -140,7 +153,7 @@ int amrdma_commit(struct amrdma_peer *peer, size_t size,
 		return -EINVAL;
 
 	item.type = peer->reservation.type;
-	err = peer->flow.error;
+	err = amr_peer_explain(peer, peer->flow.error);
 	if (err)
 		reservation_abandon(peer);
 	else if (peer->reservation.in_place &&

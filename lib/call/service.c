@@ -19,7 +19,9 @@ static void *service_thread(void *arg)
 {
 	struct amrdma_endpoint *ep = arg;
 
-	amr_await(ep, service_stopping, ep->driver.service, NO_DEADLINE);
+	/* The C library has signals of its own, which no thread can block. */
+	while (amr_await(ep, service_stopping, ep->driver.service, NO_DEADLINE) == -EINTR)
+		;
 	return NULL;
 }
 

@@ -55,19 +55,20 @@ static int sync_run(struct amrdma_peer *peer, const struct sync *sync, int64_t d
 		return err;
 	err = amr_await(ep, sync_settled, sync, deadline);
 	if (err)
-		return err;
+		return amr_peer_explain(peer, err);
 
 	/* A peer that ran everything and then closed has done what was asked. */
 	if (!sync_confirmed(sync) || (peer->flow.error && peer->flow.error != -EPIPE))
 		err = amrdma_peer_error(peer);
 	else
-		err = peer->outcome.sync_error;
+		err = amr_cause_set(&peer->outcome.for_sync);
 	amr_outcome_note_sync(peer, err);
 	return err;
 }
 
 int amrdma_sync(struct amrdma_peer *peer, int timeout_ms)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct sync sync = { .peer = peer };
 	int err = amr_check_peer(peer) ?: amr_check_may_dispatch(peer->ep);
 
@@ -118,5 +119,7 @@ int amrdma_completion_wait(struct amrdma_completion *completion, struct amrdma_e
 		err = amr_job_error(ep);
 	}
 	result = amr_completion_remove_waiter(completion, &waiter);
+	if (err)
+		amr_cause_clear();
 	return err ?: result;
 }

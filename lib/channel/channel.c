@@ -58,7 +58,7 @@ static struct amrdma_channel *channel_create(const struct amrdma_channel_options
 		.polled = options->flags & AMRDMA_POLLED,
 		.owns_ring = !options->memory,
 		.deadline_ns = options->deadline_us * INT64_C(1000),
-		.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.bell = amr_fd_raise(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
 		.refs = 1,
 	};
 	pthread_mutex_init(&channel->drain_lock, NULL);

@@ -27,6 +27,7 @@ static bool outcome_is_set(const void *outcome)
 
 static int allreduce_start(struct amrdma_endpoint *ep, const struct contribution *contribution)
 {
+	AMR_GUARD(ep);
 	int err;
 
 	if (contribution->count > AMRDMA_REDUCE_MAX ||
@@ -72,7 +73,8 @@ int amrdma_allreduce(struct amrdma_endpoint *ep, void *values, size_t count, enu
 		err = allreduce_start(ep, &own);
 	if (err)
 		return err;
-	err = amr_await(ep, outcome_is_set, &outcome, amr_deadline(timeout_ms));
+	err = amr_collective_await(ep->team.member, STREAM_USER, outcome_is_set, &outcome,
+				   amr_deadline(timeout_ms));
 	if (outcome.done)
 		return outcome.error;
 	/* A handler may have forked, and the child has no member. */

@@ -89,11 +89,10 @@ static void broadcast_pass_on(struct member *member, const struct broadcast_head
 
 static void broadcast_relayed(struct amrdma_completion *subtree, int error, void *call)
 {
+	const struct amr_cause cause = amr_cause_of(error);
+
 	amrdma_completion_destroy(subtree);
-	if (error)
-		amrdma_reply_error(call, error);
-	else
-		amrdma_reply(call, NULL, 0);
+	amr_reply_with_cause(call, &cause);
 }
 
 /* The handler of a hop. The children's copies are made first, and need not await its end. */
@@ -115,7 +114,7 @@ void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size
 	if (amrdma_defer(call, &later))
 		return;
 	if (amrdma_completion_create(&subtree)) {
-		amrdma_reply_error(later, -ENOMEM);
+		amr_reply_with_cause(later, &(struct amr_cause) { .error = -ENOMEM });
 		return;
 	}
 	if (!(le16toh(header->flags) & HOP_LAST))
@@ -140,7 +139,11 @@ static void broadcast_finished(struct amrdma_completion *tree, int error, void *
 		.id = broadcast.id,
 		.unknown = 1,
 	};
+	struct amr_cause cause = amr_cause_of(error);
 
+	/* The reply came through a child, and may be that of any rank below it. */
+	cause.rank = 0;
+	cause.handler = amr_cause_handler(broadcast.id);
 	amrdma_completion_destroy(tree);
 	free(arg);
 	begun->count--;
@@ -150,9 +153,9 @@ static void broadcast_finished(struct amrdma_completion *tree, int error, void *
 		amr_wake(member->mailbox);
 	}
 	if (broadcast.completion)
-		amr_completion_release(broadcast.completion, error);
+		amr_completion_release_with(broadcast.completion, &cause);
 	else if (error)
-		amr_outcome_report(&report);
+		amr_outcome_report(&report, &cause);
 }
 
 static bool broadcast_has_room(const void *arg)
@@ -161,7 +164,7 @@ static bool broadcast_has_room(const void *arg)
 	const struct broadcasts *begun = &coll_of(member)->broadcasts;
 
 	/* A loss ends the wait too, and the caller then finds the error. */
-	if (amr_job_error(member->ep))
+	if (amr_job_error(member->ep) || amr_send_is_elastic(member->ep))
 		return true;
 	return begun->count < BROADCASTS_MAX && begun->bytes < BROADCAST_BYTES_MAX;
 }
@@ -216,6 +219,7 @@ static int broadcast_begin(struct member *member, unsigned int id, const void *d
 int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *data, size_t size,
 		     const struct amrdma_call_options *user_options)
 {
+	AMR_GUARD(ep);
 	struct amrdma_call_options options;
 	struct hops hops = {};
 	int64_t deadline;

@@ -48,6 +48,8 @@ struct service_report {
 struct quiesces {
 	struct quiesce streams[STREAMS];
 	bool left;			/* the quiesce of STREAM_LEAVE has succeeded */
+	bool resumable;			/* the wait for the user's ended first, and nobody knows more */
+	uint32_t first;			/* the sequence number of that one's first wave */
 	struct service_report report;	/* only in a service endpoint */
 };
 
@@ -57,17 +59,31 @@ struct broadcasts {
 	size_t bytes;
 };
 
+/* inquiry.c's. */
+struct inquiries {
+	unsigned int unanswered;
+	int64_t not_before;
+};
+
 /* A member that takes part in collectives. Every member that this folder is given is one. */
 struct coll_member {
 	struct member member;
 	struct collectives collectives;
 	struct quiesces quiesces;
 	struct broadcasts broadcasts;
+	struct inquiries inquiries;
 };
 
 static inline struct coll_member *coll_of(const struct member *member)
 {
 	return list_owner(member, struct coll_member, member);
+}
+
+/* Whether this member has started the collective with that sequence number. */
+static inline bool collective_started(const struct member *member, enum collective_stream stream,
+				      uint32_t sequence)
+{
+	return (int32_t)(coll_of(member)->collectives.next_sequence[stream] - sequence) > 0;
 }
 
 /*
@@ -98,11 +114,18 @@ struct contribution {
 
 void amr_collectives_init(struct member *member);
 int amr_collective_start(struct member *member, const struct contribution *contribution);
+unsigned int amr_collective_missing(struct member *member, enum collective_stream stream,
+				    uint32_t sequence);
 void amr_collective_abandon(struct member *member, const void *arg);
 void amr_collectives_fail(struct member *member, int error);
 void amr_collectives_close(struct member *member);
 void amr_collective_up(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void amr_collective_down(struct amrdma_call *call, const void *data, size_t size, void *arg);
+
+/* inquiry.c */
+int amr_collective_await(struct member *member, enum collective_stream stream,
+			 bool (*done)(const void *arg), const void *arg, int64_t deadline);
+void amr_inquiry_answer(struct amrdma_call *call, const void *data, size_t size, void *arg);
 
 /* quiesce.c */
 int amr_quiesce_start(struct member *member, enum collective_stream stream,

@@ -179,6 +179,21 @@ int amr_collective_start(struct member *member, const struct contribution *contr
 	return 0;
 }
 
+/* Returns a bit for each child whose UP this member still lacks. */
+unsigned int amr_collective_missing(struct member *member, enum collective_stream stream,
+				    uint32_t sequence)
+{
+	const struct collective *collective = collective_find(member, stream, sequence);
+	unsigned int missing = 0;
+
+	if (!collective && collective_started(member, stream, sequence))
+		return 0;
+	for (int i = 0; i < FAN_OUT && tree_child(member->index, i, team_size(member->team)) >= 0;
+	     i++)
+		missing |= !(collective && collective->parts[1 + i].message) << i;
+	return missing;
+}
+
 /* The collective goes on for the others' sake, but no longer uses the caller's memory. */
 void amr_collective_abandon(struct member *member, const void *arg)
 {

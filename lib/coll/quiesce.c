@@ -22,6 +22,7 @@ static struct quiesce *quiesce_of(struct member *member, enum collective_stream 
 static bool member_count_calls(struct member *member, struct totals *totals, uint64_t *work_begun)
 {
 	struct amrdma_endpoint *ep = member->ep;
+	bool idle = true;
 	uint64_t work;
 
 	if (ep->pending.live || !list_empty(&ep->blocked) || !list_empty(&ep->table.due))
@@ -32,12 +33,15 @@ static bool member_count_calls(struct member *member, struct totals *totals, uin
 	*work_begun = work;
 	*totals = (struct totals) { work - member->own.made, work - member->own.done };
 	for (unsigned int i = 0; i < ep->table.end; i++) {
-		if (ep->peers[i].team.member) {
-			totals->made += ep->peers[i].batch.calls;
-			totals->done += ep->peers[i].status.consumed;
-		}
+		struct amrdma_peer *peer = &ep->peers[i];
+
+		if (!peer->team.member)
+			continue;
+		idle &= !amr_member_tell_refusals(peer);
+		totals->made += peer->batch.calls;
+		totals->done += peer->status.consumed;
 	}
-	return true;
+	return idle;
 }
 
 /* A service endpoint joins no wave: its process's first rank speaks for it. */
@@ -85,6 +89,26 @@ static bool service_add_totals(struct team *team, struct totals *totals)
 	return idle;
 }
 
+static uint32_t *quiesce_sequence(struct member *member)
+{
+	return &coll_of(member)->collectives.next_sequence[STREAM_QUIESCE];
+}
+
+/* The user is about to learn that a quiesce has ended, with @error. Returns what to say. */
+static struct amr_cause quiesce_leave(struct member *member, int error)
+{
+	struct amrdma_endpoint *ep = member->ep;
+	struct amr_cause cause = { .error = error };
+
+	if (!error)
+		amr_phase_leave(ep, PHASE_QUIESCE, *quiesce_sequence(member));
+	for (unsigned int i = 0; i < ep->table.end && !cause.error; i++) {
+		if (ep->peers[i].team.member)
+			cause = amr_outcome_take_unreported(&ep->peers[i]);
+	}
+	return cause;
+}
+
 static void quiesce_end(struct member *member, struct quiesce *quiesce, int error)
 {
 	struct amrdma_completion *completion = quiesce->completion;
@@ -92,8 +116,11 @@ static void quiesce_end(struct member *member, struct quiesce *quiesce, int erro
 	if (!error && quiesce == quiesce_of(member, STREAM_LEAVE))
 		coll_of(member)->quiesces.left = true;
 	*quiesce = (struct quiesce) { .error = error };
-	if (completion)
-		amr_completion_release(completion, error);
+	if (completion) {
+		const struct amr_cause cause = quiesce_leave(member, error);
+
+		amr_completion_release_with(completion, &cause);
+	}
 }
 
 /* Every rank gets the same totals, so all of them end after the same wave. */
@@ -159,13 +186,33 @@ int amr_quiesce_start(struct member *member, enum collective_stream stream,
 	return 0;
 }
 
+/* Starts the user's quiesce, or takes up one whose wait ended first. That may be over by now. */
+static int quiesce_start_or_resume(struct member *member, struct amrdma_completion *completion)
+{
+	struct quiesce *quiesce = quiesce_of(member, STREAM_QUIESCE);
+	struct quiesces *quiesces = &coll_of(member)->quiesces;
+
+	if (!quiesces->resumable) {
+		if (!quiesce->running)
+			quiesces->first = *quiesce_sequence(member);
+		return amr_quiesce_start(member, STREAM_QUIESCE, completion);
+	}
+	quiesces->resumable = false;
+	if (!completion)
+		return 0;
+	amr_completion_hold(completion);
+	quiesce->completion = completion;
+	if (!quiesce->running)
+		quiesce_end(member, quiesce, quiesce->error);
+	return 0;
+}
+
 int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *completion)
 {
+	AMR_GUARD(ep);
 	int err = completion ? amr_check_rank(ep) : -EINVAL;
 
-	if (err)
-		return err;
-	return amr_quiesce_start(ep->team.member, STREAM_QUIESCE, completion);
+	return err ?: quiesce_start_or_resume(ep->team.member, completion);
 }
 
 static bool quiesce_has_ended(const void *quiesce)
@@ -175,17 +222,29 @@ static bool quiesce_has_ended(const void *quiesce)
 
 int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms)
 {
+	AMR_GUARD(ep);
+	int err = amr_check_may_dispatch(ep) ?: amr_check_rank(ep);
 	struct quiesce *quiesce;
-	int err;
+	struct amr_cause cause;
+	struct member *member;
 
-	err = amr_check_may_dispatch(ep);
-	if (!err)
-		err = amr_check_rank(ep);
-	if (!err)
-		err = amr_quiesce_start(ep->team.member, STREAM_QUIESCE, NULL);
 	if (err)
 		return err;
-	quiesce = quiesce_of(ep->team.member, STREAM_QUIESCE);
-	err = amr_await(ep, quiesce_has_ended, quiesce, amr_deadline(timeout_ms));
-	return err ?: quiesce->error;
+	member = ep->team.member;
+	quiesce = quiesce_of(member, STREAM_QUIESCE);
+	err = quiesce_start_or_resume(member, NULL);
+	if (err)
+		return err;
+	amr_phase_wait_begin(ep, PHASE_QUIESCE, quiesce_sequence(member),
+			     coll_of(member)->quiesces.first);
+	err = amr_collective_await(member, STREAM_QUIESCE, quiesce_has_ended, quiesce,
+				   amr_deadline(timeout_ms));
+	if (amr_forked(ep))
+		return -EBADF;
+	amr_phase_wait_end(ep);
+	coll_of(member)->quiesces.resumable = err;
+	if (err)
+		return err;
+	cause = quiesce_leave(member, quiesce->error);
+	return amr_cause_set(&cause);
 }

@@ -90,7 +90,7 @@ static int scatter_check_room(struct amrdma_endpoint *ep, const struct scatter *
 	     rank += scatter->step) {
 		struct amrdma_peer *peer = ep->team.member->peers[rank];
 
-		if (peer && amr_bulk_calls_full(peer))
+		if (peer && amr_bulk_calls_full(peer) && !amr_requests_are_elastic(peer))
 			return amr_room_refuse(peer, ROOM_REQUEST, 0);
 	}
 	return 0;
@@ -99,6 +99,7 @@ static int scatter_check_room(struct amrdma_endpoint *ep, const struct scatter *
 static int scatter_start(struct amrdma_endpoint *ep, struct scatter *scatter, bool divide,
 			 const struct amrdma_bulk_options *user_options)
 {
+	AMR_GUARD(ep);
 	struct amrdma_bulk_options options;
 	struct amrdma_peer *self;
 	int err;

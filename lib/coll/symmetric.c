@@ -8,6 +8,7 @@
 
 struct amrdma_symmetric {
 	struct amrdma_region *region;
+	struct amrdma_semaphore *semaphore;	/* in that region, if it was made for one */
 	int ranks;
 	struct amrdma_locator locators[];
 };
@@ -47,48 +48,83 @@ static int symmetric_gather(struct amrdma_endpoint *ep, struct amrdma_symmetric 
 	return err;
 }
 
-int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int rights,
-			   int timeout_ms, struct amrdma_symmetric **result)
+/* Makes this rank's part. */
+static int symmetric_prepare(struct amrdma_endpoint *ep, struct amrdma_symmetric *symmetric,
+			     size_t size, unsigned int rights, bool with_semaphore)
 {
+	struct amrdma_semaphore_options options = { .size = sizeof(options) };
+	int err = amrdma_region_alloc(ep, size, rights, &symmetric->region);
+
+	if (err)
+		return err;
+	symmetric->ranks = team_size(ep->team.member->team);
+	memset(symmetric->region->data, 0, size);
+	options.region = symmetric->region;
+	return with_semaphore ? amrdma_semaphore_create(ep, &options, &symmetric->semaphore) : 0;
+}
+
+static int symmetric_create(struct amrdma_endpoint *ep, size_t size, unsigned int rights,
+			    bool with_semaphore, int timeout_ms, struct amrdma_symmetric **result)
+{
+	AMR_GUARD(ep);
+	int err = result ? amr_check_may_dispatch(ep) ?: amr_check_rank(ep) : -EINVAL;
 	int64_t deadline = amr_deadline(timeout_ms);
 	struct amrdma_symmetric *symmetric;
-	int ranks, own, err;
+	int ranks, own = -ENOMEM;
+	const uint32_t *sequence;
 	uint64_t *handles;
 
-	if (!result)
-		return -EINVAL;
-	err = amr_check_may_dispatch(ep);
-	if (!err)
-		err = amr_check_rank(ep);
 	if (err)
 		return err;
 	ranks = team_size(ep->team.member->team);
 	symmetric = calloc(1, sizeof(*symmetric) + ranks * sizeof(*symmetric->locators));
 	handles = calloc(ranks, sizeof(*handles));
-	own = -ENOMEM;
 	if (symmetric && handles)
-		own = amrdma_region_alloc(ep, size, rights, &symmetric->region);
-	if (!own) {
-		symmetric->ranks = ranks;
-		memset(symmetric->region->data, 0, size);
-	}
+		own = symmetric_prepare(ep, symmetric, size, rights, with_semaphore);
+
+	sequence = &coll_of(ep->team.member)->collectives.next_sequence[STREAM_USER];
+	amr_phase_wait_begin(ep, PHASE_SYMMETRIC, sequence, *sequence);
 	err = symmetric_agree(ep, size, rights, own, deadline);
 	if (!err)
-		err = own;
-	if (!err)
-		err = symmetric_gather(ep, symmetric, handles, deadline);
+		err = own ?: symmetric_gather(ep, symmetric, handles, deadline);
+	if (!amr_forked(ep))
+		amr_phase_wait_end(ep);
 	free(handles);
-	if (err)
+	if (err) {
 		amrdma_symmetric_free(symmetric);
-	else
-		*result = symmetric;
+		return err;
+	}
+	amr_phase_leave(ep, PHASE_SYMMETRIC, *sequence);
+	*result = symmetric;
+	return 0;
+}
+
+int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int rights,
+			   int timeout_ms, struct amrdma_symmetric **symmetric)
+{
+	return symmetric_create(ep, size, rights, false, timeout_ms, symmetric);
+}
+
+int amrdma_symmetric_semaphore(struct amrdma_endpoint *ep, int timeout_ms,
+			       struct amrdma_symmetric **symmetric,
+			       struct amrdma_semaphore **semaphore)
+{
+	int err = -EINVAL;
+
+	if (semaphore)
+		err = symmetric_create(ep, sizeof(uint64_t), AMRDMA_ATOMIC, true, timeout_ms,
+				       symmetric);
+	if (!err)
+		*semaphore = (*symmetric)->semaphore;
 	return err;
 }
 
 void amrdma_symmetric_free(struct amrdma_symmetric *symmetric)
 {
-	if (symmetric)
-		amrdma_region_free(symmetric->region);
+	if (!symmetric)
+		return;
+	amrdma_semaphore_destroy(symmetric->semaphore);
+	amrdma_region_free(symmetric->region);
 	free(symmetric);
 }
 

@@ -4,7 +4,8 @@
  *
  * Functions return 0 or a count, or a negative errno that amrdma_strerror()
  * explains. Option structs start with their size; a zero field, or a NULL
- * struct, means the default. A timeout argument below zero means no limit.
+ * struct, means the default. A timeout of -1 means no limit, and one of
+ * AMRDMA_NO_WAIT means none at all, as an argument and as an option alike.
  * An endpoint and its peers belong to one thread at a time.
  */
 #ifndef AMRDMA_H
@@ -26,6 +27,12 @@ extern "C" {
 #define AMRDMA_KEY_MAX		32
 /* Enough for any result of amrdma_peer_name(). */
 #define AMRDMA_NAME_SIZE	80
+
+/* A timeout that does not wait. In an option struct, 0 would mean the default. */
+#define AMRDMA_NO_WAIT		(-0x7fffffff - 1)
+
+/* An option struct with its size filled in: &AMRDMA_OPTIONS(amrdma_options, .port = 7000). */
+#define AMRDMA_OPTIONS(type, ...)	((struct type) { .size = sizeof(struct type), __VA_ARGS__ })
 
 struct amrdma_endpoint;
 struct amrdma_peer;
@@ -103,25 +110,32 @@ enum amrdma_peer_event {
 #define AMRDMA_POLLED		(1U << 11)
 /* A kernel thread takes the batches, and spins for more. For an endpoint. */
 #define AMRDMA_SQPOLL		(1U << 12)
+/* Calls from handlers and callbacks queue without limit, and results nest. For an endpoint. */
+#define AMRDMA_ELASTIC		(1U << 13)
+/* A signal's handler ends the endpoint's waits, with -EINTR. For an endpoint. */
+#define AMRDMA_INTERRUPTIBLE	(1U << 14)
 
 /**
  * struct amrdma_options - how to open an endpoint
  * @size: sizeof(struct amrdma_options)
- * @flags: %AMRDMA_NONBLOCK, and %AMRDMA_IOCTL or %AMRDMA_SQPOLL
+ * @flags: %AMRDMA_ELASTIC, %AMRDMA_INTERRUPTIBLE, %AMRDMA_NONBLOCK, and %AMRDMA_IOCTL or
+ *	%AMRDMA_SQPOLL
  * @port: the port that peers connect to; by default any free one
  * @key: a string of up to %AMRDMA_KEY_MAX bytes that peers must know; by default
  *	anyone may connect
  * @pool_size: bytes of send slots: a power of two from 64 KiB to 64 MiB; 2 MiB
  * @recv_size: bytes of receive ring, with the same limits; 1 MiB
- * @queue_size: bytes that handlers may queue for each peer that has no room, and
- *	that may wait for workers; 1 MiB
+ * @queue_size: bytes that handlers may queue for each peer that has no room, that
+ *	replies may queue before that peer's calls are set aside, and that may wait
+ *	for workers; 1 MiB
  * @max_peers: peers at one time; 4096
  * @deadline_us: how long a call may wait for others to join its batch: 20 us to
  *	60 s; 1000
  * @spin_us: how long a wait spins before it sleeps, or -1 for not at all; by
  *	default up to 1000, while recent waits have been that short
  * @close_timeout_ms: how long amrdma_close() waits; 5000
- * @max_results: results that may be outstanding from each peer; 65536, the limit
+ * @max_results: results that may be outstanding from each peer; 65536, the limit.
+ *	With %AMRDMA_ELASTIC, it holds only for calls from outside handlers and callbacks
  * @workers: the most threads that run worker handlers; 4
  * @max_bulk_size: the largest pull that peers may make here; 1 GiB
  * @max_bulk_total: bytes of pulls that the library holds at one time, though it
@@ -435,8 +449,9 @@ int amrdma_caller_name(const struct amrdma_call *call, char *name, size_t size);
  * If GCC or Clang optimises, most calls run inline if @size is a constant multiple of 8, up to 256.
  * Define AMRDMA_NO_INLINE before this header for a program that must start on version 0.1.0.
  *
- * Return: 0; -EMSGSIZE; -EAGAIN; -ENOBUFS if the queue is full; -EBUSY between
- * amrdma_reserve() and amrdma_commit(); or the error that ended the peer.
+ * Return: 0; -EMSGSIZE; -EAGAIN; -ENOBUFS if the queue is full, but not with
+ * %AMRDMA_ELASTIC; -ENOMEM; -EBUSY between amrdma_reserve() and amrdma_commit();
+ * or the error that ended the peer.
  */
 int amrdma_call(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size);
 
@@ -557,8 +572,12 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);
  * amrdma_strerror() - explain an error
  * @error: a negative errno from this library
  *
- * Return: text with the cause and, where there is one, the remedy. That of
- * -EOWNERDEAD names the rank, and lasts until this thread calls again.
+ * If the library has just given @error to this thread, the text also names the rank,
+ * the handler's ID and the limit, as far as they apply. As with errno, ask before the
+ * thread next sends, polls, waits or allocates.
+ *
+ * Return: text with the cause and, where there is one, the remedy. It never changes,
+ * and is never freed.
  */
 const char *amrdma_strerror(int error);
 

@@ -14,9 +14,10 @@ static const struct handler *job_find_handler(uint32_t id)
 		[ID_UP - ID_HELLO] = { .fn = amr_collective_up },
 		[ID_DOWN - ID_HELLO] = { .fn = amr_collective_down },
 		[ID_BROADCAST - ID_HELLO] = { .fn = amr_broadcast_relay },
+		[ID_INQUIRE - ID_HELLO] = { .fn = amr_inquiry_answer },
 	};
 
-	return id <= ID_BROADCAST ? &handlers[id - ID_HELLO] : NULL;
+	return id <= ID_INQUIRE ? &handlers[id - ID_HELLO] : NULL;
 }
 
 /*
@@ -36,6 +37,8 @@ static void job_pass_ends(struct amrdma_endpoint *ep)
 
 	/* The peers hear of a loss before the program does, since it may exit at the error. */
 	if (amr_member_spread_loss(member)) {
+		if ((member->team->lost - 1) / member->team->endpoints != member->team->process)
+			amr_launcher_excuse(member->team->process, member->team->processes);
 		amr_collectives_fail(member, -EOWNERDEAD);
 		amr_quiesces_fail(member, -EOWNERDEAD);
 	}
@@ -45,10 +48,20 @@ static void job_pass_ends(struct amrdma_endpoint *ep)
 		amr_quiesces_advance(member);
 }
 
+/* A send may give the program this error before any pass has made it the job's loss. */
+static void job_peer_failed(struct amrdma_peer *peer)
+{
+	const struct team *team = peer->ep->team.member->team;
+
+	if (peer->flow.error != -EPIPE)
+		amr_launcher_excuse(team->process, team->processes);
+}
+
 const struct amr_job_hooks amr_job_hooks = {
 	.find_handler = job_find_handler,
 	.pass_begins = job_pass_begins,
 	.pass_ends = job_pass_ends,
+	.peer_failed = job_peer_failed,
 	.peer_ended = amr_member_peer_ended,
 	.rank_peer = amrdma_rank_peer,
 };

@@ -97,6 +97,8 @@ int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma
 		job = job_create(&launch, &options);
 		err = job ? amr_meet(&job->team, &launch, &endpoint, options.timeout_ms) : -ENOMEM;
 	}
+	if (err == -EOWNERDEAD)
+		amr_launcher_excuse(launch.process, launch.processes);
 	amrdma_close(launch.meeting);
 
 	if (!err)
@@ -168,6 +170,10 @@ int amrdma_job_leave(struct amrdma_job *job, int timeout_ms)
 	err = amr_check_endpoint(job->members[0].member.ep);
 	if (err)
 		return err;
+	for (int i = 0; i < team_local_count(&job->team); i++) {
+		if (job->members[i].member.ep->driver.in_channel)
+			return -EBUSY;
+	}
 	for (int i = 0; i < job->team.endpoints; i++) {
 		amrdma_service_stop(job->members[i].member.ep);
 		amr_reservations_end(job->members[i].member.ep);
@@ -215,7 +221,8 @@ int amrdma_job_local_of(const struct amrdma_job *job, int rank)
 
 int amrdma_job_lost(const struct amrdma_job *job)
 {
+	static const struct amr_cause none = { -ENOENT, .text = "the job has lost no rank" };
 	int lost = job ? load_acquire(&job->team.lost) : 0;
 
-	return lost ? lost - 1 : -ENOENT;
+	return lost ? lost - 1 : amr_cause_set(&none);
 }

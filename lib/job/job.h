@@ -38,6 +38,7 @@ int amr_meet(struct team *team, struct launch *launch, const struct amrdma_optio
 int amr_launch_by_pmix(struct launch *launch, int endpoints, int64_t deadline);
 
 /* launch.c */
+void amr_launcher_excuse(int process, int processes);
 int amr_launch_find(struct launch *launch, int endpoints, int64_t deadline);
 
 #endif

@@ -4,7 +4,10 @@
  * variables come before PMIx. A process that has neither is a job of one.
  */
 #include <ctype.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "job/job.h"
 
@@ -19,6 +22,21 @@ static int env_read_number(const char *name)
 		return -1;
 	value = strtol(text, &end, 10);
 	return *end || value > MEMBERS_MAX ? -1 : (int)value;
+}
+
+/*
+ * Tells "amrdma run" that this process has seen another fail, so that it does not blame this one
+ * for exiting. That has a sealed file with a byte for each process. The program may have closed
+ * the descriptor and opened something else in its place, but nothing else looks like that file.
+ */
+void amr_launcher_excuse(int process, int processes)
+{
+	int fd = env_read_number("AMRDMA_RUN_FD");
+	struct stat file;
+
+	if (fcntl(fd, F_GET_SEALS) == (F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW) &&
+	    !fstat(fd, &file) && file.st_size == processes)
+		(void)!pwrite(fd, "x", 1, process);
 }
 
 static int launch_from_environment(struct launch *launch)

@@ -312,8 +312,8 @@ static int meeting_attend(struct team *team, const struct launch *launch,
 	if (err)
 		return err;
 
-	if (timeout_ms >= 0)
-		timeout_ms = (int)min((int64_t)timeout_ms + REPLY_MARGIN_MS, INT32_MAX);
+	if (timeout_ms >= 0 || timeout_ms == AMRDMA_NO_WAIT)
+		timeout_ms = (int)min((int64_t)max(timeout_ms, 0) + REPLY_MARGIN_MS, INT32_MAX);
 	table = malloc(table_size(team));
 	err = table ? meeting_exchange(team, root, table, options, timeout_ms) : -ENOMEM;
 	free(table);

@@ -29,12 +29,14 @@ static int call_dispatch(struct amrdma_endpoint *ep, struct amrdma_peer *peer, u
 static int fragment_dispatch(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const char *data,
 			     uint32_t size)
 {
-	struct assembly *assembly = &peer->inbound.assembly;
+	struct assembly *assembly = &peer->inbound.assemblies[ASSEMBLY_REPLY];
+	const struct fragment *header = (const struct fragment *)data;
 	int ret;
 
-	/* A reply from another thread may come between the fragments of a record. */
-	if (peer->requests.unordered_follows)
-		assembly = &peer->inbound.unordered_assembly;
+	if (size >= sizeof(*header) && tag_is_call(le32toh(header->type)))
+		assembly = &peer->inbound.assemblies[ASSEMBLY_CALL];
+	else if (peer->requests.unordered_follows)
+		assembly = &peer->inbound.assemblies[ASSEMBLY_UNORDERED];
 	ret = amr_assembly_add(ep, assembly, data, size);
 	if (ret <= 0)
 		return ret;
@@ -69,6 +71,8 @@ static int control_dispatch(struct amrdma_endpoint *ep, struct amrdma_peer *peer
 		return amr_shared_take_offer(peer);
 	case CONTROL_SHARED_RESUME:
 		return amr_shared_take_resume(peer);
+	case CONTROL_HOLD:
+		return amr_hold_take(peer, data, size);
 	case CONTROL_STATUS:
 		return amr_status_take(peer, data, size) ? 0 : -EPROTO;
 	default:
@@ -84,7 +88,8 @@ static int run_dispatch_records(struct amrdma_endpoint *ep, struct amrdma_peer *
 	uint32_t tag = cursor->tag, size = tag_size(tag);
 	unsigned int ran = 0;
 
-	ep->run_stop = cursor->run_end;
+	/* Of a run of control records, some may have to be set aside and others not. */
+	ep->run_stop = tag_kind(tag) == KIND_CONTROL ? NULL : cursor->run_end;
 	do {
 		const char *data = cursor->pos;
 		int ret;
@@ -134,6 +139,7 @@ static int run_dispatch_requests(struct amrdma_endpoint *ep, struct amrdma_peer 
 	if (!found || found->on_worker)
 		return run_dispatch_records(ep, peer, budget);
 	handler = *found;
+	call.handler = amr_cause_handler(tag_id(cursor->tag));
 	ep->run_stop = cursor->run_end;
 	do {
 		const char *data = cursor->pos;
@@ -144,7 +150,7 @@ static int run_dispatch_requests(struct amrdma_endpoint *ep, struct amrdma_peer 
 		amr_status_consume(peer, 1);
 		handler_run(&handler, &call, data, size);
 		if (!call.replied && !amr_forked(ep))
-			amr_reply(&call, 0, NULL, 0);
+			amr_reply(&call, 0);
 	} while (++ran < budget && (uintptr_t)cursor->pos < (uintptr_t)ep->run_stop);
 	return (int)ran;
 }
@@ -209,13 +215,31 @@ static bool run_start(struct cursor *cursor)
 	return true;
 }
 
-/* Returns how many handlers ran, or -EPROTO. */
+/* Returns whether it has set records aside, or an error. */
+static int run_set_aside(struct amrdma_endpoint *ep, struct amrdma_peer *peer)
+{
+	struct cursor *cursor = &ep->cursor;
+	int size;
+
+	if (likely(!peer->aside.bytes && !amr_replies_backed_up(peer) && !ep->phase.sequence) ||
+	    cursor->aside)
+		return 0;
+	size = amr_aside_offer(peer, cursor->tag, cursor->pos, cursor->run_end - cursor->pos);
+	cursor->pos += max(size, 0);
+	return min(size, 1);
+}
+
+/* Returns how many handlers ran, or an error that ends the flow. */
 static int run_dispatch(struct amrdma_endpoint *ep, struct amrdma_peer *peer, unsigned int budget)
 {
 	struct cursor *cursor = &ep->cursor;
+	int ret;
 
 	if (cursor->pos == cursor->run_end && !run_start(cursor))
 		return -EPROTO;
+	ret = run_set_aside(ep, peer);
+	if (ret)
+		return min(ret, 0);
 	switch (tag_kind(cursor->tag)) {
 	case KIND_CALL:
 		return run_dispatch_calls(ep, peer, budget);
@@ -267,12 +291,33 @@ static void head_start(struct amrdma_endpoint *ep)
 	entry_start(ep, peer, (const char *)(entry + 1), entry->size);
 }
 
+/* Returns whether there was a run that had been set aside, and may now go on. */
+static bool aside_start(struct amrdma_endpoint *ep)
+{
+	struct cursor *cursor = &ep->cursor;
+	struct amrdma_peer *peer = cursor->aside_seen ? NULL : amr_aside_find_ready(ep);
+	uint32_t size;
+
+	cursor->aside_seen = !peer;
+	if (!peer)
+		return false;
+	ep->dispatching = peer;
+	cursor->call.peer = peer;
+	cursor->aside = true;
+	cursor->pos = amr_aside_oldest(peer, &cursor->tag, &size);
+	cursor->run_end = cursor->pos + size;
+	cursor->entry_end = cursor->run_end;
+	return true;
+}
+
 /* Returns false if nothing is left. The receive ring and the shared rings take turns. */
 static bool entry_next(struct amrdma_endpoint *ep, uint32_t tail)
 {
 	struct amrdma_peer *peer = NULL;
 	int size;
 
+	if (unlikely(!list_empty(&ep->aside)) && aside_start(ep))
+		return true;
 	if (ep->cursor.head == tail || !ep->cursor.shared)
 		peer = amr_shared_next(ep, &size);
 	if (peer)
@@ -288,6 +333,11 @@ static void entry_finish(struct amrdma_endpoint *ep)
 	struct cursor *cursor = &ep->cursor;
 
 	ep->dispatching = NULL;
+	if (cursor->aside) {
+		cursor->aside = false;
+		amr_aside_advance(peer, cursor->run_end - cursor->pos);
+		return;
+	}
 	if (cursor->shared) {
 		amr_shared_settle(peer);
 		return;
@@ -299,13 +349,14 @@ static void entry_finish(struct amrdma_endpoint *ep)
 	store_release(&ep->control->recv_head, cursor->head);
 }
 
-/* Runs up to @budget handlers from the entries before @tail, and from the shared rings. */
+/* Runs up to @budget handlers from the entries before @tail, shared rings, and aside.c. */
 unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned int budget)
 {
 	struct cursor *cursor = &ep->cursor;
 	unsigned int ran = 0;
 
 	amr_shared_begin_pass(ep);
+	cursor->aside_seen = false;
 	while (ran < budget && !ep->control->recv_paused) {
 		struct amrdma_peer *peer;
 		int ret;
@@ -320,7 +371,8 @@ unsigned int amr_dispatch(struct amrdma_endpoint *ep, uint32_t tail, unsigned in
 			amr_peer_reject(peer, ret);
 		else
 			ran += ret;
-		if (amr_peer_leaving(peer) || cursor->pos == cursor->entry_end)
+		/* What stopped a run that was set aside may also keep its rest there. */
+		if (amr_peer_leaving(peer) || cursor->pos == cursor->entry_end || cursor->aside)
 			entry_finish(ep);
 	}
 	return ran;

@@ -45,6 +45,7 @@ int amr_run_call(struct amrdma_endpoint *ep, struct amrdma_call *call, uint32_t 
 	const struct handler *handler = amr_find_handler(ep, id);
 	int err = 0;
 
+	call->handler = amr_cause_handler(id);
 	if (!handler)
 		err = -ENOSYS;
 	else if (!data)
@@ -54,12 +55,13 @@ int amr_run_call(struct amrdma_endpoint *ep, struct amrdma_call *call, uint32_t 
 	else
 		handler_run(handler, call, data, size);
 	if (!amr_forked(ep) && !call->replied)
-		amr_reply(call, err, NULL, 0);
+		amr_reply(call, err);
 	return err;
 }
 
 static int handler_register(struct amrdma_endpoint *ep, unsigned int id, struct handler handler)
 {
+	AMR_GUARD(ep);
 	int err = amr_check_endpoint(ep);
 
 	if (err)

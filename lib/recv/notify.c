@@ -22,11 +22,12 @@ static void peer_announce_end(struct amrdma_peer *peer)
 		      (!amr_peer_leaving(peer) && peer->flow.error != -EPIPE);
 	struct amrdma_error error = { .peer = peer };
 	struct amrdma_endpoint *ep = peer->ep;
+	struct amr_cause cause;
 
 	amr_peer_set_announced(peer);
 	amr_shared_unmap(&peer->shared_out.ring);
-	amr_assembly_drop(ep, &peer->inbound.assembly);
-	amr_assembly_drop(ep, &peer->inbound.unordered_assembly);
+	for (int kind = 0; kind < ASSEMBLIES; kind++)
+		amr_assembly_drop(ep, &peer->inbound.assemblies[kind]);
 	if (peer->handle.awaited && !peer->flow.connected)
 		return;
 	/* First, since the job may turn the peer's error into the loss of a rank. */
@@ -38,8 +39,9 @@ static void peer_announce_end(struct amrdma_peer *peer)
 	if (amr_forked(ep))
 		return;
 	/* What is left in the counts has nobody else to tell. */
+	cause = amr_peer_cause(peer, error.error, FATE_UNKNOWN);
 	if (failed || error.not_run || error.unknown)
-		amr_outcome_report(&error);
+		amr_outcome_report(&error, &cause);
 	if (!amr_forked(ep) && (failed || !amr_peer_leaving(peer)))
 		peer_notify(peer, failed ? AMRDMA_PEER_FAILED : AMRDMA_PEER_CLOSED);
 }
@@ -48,8 +50,10 @@ static void peer_run_callbacks(struct amrdma_peer *peer)
 {
 	struct amrdma_endpoint *ep = peer->ep;
 
-	if (amr_peer_take_due(peer, DUE_ARRIVAL))
+	if (amr_peer_take_due(peer, DUE_ARRIVAL)) {
+		amr_features_ask_first(peer);
 		peer_notify(peer, AMRDMA_PEER_ARRIVED);
+	}
 	if (amr_peer_take_due(peer, DUE_FLUSH))
 		amr_flush(peer);
 	if (amr_peer_take_due(peer, DUE_ROOM)) {
@@ -65,7 +69,8 @@ static void peer_run_callbacks(struct amrdma_peer *peer)
 	/* "Closed" says that its calls have run. A failure is announced without waiting. */
 	if (peer->status.working && peer->flow.error == -EPIPE)
 		return;
-	if ((int32_t)(ep->cursor.head - peer->flow.end_position) >= 0 && amr_shared_finish(peer))
+	if ((int32_t)(ep->cursor.head - peer->flow.end_position) >= 0 && amr_shared_finish(peer) &&
+	    !peer->aside.bytes)
 		peer_announce_end(peer);
 	else
 		amr_peer_schedule(peer, 0);

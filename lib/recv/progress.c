@@ -6,7 +6,7 @@
  */
 #include <limits.h>
 
-#include "endpoint.h"
+#include "send/pack.h"
 
 #define SPIN_MAX_US	1000
 #define SHARED_SPIN_US	20
@@ -54,13 +54,19 @@ static unsigned int pass_run_handlers(struct amrdma_endpoint *ep, uint32_t tail,
 	return ran;
 }
 
+static bool aside_is_due(struct amrdma_endpoint *ep)
+{
+	return !list_empty(&ep->aside) && !ep->control->recv_paused && amr_aside_find_ready(ep);
+}
+
 /* Gives the kernel back the events and the room in the ring that the pass has used. */
 static void pass_finish(struct amrdma_endpoint *ep, uint32_t event_head)
 {
 	/* What is left has no event of its own to keep the descriptor readable. */
 	if (ep->due.mail || ep->due.pass || ep->pending.reports.first ||
-	    ep->rma_hooks->pulls_ready(ep))
+	    ep->rma_hooks->pulls_ready(ep) || aside_is_due(ep))
 		amr_wake(ep->mailbox);
+	amr_pending_publish(ep);
 
 	store_release(&ep->control->event_head, event_head);
 	/* Pairs with the kernel's barrier between need_room and recv_head. */
@@ -81,6 +87,7 @@ static int pass_run(struct amrdma_endpoint *ep, unsigned int budget)
 	if (!amr_has_work(ep) && list_empty(&ep->table.due))
 		return 0;
 	ep->in_handler = true;
+	ep->passes++;
 	/* A handler of one endpoint may poll another. */
 	outer = amr_current;
 	amr_current = ep->mailbox;
@@ -89,7 +96,7 @@ static int pass_run(struct amrdma_endpoint *ep, unsigned int budget)
 	/* Before the handlers, so that a peer's arrival comes before its first call. */
 	event_head = pass_run_callbacks(ep);
 	if (!amr_forked(ep) && (tail != ep->cursor.head || amr_shared_have_news(ep) ||
-				ep->rma_hooks->pulls_ready(ep))) {
+				ep->rma_hooks->pulls_ready(ep) || !list_empty(&ep->aside))) {
 		ran = pass_run_handlers(ep, tail, budget);
 		/* And after them, so that its end follows its last call without another pass. */
 		if (!amr_forked(ep))
@@ -177,9 +184,8 @@ static void spin_adapt(struct amrdma_endpoint *ep, int64_t waited_us)
 		ep->spinning.us /= 2;
 }
 
-/* Flushes, spins and sleeps until there is work, @other is readable, or the deadline comes. */
-static int idle_wait(struct amrdma_endpoint *ep, const struct idling *idling, struct pollfd *other,
-		     int64_t deadline)
+static int idle_spin_or_sleep(struct amrdma_endpoint *ep, const struct idling *idling,
+			      struct pollfd *other, int64_t deadline)
 {
 	struct pollfd fds[] = {
 		{ .fd = ep->device.fd, .events = POLLIN },
@@ -197,7 +203,7 @@ static int idle_wait(struct amrdma_endpoint *ep, const struct idling *idling, st
 	if (amr_expired(deadline))
 		return 0;
 
-	ret = amr_sleep(fds, other ? 2 : 1, deadline);
+	ret = amr_sleep_masked(fds, other ? 2 : 1, deadline, ep->spinning.mask);
 	if (ret < 0)
 		return ret;
 	spin_adapt(ep, (amr_now() - start) / 1000);
@@ -206,14 +212,56 @@ static int idle_wait(struct amrdma_endpoint *ep, const struct idling *idling, st
 	return fds[0].revents & ~POLLIN ? -EBADF : 0;
 }
 
-/* Idles, and makes one pass. @done, if any, ends the spinning. Signals are no error. */
+/* Flushes, spins and sleeps until there is work, @other is readable, or the deadline comes. */
+static int idle_wait(struct amrdma_endpoint *ep, const struct idling *idling, struct pollfd *other,
+		     int64_t deadline)
+{
+	int err = idle_spin_or_sleep(ep, idling, other, deadline);
+
+	/* A busy endpoint never sleeps, so its signals must be let in here. */
+	if (!err && ep->spinning.mask)
+		err = amr_sleep_masked(NULL, 0, 0, ep->spinning.mask);
+	return err;
+}
+
+/*
+ * Begins a wait. With AMRDMA_INTERRUPTIBLE, signals then come only in idle_wait(). One that came
+ * during a spin or a pass would otherwise go unnoticed. @ep may be NULL.
+ */
+void amr_signals_hold(struct amrdma_endpoint *ep, struct amr_signals *signals)
+{
+	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
+	sigset_t held;
+
+	signals->held = ep && ep->options.flags & AMRDMA_INTERRUPTIBLE;
+	if (!signals->held)
+		return;
+	sigfillset(&held);
+	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)
+		sigdelset(&held, faults[i]);
+	pthread_sigmask(SIG_BLOCK, &held, &signals->mask);
+	ep->spinning.mask = &signals->mask;
+}
+
+void amr_signals_release(struct amrdma_endpoint *ep, const struct amr_signals *signals)
+{
+	if (!signals->held)
+		return;
+	ep->spinning.mask = NULL;
+	pthread_sigmask(SIG_SETMASK, &signals->mask, NULL);
+}
+
+/* Idles, and makes one pass. @done, if any, ends the spinning. Only held signals are an error. */
 int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	     struct pollfd *other, int64_t deadline)
 {
+	AMR_GUARD(ep);
 	int ret = idle_wait(ep, &(struct idling) { ep, done, arg }, other, deadline);
 
-	if (!ret || ret == -EINTR)
+	if (!ret || (ret == -EINTR && !ep->spinning.mask))
 		ret = pass_run(ep, INT_MAX);
+	/* Whatever its callbacks were told has nothing to do with how this wait ends. */
+	amr_cause_clear();
 	return min(ret, 0);
 }
 
@@ -221,21 +269,27 @@ int amr_step(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const vo
 int amr_await(struct amrdma_endpoint *ep, bool (*done)(const void *arg), const void *arg,
 	      int64_t deadline)
 {
-	while (!done(arg)) {
-		int err = amr_step(ep, NULL, NULL, NULL, deadline);
+	struct amr_signals signals;
+	int err;
 
-		if (err)
-			return err;
-		if (!done(arg) && amr_expired(deadline))
-			return -ETIMEDOUT;
+	if (done(arg))
+		return 0;
+	amr_signals_hold(ep, &signals);
+	while (!(err = amr_step(ep, NULL, NULL, NULL, deadline)) && !done(arg)) {
+		if (amr_expired(deadline)) {
+			err = -ETIMEDOUT;
+			break;
+		}
 	}
-	return 0;
+	amr_signals_release(ep, &signals);
+	return err;
 }
 
 int amr_check_may_dispatch(const struct amrdma_endpoint *ep)
 {
 	int err = amr_check_endpoint(ep);
 
+	amr_cause_clear();
 	if (err)
 		return err;
 	return ep->in_handler ? -EDEADLK : 0;
@@ -246,11 +300,13 @@ int amr_check_may_wait(const struct amrdma_endpoint *ep)
 {
 	if (ep)
 		return amr_check_may_dispatch(ep);
+	amr_cause_clear();
 	return amr_current ? -EDEADLK : 0;
 }
 
 int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int flags)
 {
+	AMR_GUARD(ep);
 	int ret = amr_check_may_dispatch(ep);
 
 	if (ret)
@@ -263,14 +319,10 @@ int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int fl
 	return ret ?: amr_job_error(ep);
 }
 
-int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
+static int wait_for_news(struct amrdma_endpoint *ep, int64_t deadline)
 {
-	int ret = amr_check_may_dispatch(ep);
-	int64_t deadline;
+	int ret;
 
-	if (ret)
-		return ret;
-	deadline = amr_deadline(timeout_ms);
 	ep->notified = false;
 	do {
 		/* Once the job has lost a rank, it still runs what has come, but does not sleep. */
@@ -285,4 +337,18 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
 			return ret;
 	} while (!amr_expired(deadline));
 	return -ETIMEDOUT;
+}
+
+int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
+{
+	AMR_GUARD(ep);
+	int ret = amr_check_may_dispatch(ep);
+	struct amr_signals signals;
+
+	if (ret)
+		return ret;
+	amr_signals_hold(ep, &signals);
+	ret = wait_for_news(ep, amr_deadline(timeout_ms));
+	amr_signals_release(ep, &signals);
+	return ret;
 }

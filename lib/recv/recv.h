@@ -19,6 +19,7 @@ enum __attribute__((packed)) call_place {
 
 struct reply {
 	int error;
+	enum fate fate;		/* of the call, if this has an error or meets one */
 	const void *data;
 	size_t size;
 	const struct amrdma_buffer *buffer;	/* if the data is in one */
@@ -31,6 +32,9 @@ struct amrdma_call {
 	bool wants_reply;
 	bool replied;
 	enum call_place place;
+	/* For an error reply, as in struct reply_to. */
+	uint16_t handler;
+	uint16_t fate;
 	/* A broadcast has its root as its caller, and its reply goes to a completion. */
 	int origin;		/* 1 + the rank, or 0 */
 	struct amrdma_completion *completion;
@@ -42,6 +46,17 @@ struct amrdma_call {
 	int (*deliver)(const struct amrdma_call *call, const struct reply *reply);
 	struct amrdma_locator result;
 };
+
+static inline struct reply_to reply_to_of(const struct amrdma_call *call, int error)
+{
+	struct reply_to to = { .number = htole64(call->number), .error = htole32(error) };
+
+	if (error) {
+		to.handler = htole16(call->handler);
+		to.fate = htole16(call->fate);
+	}
+	return to;
+}
 
 /* assembly.c */
 struct assembly {
@@ -56,13 +71,34 @@ int amr_assembly_add(struct amrdma_endpoint *ep, struct assembly *assembly, cons
 		     uint32_t size);
 void amr_assembly_drop(struct amrdma_endpoint *ep, struct assembly *assembly);
 
+/* A reply may come between the fragments of a call, and one from another thread anywhere. */
+enum { ASSEMBLY_CALL, ASSEMBLY_REPLY, ASSEMBLY_UNORDERED, ASSEMBLIES };
+
 /* What is half done of a peer's calls. Each member has the owner that it names. */
 struct amr_inbound {
 	uint64_t next_request;			/* dispatch.c */
 	uint64_t next_reply;			/* reply.c */
-	struct assembly assembly;		/* assembly.c */
-	struct assembly unordered_assembly;	/* assembly.c: a reply from another thread */
+	struct assembly assemblies[ASSEMBLIES];	/* assembly.c */
 };
+
+/* aside.c */
+/* Beyond this, a peer's calls run though its replies are backed up. */
+#define ASIDE_MAX	(32U << 20)
+
+struct amr_aside {
+	struct list runs;
+	struct list node;	/* on the endpoint's list, while there are any */
+	size_t bytes;
+	bool has_bulk;
+	struct hold record;	/* the last that was queued */
+	struct item item;
+};
+
+int amr_aside_offer(struct amrdma_peer *peer, uint32_t tag, const char *records, uint32_t size);
+struct amrdma_peer *amr_aside_find_ready(struct amrdma_endpoint *ep);
+const char *amr_aside_oldest(const struct amrdma_peer *peer, uint32_t *tag, uint32_t *size);
+void amr_aside_advance(struct amrdma_peer *peer, uint32_t left);
+void amr_aside_drop(struct amrdma_peer *peer);
 
 /* reply_copy.c */
 int amr_call_lock_flow(const struct amrdma_call *call);
@@ -76,6 +112,7 @@ struct amr_reply_mail {
 	struct amrdma_call call;
 	int error;
 	size_t size;
+	size_t charge;		/* rma/delivery.c's: what it counts as among the waiting replies */
 	struct extent source;	/* in @copy, or in a buffer */
 	char copy[];
 };
@@ -84,9 +121,9 @@ struct amr_reply_mail *amr_reply_mail_create(const struct amrdma_call *call, con
 					     size_t size);
 int amr_reply_mail_post(struct amr_reply_mail *reply, void (*send)(struct amr_reply_mail *reply));
 void amr_reply_mail_free(struct amr_reply_mail *reply);
-int amr_reply(struct amrdma_call *call, int error, const void *data, size_t size);
-int amr_reply_in_flow(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-		      size_t size);
+int amr_reply(struct amrdma_call *call, int refusal);
+int amr_reply_with_cause(struct amrdma_call *call, const struct amr_cause *cause);
+int amr_reply_in_flow(const struct amrdma_call *call, int error, const void *data, size_t size);
 void amr_call_detach(struct amrdma_call *to, struct amrdma_call *from, enum call_place place);
 
 /* worker.c */
@@ -185,6 +222,8 @@ struct cursor {
 	const char *run_end;
 	uint32_t tag;
 	bool shared;		/* the entry is a copy from a shared ring */
+	bool aside;		/* or else a run that was set aside, whatever @shared says */
+	bool aside_seen;	/* this pass has found none of those ready */
 	uint32_t ahead;		/* such copies that have gone ahead of the entry at the head */
 	struct amrdma_call call;	/* shared by the handlers of a run of plain calls */
 };
@@ -200,8 +239,16 @@ struct amr_spinning {
 	int us;
 	unsigned int skips;	/* waits that will not watch the shared rings first */
 	unsigned int backoff;
+	const sigset_t *mask;	/* the thread's own, while amr_signals_hold() has replaced it */
 };
 
+struct amr_signals {
+	bool held;
+	sigset_t mask;
+};
+
+void amr_signals_hold(struct amrdma_endpoint *ep, struct amr_signals *signals);
+void amr_signals_release(struct amrdma_endpoint *ep, const struct amr_signals *signals);
 int amr_check_may_dispatch(const struct amrdma_endpoint *ep);
 int amr_check_may_wait(const struct amrdma_endpoint *ep);
 bool amr_has_work(const struct amrdma_endpoint *ep);

@@ -12,20 +12,20 @@
 #include "send/pack.h"
 
 /* For the endpoint's own thread. A reply that comes in its turn needs no number. */
-int amr_reply_in_flow(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-		      size_t size)
+int amr_reply_in_flow(const struct amrdma_call *call, int error, const void *data, size_t size)
 {
-	bool in_turn = number == peer->inbound.next_reply;
+	struct amrdma_peer *peer = call->peer;
+	bool in_turn = call->number == peer->inbound.next_reply;
 
-	peer->inbound.next_reply = number + 1;
+	peer->inbound.next_reply = call->number + 1;
 	if (unlikely(error || !in_turn)) {
-		const struct reply_to to = { htole64(number), htole32(error), 0 };
-		int err = amr_send_control(peer, CONTROL_REPLY_TO, &to, sizeof(to));
+		const struct reply_to to = reply_to_of(call, error);
+		int err = amr_send_reply(peer, CONTROL_REPLY_TO, &to, sizeof(to));
 
 		if (err || error)
 			return err;
 	}
-	return amr_send_control(peer, CONTROL_REPLY, data, size);
+	return amr_send_reply(peer, CONTROL_REPLY, data, size);
 }
 
 /* Records in @call how to tell, after its handler has returned, whether its peer is still there. */
@@ -84,8 +84,7 @@ int amr_reply_mail_post(struct amr_reply_mail *reply, void (*send)(struct amr_re
 
 static void reply_mail_send(struct amr_reply_mail *reply)
 {
-	amr_reply_in_flow(reply->call.peer, reply->call.number, reply->error, reply->source.data,
-			  reply->size);
+	amr_reply_in_flow(&reply->call, reply->error, reply->source.data, reply->size);
 	amr_reply_mail_free(reply);
 }
 
@@ -111,7 +110,7 @@ static int reply_send(struct amrdma_call *call, int error, const void *data, siz
 	if (call->place == CALL_IN_HANDLER || amr_current == call->mailbox) {
 		if (call->place != CALL_IN_HANDLER && call->peer->handle.serial != call->serial)
 			return -EPIPE;
-		return amr_reply_in_flow(call->peer, call->number, error, data, size);
+		return amr_reply_in_flow(call, error, data, size);
 	}
 	err = reply_from_other_thread(call, error, data, error ? 0 : size);
 	/* The caller must not be left waiting, and an error needs far less memory. */
@@ -128,8 +127,11 @@ static int reply_once(struct amrdma_call *call, const struct reply *reply)
 	if (call->replied)
 		return -EALREADY;
 	call->replied = true;
+	call->fate = reply->fate;
 	if (call->completion)
-		amr_completion_release(call->completion, reply->error);
+		amr_completion_release_with(call->completion, &(struct amr_cause) {
+			.error = reply->error, .handler = call->handler, .fate = call->fate,
+		});
 	if (!call->wants_reply)
 		return 0;
 	if (unlikely(call->place == CALL_IN_HANDLER && !call->peer->ep))
@@ -142,9 +144,10 @@ static int reply_once(struct amrdma_call *call, const struct reply *reply)
 	return err;
 }
 
-int amr_reply(struct amrdma_call *call, int error, const void *data, size_t size)
+/* The library's own reply: an empty one, or why the call did not run. */
+int amr_reply(struct amrdma_call *call, int refusal)
 {
-	return reply_once(call, &(struct reply) { .error = error, .data = data, .size = size });
+	return reply_once(call, &(struct reply) { .error = refusal, .fate = FATE_NOT_RUN });
 }
 
 /* A deferred call is gone after this, whatever it returns. */
@@ -171,7 +174,7 @@ static int reply_and_release(struct amrdma_call *call, const struct reply *reply
 static __attribute__((noinline)) int reply_slowly(struct amrdma_call *call, const void *data,
 						  size_t size)
 {
-	struct reply reply = { .data = data, .size = size };
+	struct reply reply = { .fate = FATE_REPLY_LOST, .data = data, .size = size };
 
 	/* A bad reply becomes an error reply, so that the caller is not left waiting. */
 	if (size > AMRDMA_PAYLOAD_MAX)
@@ -184,7 +187,9 @@ static __attribute__((noinline)) int reply_slowly(struct amrdma_call *call, cons
 int amrdma_reply_buffer(struct amrdma_call *call, const struct amrdma_buffer *buffer, size_t offset,
 			size_t size)
 {
-	struct reply reply = { .size = size, .buffer = buffer, .offset = offset };
+	struct reply reply = {
+		.fate = FATE_REPLY_LOST, .size = size, .buffer = buffer, .offset = offset,
+	};
 	struct extent extent;
 	int err;
 
@@ -231,12 +236,19 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size)
 
 int amrdma_reply_error(struct amrdma_call *call, int error)
 {
-	const struct reply reply = { .error = error < 0 ? error : -EINVAL };
+	const struct reply reply = { .error = error < 0 ? error : -EINVAL, .fate = FATE_OWN_ERROR };
 	int err = reply_and_release(call, &reply);
 
 	if (err)
 		return err;
 	return error < 0 ? 0 : -EINVAL;
+}
+
+/* Passes on what became of another call, as the reply to one that was deferred. */
+int amr_reply_with_cause(struct amrdma_call *call, const struct amr_cause *cause)
+{
+	call->handler = cause->handler;
+	return reply_and_release(call, &(struct reply) { .error = cause->error, .fate = cause->fate });
 }
 
 static int call_origin(const struct amrdma_call *call)

@@ -71,7 +71,7 @@ static int spans_send(const struct amrdma_call *call, const struct amrdma_span *
 /* With an error, @size must be 0. After -ENOMEM or -ENOBUFS, nothing has been sent. */
 int amr_reply_by_copy(const struct amrdma_call *call, int error, const void *data, size_t size)
 {
-	const struct reply_to to = { htole64(call->number), htole32(error), 0 };
+	const struct reply_to to = reply_to_of(call, error);
 	struct item item = {
 		.data = data,
 		.type = record_type(KIND_CONTROL, CONTROL_REPLY),

@@ -51,7 +51,7 @@ static void *worker_thread(void *workers)
 	while ((task = workers_next_task(workers))) {
 		task->handler.fn(&task->call, task->data, task->size, task->handler.arg);
 		/* Does nothing if the handler has replied or deferred. */
-		amr_reply(&task->call, 0, NULL, 0);
+		amr_reply(&task->call, 0);
 		/* This cannot fail: a close joins the workers before it closes the mailbox. */
 		amr_post(task->call.mailbox, &task->mail);
 	}

@@ -22,7 +22,9 @@ static int buffer_create(struct amrdma_region *region, bool owns_region,
 		free(store);
 		return -ENOMEM;
 	}
-	*store = (struct store) { .region = region, .owns_region = owns_region, .refs = 1 };
+	*store = (struct store) {
+		.region = region, .owns_region = owns_region, .size = region->size, .refs = 1,
+	};
 	pthread_mutex_init(&store->lock, NULL);
 	*buffer = (struct amrdma_buffer) { .store = store, .size = region->size };
 	*result = buffer;
@@ -76,6 +78,23 @@ int amrdma_buffer_view(struct amrdma_region *region, struct amrdma_buffer **buff
 	if (!err)
 		amr_region_get(region);
 	return err;
+}
+
+/* Makes a buffer whose whole memory is part of a region of the library's. */
+int amr_buffer_carve(struct amrdma_region *region, size_t offset, size_t size,
+		     struct amrdma_buffer **result)
+{
+	struct store *store;
+	int err = amrdma_buffer_view(region, result);
+
+	if (err)
+		return err;
+	store = (*result)->store;
+	store->shares_region = true;
+	store->offset = offset;
+	store->size = size;
+	**result = (struct amrdma_buffer) { store, offset, size };
+	return 0;
 }
 
 static void store_put(struct store *store)
@@ -270,8 +289,8 @@ int amrdma_buffer_reset(struct amrdma_buffer *buffer)
 	pthread_mutex_lock(&buffer->store->lock);
 	sole = buffer->store->refs == 1;
 	if (sole) {
-		buffer->offset = 0;
-		buffer->size = buffer->store->region->size;
+		buffer->offset = buffer->store->offset;
+		buffer->size = buffer->store->size;
 	}
 	pthread_mutex_unlock(&buffer->store->lock);
 	return sole ? 0 : -EBUSY;
@@ -284,7 +303,7 @@ int amrdma_buffer_reclaim(struct amrdma_buffer *buffer, void **data, size_t *siz
 	if (!buffer || !data || !size)
 		return -EINVAL;
 	store = buffer->store;
-	if (store->owns_region && store->region->mapped)
+	if (store->shares_region || (store->owns_region && store->region->mapped))
 		return -EOPNOTSUPP;
 	if (!amrdma_buffer_is_sole(buffer))
 		return -EBUSY;

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/memcheck.h"
 #include "endpoint.h"
 
 #define RIGHTS	(AMRDMA_READ | AMRDMA_WRITE | AMRDMA_ATOMIC)
@@ -30,7 +31,6 @@ struct memory *amr_memory_create(const uint8_t *key)
 	memory->fd = -1;
 	memcpy(memory->key, key, sizeof(memory->key));
 	pthread_mutex_init(&memory->lock, NULL);
-	list_init(&memory->regions);
 	for (int i = 0; i < POOL_LISTS; i++)
 		list_init(&memory->pool[i]);
 	return memory;
@@ -91,38 +91,6 @@ static void region_deregister(struct amrdma_region *region)
 	pthread_mutex_unlock(&region->memory->lock);
 }
 
-/* Keeps the extent's memory from being freed, for a copy. Fails if it has been already. */
-int amr_extent_lock(const struct extent *extent)
-{
-	struct amrdma_region *region = extent->region;
-
-	if (!region)
-		return 0;
-	pthread_mutex_lock(&region->memory->lock);
-	if (!region->deregistered)
-		return 0;
-	pthread_mutex_unlock(&region->memory->lock);
-	return -ESTALE;
-}
-
-void amr_extent_unlock(const struct extent *extent)
-{
-	if (extent->region)
-		pthread_mutex_unlock(&extent->region->memory->lock);
-}
-
-/* Copies into @extent, unless its region has been freed. */
-int amr_extent_fill(const struct extent *extent, const void *data)
-{
-	int err = amr_extent_lock(extent);
-
-	if (err)
-		return err;
-	memcpy(extent->data, data, extent->size);
-	amr_extent_unlock(extent);
-	return 0;
-}
-
 static void region_destroy(struct amrdma_region *region)
 {
 	region_deregister(region);
@@ -147,9 +115,10 @@ static struct list *pool_list(struct memory *memory, size_t mapped)
 	return &memory->pool[(63 - __builtin_clzll(mapped)) % POOL_LISTS];
 }
 
-static struct amrdma_region *pool_take(struct memory *memory, size_t mapped, unsigned int rights,
+static struct amrdma_region *pool_take(struct memory *memory, size_t size, unsigned int rights,
 				       unsigned int numa_node)
 {
+	size_t mapped = pool_round_size(size);
 	struct list *list = pool_list(memory, mapped), *node;
 	struct amrdma_region *found = NULL;
 
@@ -158,7 +127,7 @@ static struct amrdma_region *pool_take(struct memory *memory, size_t mapped, uns
 		struct amrdma_region *region = list_owner(node, struct amrdma_region, node);
 
 		if (region->mapped == mapped && region->flags == rights &&
-		    region->numa_node == numa_node) {
+		    (!rights || region->size == size) && region->numa_node == numa_node) {
 			list_remove(node);
 			memory->pooled_bytes -= mapped;
 			found = region;
@@ -248,7 +217,7 @@ int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
 	int err;
 
 	getcpu(NULL, &numa_node);
-	region = pool_take(memory, mapped, rights, numa_node);
+	region = pool_take(memory, size, rights, numa_node);
 	if (region) {
 		region->refs = 1;
 		region->size = size;
@@ -266,8 +235,11 @@ int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
 	}
 	region->mapped = mapped;
 	region->numa_node = numa_node;
-	/* Pinning is the first touch, so the pages come from this thread's node. */
-	err = region_pin(region, mapped);
+	/*
+	 * Pinning is the first touch, so the pages come from this thread's node. Peers must not
+	 * reach beyond the size, so only a region without rights can serve other sizes later.
+	 */
+	err = region_pin(region, rights ? size : mapped);
 	if (err)
 		region_destroy(region);
 	else
@@ -288,8 +260,8 @@ void amr_region_put(struct amrdma_region *region)
 }
 
 /* With @may_be_constant, memory that cannot be written will do. */
-static int region_register(struct memory *memory, void *data, size_t size, unsigned int flags,
-			   bool may_be_constant, struct amrdma_region **result)
+int amr_region_register(struct memory *memory, void *data, size_t size, unsigned int flags,
+			bool may_be_constant, struct amrdma_region **result)
 {
 	struct amrdma_region *region = region_create(memory, data, size, flags);
 	int err = region ? region_pin(region, size) : -ENOMEM;
@@ -305,46 +277,27 @@ static int region_register(struct memory *memory, void *data, size_t size, unsig
 	return err;
 }
 
-static void region_list_first(struct amrdma_region *region)
+static struct amrdma_region **region_index(const struct amrdma_region *region)
 {
-	list_remove(&region->node);
-	list_append(region->memory->regions.next, &region->node);
+	struct memory *memory = region->memory;
+
+	return region->flags & AMRDMA_REGION_CONSTANT ? &memory->constant : &memory->writable;
 }
 
 /* Lets plain puts and gets find the region. */
 static void region_give_to_user(struct amrdma_region *region)
 {
+	if (region->flags & (AMRDMA_WRITE | AMRDMA_ATOMIC))
+		VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(region->data, region->size);
 	pthread_mutex_lock(&region->memory->lock);
-	region_list_first(region);
+	amr_index_add(region_index(region), region);
 	pthread_mutex_unlock(&region->memory->lock);
-}
-
-/* Finds the region that has @extent's memory, or else pins that for as long as @extent lasts. */
-int amr_extent_pin(struct memory *memory, struct extent *extent, bool written)
-{
-	struct list *node;
-
-	pthread_mutex_lock(&memory->lock);
-	for (node = memory->regions.next; node != &memory->regions; node = node->next) {
-		struct amrdma_region *region = list_owner(node, struct amrdma_region, node);
-
-		if (within((uintptr_t)extent->data - (uintptr_t)region->data, extent->size,
-			   region->size) && !(written && region->flags & AMRDMA_REGION_CONSTANT)) {
-			extent->region = amr_region_get(region);
-			region_list_first(region);
-			break;
-		}
-	}
-	pthread_mutex_unlock(&memory->lock);
-	if (extent->region)
-		return 0;
-	return region_register(memory, extent->data, extent->size,
-			       written ? 0 : AMRDMA_REGION_CONSTANT, false, &extent->region);
 }
 
 int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int rights,
 		     void *result)
 {
+	amr_cause_clear();
 	if (!result || !size || size > AMRDMA_TRANSFER_MAX)
 		return -EINVAL;
 	if (rights & ~RIGHTS)
@@ -360,7 +313,7 @@ int amrdma_region_register(struct amrdma_endpoint *ep, void *data, size_t size,
 
 	if (err)
 		return err;
-	err = region_register(ep->mailbox->memory, data, size, rights, only_read, region);
+	err = amr_region_register(ep->mailbox->memory, data, size, rights, only_read, region);
 	if (!err)
 		region_give_to_user(*region);
 	return err;
@@ -382,7 +335,7 @@ void amrdma_region_free(struct amrdma_region *region)
 	if (!region)
 		return;
 	pthread_mutex_lock(&region->memory->lock);
-	list_remove(&region->node);
+	amr_index_remove(region_index(region), region);
 	pthread_mutex_unlock(&region->memory->lock);
 	/* Others may keep the memory mapped, but not the region alive. */
 	if (load_acquire(&region->refs) > 1)

@@ -11,17 +11,26 @@
 struct memory {
 	unsigned int refs;
 	uint8_t key[AMRDMA_KEY_SIZE];
-	pthread_mutex_t lock;	/* the rest, and each region's node */
+	pthread_mutex_t lock;	/* the rest, and each region's node and place */
 	int fd;			/* -1 until it is needed */
 	bool closed;
-	struct list regions;	/* those that the user has, last used first */
+	/* The user's regions, by address: see index.c. */
+	struct amrdma_region *writable;
+	struct amrdma_region *constant;
 	struct list pool[POOL_LISTS];
 	size_t pooled_bytes;
 };
 
+struct amr_place {
+	struct amrdma_region *left;
+	struct amrdma_region *right;
+	uintptr_t reach;	/* the highest end of this region and those below it */
+};
+
 struct amrdma_region {
 	struct memory *memory;
-	struct list node;
+	struct list node;	/* in the pool */
+	struct amr_place place;
 	unsigned int refs;
 	char *data;
 	size_t size;
@@ -37,6 +46,9 @@ struct amrdma_region {
 struct store {
 	struct amrdma_region *region;
 	bool owns_region;
+	bool shares_region;	/* with other stores: the library's memory, from @offset on */
+	size_t offset;
+	size_t size;
 	void (*release)(void *data, size_t size, void *arg);
 	void *arg;
 	pthread_mutex_t lock;	/* the rest, and each of its buffers */
@@ -50,7 +62,13 @@ struct extent {
 	size_t size;
 	struct store *store;
 	struct amrdma_region *region;	/* a reference of its own only without a store */
+	bool unconfirmed;		/* the region was found by address, and may have other pages */
 };
+
+/* index.c */
+void amr_index_add(struct amrdma_region **root, struct amrdma_region *region);
+void amr_index_remove(struct amrdma_region **root, const struct amrdma_region *region);
+struct amrdma_region *amr_index_find(struct amrdma_region *root, const void *data, size_t size);
 
 /* region.c */
 struct memory *amr_memory_create(const uint8_t *key);
@@ -63,13 +81,20 @@ struct amrdma_region *amr_region_get(struct amrdma_region *region);
 void amr_region_put(struct amrdma_region *region);
 int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int rights,
 		     void *result);
+int amr_region_register(struct memory *memory, void *data, size_t size, unsigned int flags,
+			bool may_be_constant, struct amrdma_region **region);
+
+/* extent.c */
 int amr_extent_pin(struct memory *memory, struct extent *extent, bool written);
+int amr_extent_confirm(struct extent *extent, bool written, bool can_verify);
 int amr_extent_lock(const struct extent *extent);
 void amr_extent_unlock(const struct extent *extent);
 int amr_extent_fill(const struct extent *extent, const void *data);
 
 /* buffer.c */
 int amr_buffer_alloc(struct memory *memory, size_t size, unsigned int rights,
+		     struct amrdma_buffer **buffer);
+int amr_buffer_carve(struct amrdma_region *region, size_t offset, size_t size,
 		     struct amrdma_buffer **buffer);
 int amr_extent_of(const struct amrdma_buffer *buffer, size_t offset, size_t size,
 		  struct extent *extent);

@@ -78,6 +78,7 @@ static int access_prepare(struct operation *op, struct access *access, struct it
 static int access_start(struct amrdma_peer *peer, struct access *access,
 			const struct amrdma_memory_options *user_options)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct amrdma_memory_options options;
 	struct amrdma_call_options sending;
 	struct item item = {};

@@ -6,6 +6,10 @@
  */
 #include "send/pack.h"
 
+/* Pulls of up to half of this share it, so that a handler can keep many without pinning more. */
+#define SHARED_PAGE	4096
+#define PULL_ALIGN	16
+
 /* From its record's arrival until its handler has returned, it is work for its peer. */
 struct bulk {
 	struct list node;
@@ -42,7 +46,7 @@ static bool bulk_run(struct amrdma_endpoint *ep, struct bulk *bulk)
 	struct amrdma_call call = bulk->call;
 
 	if (amr_peer_leaving(call.peer) || bulk->error)
-		amr_reply(&call, bulk->error ?: -EPIPE, NULL, 0);
+		amr_reply(&call, bulk->error ?: -EPIPE);
 	else
 		ran = !amr_run_call(ep, &call, bulk->id, bulk->data, bulk->size);
 	/* A worker's task ends it, once the handler there has returned. */
@@ -80,6 +84,31 @@ static void pull_fetch(struct bulk *bulk)
 	amr_fetch_submit(op);
 }
 
+static void page_let_go(struct pulls *pulls)
+{
+	if (pulls->page)
+		amr_region_put(pulls->page);
+	pulls->page = NULL;
+}
+
+static int pull_alloc(struct amrdma_endpoint *ep, struct bulk *bulk)
+{
+	struct pulls *pulls = &ep->rma.pulls;
+	int err = 0;
+
+	if (bulk->size > SHARED_PAGE / 2)
+		return amr_buffer_alloc(ep->mailbox->memory, bulk->size, 0, &bulk->buffer);
+	if (!pulls->page || pulls->page_used + bulk->size > SHARED_PAGE) {
+		page_let_go(pulls);
+		pulls->page_used = 0;
+		err = amr_region_alloc(ep->mailbox->memory, SHARED_PAGE, 0, &pulls->page);
+	}
+	err = err ?: amr_buffer_carve(pulls->page, pulls->page_used, bulk->size, &bulk->buffer);
+	if (!err)
+		pulls->page_used += (bulk->size + PULL_ALIGN - 1) / PULL_ALIGN * PULL_ALIGN;
+	return err;
+}
+
 /* Takes the waiting pulls in turn, for as long as their data stays within the total. */
 static void pulls_admit(struct amrdma_endpoint *ep)
 {
@@ -92,7 +121,7 @@ static void pulls_admit(struct amrdma_endpoint *ep)
 		if (!amr_peer_ended(bulk->call.peer) && !amr_peer_leaving(bulk->call.peer)) {
 			if (pulls->bytes && pulls->bytes + bulk->size > ep->options.max_bulk_total)
 				return;
-			err = amr_buffer_alloc(ep->mailbox->memory, bulk->size, 0, &bulk->buffer);
+			err = pull_alloc(ep, bulk);
 			/* The pulls in progress will give back memory that may be pinned. */
 			if (err && pulls->bytes)
 				return;
@@ -148,6 +177,18 @@ static int push_resolve(struct amrdma_endpoint *ep, struct bulk *bulk,
 	return ret > 0 ? amr_status_error(ret) : ret;
 }
 
+/*
+ * A caller has too few transfers to pass the limit with pulls alone. One that may pass it at all
+ * has its calls set aside while their replies wait to be put, unless it ignores a CONTROL_HOLD.
+ */
+static bool bulk_calls_overrun(const struct amrdma_peer *peer)
+{
+	bool unlimited = amr_peer_has_feature(peer, RECORD_FEATURE_UNLIMITED) &&
+			 peer->aside.bytes <= ASIDE_MAX;
+
+	return peer->rma.pulls + (unlimited ? 0 : peer->rma.deliveries) >= BULK_CALLS_MAX;
+}
+
 /* Takes a CONTROL_BULK record. Returns how many handlers ran, or an error that ends the flow. */
 int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const void *data,
 		    size_t size)
@@ -157,7 +198,7 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 
 	if (size < sizeof(*header) || size - sizeof(*header) > AMRDMA_ARGS_MAX ||
 	    le32toh(header->id) > AMRDMA_ID_MAX || !(le64toh(header->number) & BULK_NUMBER) ||
-	    peer->rma.bulk_arrived >= BULK_CALLS_MAX)
+	    bulk_calls_overrun(peer))
 		return -EPROTO;
 	size -= sizeof(*header);
 	bulk = malloc(sizeof(*bulk) + size);
@@ -168,6 +209,7 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 			.peer = peer,
 			.number = le64toh(header->number),
 			.wants_reply = true,
+			.handler = amr_cause_handler(le32toh(header->id)),
 			.bulk = bulk,
 			.deliver = header->result_region ? amr_deliver : NULL,
 			.result = { le64toh(header->result_region), le64toh(header->result_offset),
@@ -188,7 +230,7 @@ int amr_bulk_arrive(struct amrdma_endpoint *ep, struct amrdma_peer *peer, const 
 	if (header->region || !bulk->size)
 		return bulk_run(ep, bulk);
 
-	amr_bulk_count(peer, 1);
+	peer->rma.pulls++;
 	bulk->error = pull_place(ep, bulk);
 	if (amr_forked(ep))
 		return 0;
@@ -216,7 +258,7 @@ unsigned int amr_pulls_run(struct amrdma_endpoint *ep, unsigned int budget)
 		struct bulk *bulk = list_owner(fetched->next, struct bulk, node);
 
 		list_remove(&bulk->node);
-		amr_bulk_count(bulk->call.peer, -1);
+		bulk->call.peer->rma.pulls--;
 		ran += bulk_run(ep, bulk);
 	}
 	return ran;
@@ -227,6 +269,7 @@ void amr_pulls_destroy(struct amrdma_endpoint *ep)
 {
 	list_append_all(&ep->rma.pulls.fetched, &ep->rma.pulls.waiting);
 	amr_pulls_run(ep, 1);
+	page_let_go(&ep->rma.pulls);
 }
 
 const void *amrdma_call_args(const struct amrdma_call *call, size_t *size)

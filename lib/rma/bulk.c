@@ -80,6 +80,7 @@ static int bulk_start(struct amrdma_peer *peer, const struct bulk_call *call, st
 	if (!op)
 		return -ENOMEM;
 	op->awaits_reply = true;
+	op->handler = amr_cause_handler(call->id);
 	op->heard |= !!options->on_result;
 	op->unordered = options->flags & AMRDMA_UNORDERED;
 	if (call->to)
@@ -107,6 +108,7 @@ static int bulk_start(struct amrdma_peer *peer, const struct bulk_call *call, st
 int amr_bulk_call(struct amrdma_peer *peer, const struct bulk_call *call,
 		  const struct amrdma_bulk_options *options)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	struct extent source = {};
 	int err = amr_check_call(peer, call->id, 0);
 
@@ -120,7 +122,7 @@ int amr_bulk_call(struct amrdma_peer *peer, const struct bulk_call *call,
 	if (!peer->ep)
 		return -EBADF;
 	amr_peer_unpin(peer);
-	return err;
+	return amr_cause_not_made(err, call->id);
 }
 
 int amrdma_call_pull(struct amrdma_peer *peer, unsigned int id, const struct amrdma_buffer *buffer,

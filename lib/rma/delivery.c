@@ -5,20 +5,18 @@
  */
 #include "endpoint.h"
 
-/* Counts the peer's bulk calls that wait for data to move, either way. A caller has a limit. */
-void amr_bulk_count(struct amrdma_peer *peer, int change)
-{
-	peer->rma.bulk_arrived += change;
-}
+/* So many keep the link busy, and are no sign of a slow caller, however large they are. */
+#define UNCOUNTED	2
 
 static void delivery_done(struct amrdma_peer *peer, int error, void *arg)
 {
 	struct amr_reply_mail *reply = arg;
 	__le64 length = htole64(reply->size);
 
-	amr_reply_in_flow(peer, reply->call.number, error, &length, sizeof(length));
+	amr_queue_count_replies(peer, -(ptrdiff_t)reply->charge);
+	amr_reply_in_flow(&reply->call, error, &length, sizeof(length));
 	amr_reply_mail_free(reply);
-	amr_bulk_count(peer, -1);
+	peer->rma.deliveries--;
 	amr_peer_work_end(peer);
 }
 
@@ -27,7 +25,7 @@ static int delivery_put(struct amr_reply_mail *reply)
 {
 	static const struct amrdma_call_options forced = { .flags = CALL_FORCED };
 	struct amrdma_peer *peer = reply->call.peer;
-	struct item item = {};
+	struct item item = { .is_reply = true };
 	struct operation *op;
 	int err;
 
@@ -55,7 +53,8 @@ static void delivery_start(struct amr_reply_mail *reply)
 	struct amrdma_peer *peer = reply->call.peer;
 	int err;
 
-	amr_bulk_count(peer, 1);
+	reply->charge = peer->rma.deliveries++ < UNCOUNTED ? 0 : reply->size;
+	amr_queue_count_replies(peer, (ptrdiff_t)reply->charge);
 	amr_peer_work_begin(peer);
 	err = delivery_put(reply);
 	if (err)

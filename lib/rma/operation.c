@@ -49,14 +49,27 @@ struct operation *amr_operation_alloc(struct amrdma_peer *peer, const struct amr
 	return op;
 }
 
+static struct amr_cause operation_cause(const struct operation *op, int error)
+{
+	struct amr_cause cause = amr_peer_cause(op->peer, error, FATE_UNKNOWN);
+
+	cause.handler = op->handler;
+	if (error == op->error && op->reply_fate)
+		cause.fate = op->reply_fate - 1;
+	else if (op->pending.not_run)
+		cause.fate = FATE_NOT_RUN;
+	return cause;
+}
+
 /* The memory goes first, so that its owner finds it free once the completion ends. */
 void amr_operation_let_go(struct operation *op, int error)
 {
 	struct amrdma_completion *completion = op->pending.completion;
+	const struct amr_cause cause = operation_cause(op, error);
 
 	op->pending.completion = NULL;
 	amr_extent_drop(&op->local);
-	amr_pending_release(op->peer->ep, completion, error);
+	amr_pending_release(op->peer->ep, completion, &cause);
 }
 
 static void operation_destroy(struct operation *op, int error)
@@ -90,8 +103,11 @@ static void operation_end(struct operation *op)
 	bool unheard = operation_unheard(op);
 
 	peer->ep->notified = true;
-	if (unheard)
-		amr_outcome_note_error(peer, op->error);
+	if (unheard) {
+		const struct amr_cause cause = operation_cause(op, op->error);
+
+		amr_outcome_note_error(peer, &cause);
+	}
 	if (unheard && op->lost_with_flow && !amr_peer_announced(peer)) {
 		amr_outcome_note_lost_operation(peer, op->pending.not_run);
 	} else if (unheard || op->done) {
@@ -128,12 +144,14 @@ void amr_operation_lost(struct operation *op, int cause, bool not_run)
 }
 
 /* If its call was lost, a report is due or running, and that ends it. */
-void amr_operation_replied(struct amr_pending *pending, int error)
+void amr_operation_replied(struct amr_pending *pending, const struct amr_cause *cause)
 {
 	struct operation *op = operation_of(pending);
 
 	op->awaits_reply = false;
-	op->error = op->error ?: error;
+	op->error = op->error ?: cause->error;
+	if (cause->error && cause->error == op->error)
+		op->reply_fate = cause->fate + 1;
 	if (op->place == OPERATION_MOVED && !op->call_lost)
 		operation_end(op);
 }
@@ -142,22 +160,23 @@ void amr_operation_replied(struct amr_pending *pending, int error)
 void amr_operation_report(struct amr_pending *pending)
 {
 	struct operation *op = operation_of(pending);
+	const struct amr_cause cause = operation_cause(op, op->error);
 	struct amrdma_peer *peer = op->peer;
 
 	if (op->call_lost && pending->wants_reply)
-		amr_request_replied(peer, pending->number, op->error, NULL, 0);
+		amr_request_replied(peer, pending->number, cause, NULL, 0);
 	if (!peer->ep)
 		return;
 	if (op->done) {
 		op->done(peer, op->error, op->arg);
 	} else if (operation_unheard(op)) {
-		amr_outcome_note_error(peer, op->error);
+		amr_outcome_note_error(peer, &cause);
 		amr_outcome_report(&(struct amrdma_error) {
 			.peer = peer,
 			.error = op->error,
 			.not_run = pending->not_run,
 			.unknown = !pending->not_run,
-		});
+		}, &cause);
 	}
 	if (peer->ep)
 		operation_destroy(op, op->error);

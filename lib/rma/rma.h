@@ -47,6 +47,8 @@ struct operation {
 	void (*done)(struct amrdma_peer *peer, int error, void *arg);
 	void *arg;
 	int error;
+	uint16_t handler;		/* of a bulk call, as in struct amr_cause */
+	uint16_t reply_fate;		/* 1 + the fate that came with its reply's error, or 0 */
 	bool unordered;
 	bool heard;			/* its error has somewhere to go but on_error */
 	bool lost_with_flow;
@@ -66,6 +68,8 @@ struct pulls {
 	struct list waiting;
 	struct list fetched;
 	size_t bytes;
+	struct amrdma_region *page;	/* which the next small ones share */
+	size_t page_used;
 };
 
 struct amr_endpoint_rma {
@@ -84,7 +88,8 @@ struct gets {
 struct amr_peer_rma {
 	struct gets gets;
 	uint32_t transfers;		/* transfer.c */
-	unsigned int bulk_arrived;	/* delivery.c: see amr_bulk_count() */
+	unsigned int pulls;		/* arrival.c: the peer's, until they run */
+	unsigned int deliveries;	/* delivery.c */
 	struct list semaphores;		/* semaphore.c, under the mailbox's lock */
 };
 
@@ -100,7 +105,7 @@ void amr_operation_let_go(struct operation *op, int error);
 void amr_operation_withdraw(struct operation *op);
 void amr_operation_moved(struct operation *op, int error, bool not_run);
 void amr_operation_lost(struct operation *op, int cause, bool not_run);
-void amr_operation_replied(struct amr_pending *pending, int error);
+void amr_operation_replied(struct amr_pending *pending, const struct amr_cause *cause);
 void amr_operation_report(struct amr_pending *pending);
 bool amr_operations_unmoved(const struct amrdma_peer *peer);
 void amr_operations_destroy(struct amrdma_endpoint *ep);
@@ -153,7 +158,6 @@ int amr_bulk_call(struct amrdma_peer *peer, const struct bulk_call *call,
 		  const struct amrdma_bulk_options *options);
 
 /* delivery.c */
-void amr_bulk_count(struct amrdma_peer *peer, int change);
 int amr_deliver(const struct amrdma_call *call, const struct reply *reply);
 
 /* arrival.c */

@@ -156,7 +156,7 @@ static int bell_take(struct amrdma_semaphore *semaphore)
 		return -EBUSY;
 	if (i == semaphore->bell_count) {
 		/* It starts rung, for the signals that came before it. */
-		fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
+		fd = amr_fd_raise(eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK));
 		err = fd < 0 ? -errno : semaphore_watch(semaphore, fd);
 		if (err && fd >= 0)
 			close(fd);
@@ -356,6 +356,7 @@ int amrdma_semaphore_wait(struct amrdma_semaphore *semaphore, uint64_t count,
 {
 	int result = 0, bell, err;
 	const struct wait wait = { semaphore, ep, count, &result };
+	struct amr_signals signals;
 
 	if (!semaphore)
 		return -EINVAL;
@@ -370,8 +371,10 @@ int amrdma_semaphore_wait(struct amrdma_semaphore *semaphore, uint64_t count,
 	semaphore->waiters++;
 	bell = semaphore->polled ? -1 : bell_take(semaphore);
 	pthread_mutex_unlock(&semaphore->lock);
+	amr_signals_hold(ep, &signals);
 	err = wait_run(&wait, bell < 0 ? -1 : semaphore->bells[bell].fd,
 		       amr_deadline(timeout_ms));
+	amr_signals_release(ep, &signals);
 	pthread_mutex_lock(&semaphore->lock);
 	semaphore->waiters--;
 	if (bell >= 0)

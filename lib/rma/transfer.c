@@ -3,6 +3,7 @@
  * Handing transfers to the kernel, and sharing out the number that it will take. The kernel
  * may use a transfer's memory until its event comes, even after a cancel.
  */
+#include "base/memcheck.h"
 #include "endpoint.h"
 
 /* Fetches have their own, or two endpoints that had only offers could wait for each other. */
@@ -82,8 +83,15 @@ static void transfer_fail(struct operation *op, int error, bool not_run)
 /* Needs room. A transfer that the kernel refuses ends as if it had failed later. */
 static void transfer_submit(struct operation *op)
 {
-	int err;
+	int err = 0;
 
+	if (op->local.unconfirmed)
+		err = amr_extent_confirm(&op->local, op->transfer == AMRDMA_TRANSFER_GET,
+					 op->peer->ep->module_features & AMRDMA_HAS_VERIFY);
+	if (err) {
+		amr_operation_moved(op, err, true);
+		return;
+	}
 	/* The calls made before it must reach the flow before it does. */
 	if (op->transfer != AMRDMA_TRANSFER_FETCH)
 		amr_seal(op->peer);
@@ -137,6 +145,8 @@ void amr_transfer_ended(struct amrdma_endpoint *ep, const struct amrdma_event *e
 
 	transfers->by_id[event->index] = NULL;
 	transfer_count(op, -1);
+	if (op->transfer == AMRDMA_TRANSFER_GET || op->transfer == AMRDMA_TRANSFER_FETCH)
+		VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(op->local.data, op->local.size);
 	/* A push's call follows only if its data arrived. */
 	op->call_lost = event->error && op->transfer == AMRDMA_TRANSFER_PUT;
 	if (event->error == EREMOTE)

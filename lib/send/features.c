@@ -15,11 +15,11 @@
 
 #include "endpoint.h"
 
-#define OWN_FEATURES	RECORD_FEATURE_EXCHANGE
+#define OWN_FEATURES	(RECORD_FEATURE_EXCHANGE | RECORD_FEATURE_HOLD | RECORD_FEATURE_UNLIMITED)
 
 const struct features amr_own_features = { __cpu_to_le64(OWN_FEATURES) };
 
-/* Every SYNC is this one. Once it has been accepted, call amr_features_set_asked(). */
+/* Every SYNC but a mark is this one. Once it has been accepted, call amr_features_set_asked(). */
 struct item amr_features_sync_item(void)
 {
 	return (struct item) {
@@ -43,11 +43,22 @@ int amr_features_ask(struct amrdma_peer *peer)
 
 	if (peer->features.asked || peer->features.wanted)
 		return 0;
-	err = amrdma_peer_error(peer) ?:
-	      amr_send_nowait(peer, &item, CALL_FORCED | AMRDMA_UNBATCHED);
-	if (!err)
-		amr_features_set_asked(peer);
-	return err;
+	err = amrdma_peer_error(peer) ?: amr_queue_copy(peer, &item);
+	if (err)
+		return err;
+	amr_features_set_asked(peer);
+	amr_queue_pump(peer);
+	return 0;
+}
+
+/*
+ * For a new flow. An elastic endpoint must know whether the peer keeps the limits on requests.
+ * With the SYNC ahead of all calls, any status tells. Without memory for it, the limits stay.
+ */
+void amr_features_ask_first(struct amrdma_peer *peer)
+{
+	if (peer->ep->options.flags & AMRDMA_ELASTIC)
+		amr_features_ask(peer);
 }
 
 /* Returns whether @data has any. A feature is of use only if both sides have it. */
@@ -72,4 +83,5 @@ void amr_features_take_sync(struct amrdma_peer *peer, const void *data, size_t s
 void amr_features_take_status(struct amrdma_peer *peer, const void *data, size_t size)
 {
 	features_learn(peer, data, size);
+	peer->features.answered = true;
 }

@@ -19,16 +19,26 @@ int amr_outcome_error(const struct amrdma_peer *peer, int cause, bool not_run)
 }
 
 /* Only in a pass or at the end of a close, since it runs on_error. */
-void amr_outcome_report(const struct amrdma_error *error)
+void amr_outcome_report(const struct amrdma_error *error, const struct amr_cause *cause)
 {
 	struct amrdma_peer *peer = error->peer;
 	const struct amrdma_options *options = &peer->ep->options;
 
 	peer->ep->notified = true;
+	amr_cause_set(cause);
 	if (options->on_error)
 		options->on_error(error, options->arg);
-	else if (error->not_run || error->unknown)
-		peer->outcome.unreported = peer->outcome.unreported ?: error->error;
+	else if ((error->not_run || error->unknown) && !peer->outcome.unreported.error)
+		peer->outcome.unreported = *cause;
+}
+
+/* For whoever will now tell the user. The error may be 0. */
+struct amr_cause amr_outcome_take_unreported(struct amrdma_peer *peer)
+{
+	struct amr_cause cause = peer->outcome.unreported;
+
+	peer->outcome.unreported.error = 0;
+	return cause;
 }
 
 void amr_outcome_note_maybe_sent(struct amrdma_peer *peer, uint64_t calls)
@@ -55,9 +65,10 @@ void amr_outcome_note_slot(struct amrdma_peer *peer, uint64_t calls,
 }
 
 /* Keeps the first error for the next amrdma_sync(). */
-void amr_outcome_note_error(struct amrdma_peer *peer, int error)
+void amr_outcome_note_error(struct amrdma_peer *peer, const struct amr_cause *cause)
 {
-	peer->outcome.sync_error = peer->outcome.sync_error ?: error;
+	if (!peer->outcome.for_sync.error)
+		peer->outcome.for_sync = *cause;
 }
 
 /* Reports any new refusals. Returns false if the counts go back, or beyond the calls made. */
@@ -66,6 +77,7 @@ bool amr_outcome_note_status(struct amrdma_peer *peer, const struct status *stat
 	uint64_t consumed = le64toh(status->consumed), refused = le64toh(status->refused);
 	struct amr_outcome *outcome = &peer->outcome;
 	struct amrdma_error error = { .peer = peer };
+	struct amr_cause cause;
 
 	if (consumed < outcome->confirmed || consumed > peer->batch.calls ||
 	    refused - outcome->refused > consumed - outcome->confirmed)
@@ -78,8 +90,10 @@ bool amr_outcome_note_status(struct amrdma_peer *peer, const struct status *stat
 	error.id = le32toh(status->id);
 	error.not_run = refused - outcome->refused;
 	outcome->refused = refused;
-	amr_outcome_note_error(peer, error.error);
-	amr_outcome_report(&error);
+	cause = amr_peer_cause(peer, error.error, FATE_NOT_RUN);
+	cause.handler = amr_cause_handler(error.id);
+	amr_outcome_note_error(peer, &cause);
+	amr_outcome_report(&error, &cause);
 	return true;
 }
 
@@ -93,9 +107,9 @@ void amr_outcome_note_lost_operation(struct amrdma_peer *peer, bool not_run)
 /* amrdma_sync() is returning @result. If that is an error, amrdma_close() need not repeat it. */
 void amr_outcome_note_sync(struct amrdma_peer *peer, int result)
 {
-	peer->outcome.sync_error = 0;
+	peer->outcome.for_sync.error = 0;
 	if (result)
-		peer->outcome.unreported = 0;
+		peer->outcome.unreported.error = 0;
 }
 
 /* For a flow that has ended: counts in @error all that was lost with it, requests included. */

@@ -91,7 +91,7 @@ static inline bool record_fits(const struct amrdma_peer *peer, size_t size)
 static inline void batch_update_limit(struct amrdma_peer *peer)
 {
 	bool barred = peer->flow.error || amr_peer_leaving(peer) || peer->reservation.data ||
-		      !amr_queue_empty(peer);
+		      !amr_queue_empty(peer) || amr_mark_due(peer) || peer->ep->guard.on;
 
 	peer->batch.limit = barred ? 0 : peer->batch.capacity;
 	peer->batch.run_limit = 0;
@@ -182,10 +182,17 @@ static inline int batch_keep_timer(struct amrdma_peer *peer)
 
 /* pending.c */
 
+/* For amrdma stat. Ends show only after the next pass. */
+static inline void amr_pending_publish(struct amrdma_endpoint *ep)
+{
+	ep->control->results_awaited = (uint32_t)ep->pending.live;
+}
+
 /* For one whose completion is the latest's. */
 static inline void amr_pending_count_in_row(struct amrdma_endpoint *ep)
 {
 	ep->pending.live++;
+	amr_pending_publish(ep);
 	ep->pending.holds_owed++;
 }
 
@@ -197,6 +204,7 @@ static inline void amr_pending_count_in(struct amrdma_endpoint *ep,
 					struct amrdma_completion *completion)
 {
 	ep->pending.live++;
+	amr_pending_publish(ep);
 	if (!completion)
 		return;
 	if (likely(completion == ep->pending.held))

@@ -73,8 +73,7 @@ void amr_path_note_detached(struct amrdma_peer *peer)
 	amr_path_use_pool(peer);
 }
 
-/* As amr_slot_next(), for records that may take either path. */
-bool amr_path_next(struct amrdma_peer *peer, size_t wanted)
+static bool path_next(struct amrdma_peer *peer, size_t wanted)
 {
 	struct amr_shared_out *out = &peer->shared_out;
 
@@ -99,5 +98,17 @@ bool amr_path_next(struct amrdma_peer *peer, size_t wanted)
 		ring_resume(peer);
 	else
 		ring_offer(peer);
+	return true;
+}
+
+/* As amr_slot_next(), for records that may take either path. */
+bool amr_path_next(struct amrdma_peer *peer, size_t wanted)
+{
+	/* The slot that ends may have been sealed already, and is then likely to be like the next. */
+	size_t sent = max(AMRDMA_RUN_END(peer->batch.commit), min(wanted, AMRDMA_SPAN_MAX));
+
+	if (!path_next(peer, wanted))
+		return false;
+	amr_hold_count_sent(peer, sent);
 	return true;
 }

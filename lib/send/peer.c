@@ -15,6 +15,8 @@ void amr_peer_fail(struct amrdma_peer *peer, int error)
 	amr_queue_drop(peer);
 	amr_shared_stop(peer);
 	batch_update_limit(peer);
+	if (peer->team.member)
+		peer->ep->team.hooks->peer_failed(peer);
 }
 
 /* Like amr_peer_fail(), for a cause that explains more than any before it. */
@@ -127,6 +129,7 @@ void amr_peer_reject(struct amrdma_peer *peer, int error)
 
 int amrdma_disconnect(struct amrdma_peer *peer)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
 	int err = amr_check_peer(peer);
 
 	if (err)

@@ -21,15 +21,16 @@ void amr_pending_hold_another(struct amrdma_endpoint *ep, struct amrdma_completi
 	ep->pending.held = completion;
 }
 
+/* @cause may be NULL, or have no error. */
 void amr_pending_release(struct amrdma_endpoint *ep, struct amrdma_completion *completion,
-			 int error)
+			 const struct amr_cause *cause)
 {
 	if (!completion)
 		return;
 	/* A callback may have forked, and the child's peer has no endpoint. */
 	if (ep)
 		amr_pending_settle_holds(ep);
-	amr_completion_release(completion, error);
+	amr_completion_release_with(completion, cause);
 }
 
 /* For an operation, whose ops and completion are set. Until it ends, it keeps the peer's index. */
@@ -67,7 +68,8 @@ void amr_pending_cancel(struct amrdma_endpoint *ep, struct amr_pending *pending)
 		return;
 	}
 	amr_pending_count_out(ep, 1);
-	amr_pending_release(ep, pending->completion, -ECANCELED);
+	amr_pending_release(ep, pending->completion, &(struct amr_cause) { .error = -ECANCELED });
+	amr_pending_publish(ep);
 	/* A quiesce may have been waiting for just this. */
 	if (ep->team.member && !ep->pending.live)
 		amr_wake(ep->mailbox);

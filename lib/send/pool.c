@@ -305,10 +305,14 @@ void amr_reservation_end(struct amrdma_peer *peer)
 
 int amrdma_flush(struct amrdma_peer *peer)
 {
+	AMR_GUARD(amr_endpoint_of(peer));
+
 	return amrdma_peer_error(peer) ?: amr_flush(peer);
 }
 
 int amrdma_flush_all(struct amrdma_endpoint *ep)
 {
+	AMR_GUARD(ep);
+
 	return amr_check_endpoint(ep) ?: amr_flush_all(ep);
 }

@@ -2,7 +2,7 @@
 /*
  * The caller's side of requests: numbering them, and matching replies to them. A cancelled
  * request stays until its reply comes, so its number is never reused early, and it still counts
- * against the limit. That limit is what bounds the replies that a target may have to queue.
+ * against the limit. That limit is what bounds the replies that a target of release 0.1 queues.
  */
 #include "send/pack.h"
 
@@ -14,6 +14,23 @@ bool amr_wants_request(const struct amrdma_call_options *options)
 bool amr_bulk_calls_full(const struct amrdma_peer *peer)
 {
 	return amr_requests_full(peer) || peer->requests.bulk_count >= BULK_CALLS_MAX;
+}
+
+/* Whether a send may pass both limits. Until the peer has told, it is taken to be new. */
+bool amr_requests_are_elastic(const struct amrdma_peer *peer)
+{
+	return amr_send_is_elastic(peer->ep) &&
+	       (amr_peer_has_feature(peer, RECORD_FEATURE_UNLIMITED) || !peer->features.answered);
+}
+
+/* Whether one more would be too many for a peer that may be old. hold.c keeps it until it is not. */
+bool amr_request_is_excess(const struct amrdma_peer *peer, bool bulk)
+{
+	if (amr_peer_has_feature(peer, RECORD_FEATURE_UNLIMITED))
+		return false;
+	/* One that is not, behind one that is, would count as sent, and could keep that for ever. */
+	return peer->queue.excess || peer->requests.count >= REQUESTS_MAX ||
+	       (bulk && peer->requests.bulk_count >= BULK_CALLS_MAX);
 }
 
 static struct amr_pending **request_bucket(struct amr_requests *requests, uint64_t number)
@@ -149,7 +166,7 @@ static void request_count_out(struct amrdma_peer *peer, struct amr_pending *requ
 void amr_request_withdraw(struct amrdma_peer *peer, struct amr_pending *request)
 {
 	if (!request->ops && !request->cancelled)
-		amr_pending_release(peer->ep, request->completion, 0);
+		amr_pending_release(peer->ep, request->completion, NULL);
 	request_count_out(peer, request_free(peer, request));
 }
 
@@ -157,29 +174,31 @@ void amr_request_withdraw(struct amrdma_peer *peer, struct amr_pending *request)
  * @request must wait on no list. It is counted out first, so that its callback has room to make
  * another. That may reuse a plain request, so nothing is read from one after the callback.
  */
-static void request_resolve(struct amrdma_peer *peer, struct amr_pending *request, int error,
-			    const void *data, size_t size)
+static void request_resolve(struct amrdma_peer *peer, struct amr_pending *request,
+			    struct amr_cause cause, const void *data, size_t size)
 {
 	struct amrdma_completion *completion = request->completion;
 	const struct amr_pending_ops *ops = request->ops;
 
 	if (request->to_locator) {
-		size = size == sizeof(__le64) && !error ? le64toh(*(const __le64 *)data) : 0;
+		size = size == sizeof(__le64) && !cause.error ? le64toh(*(const __le64 *)data) : 0;
 		data = NULL;
 	}
 	request_count_out(peer, request);
 	if (!request->cancelled) {
 		peer->ep->notified = true;
-		error = error ?: amr_result_store(request, data, size);
-		if (request->on_result)
-			request->on_result(error, error ? NULL : data, error ? 0 : size,
-					   request->arg);
+		if (!cause.error && amr_result_store(request, data, size))
+			cause = amr_peer_cause(peer, -EOVERFLOW, FATE_REPLY_LOST);
+		if (request->on_result && cause.error)
+			request->on_result(amr_cause_set(&cause), NULL, 0, request->arg);
+		else if (request->on_result)
+			request->on_result(0, data, size, request->arg);
 		/* An operation's completion waits for its data too. */
 		if (!ops)
-			amr_pending_release(peer->ep, completion, error);
+			amr_pending_release(peer->ep, completion, &cause);
 	}
 	if (ops && peer->ep)
-		ops->replied(request, error);
+		ops->replied(request, &cause);
 }
 
 /* The reply to @number has overtaken those of older requests, so they must be found by number. */
@@ -199,8 +218,8 @@ static int requests_overtake(struct amrdma_peer *peer, uint64_t number)
 }
 
 /* Returns -EPROTO if there is no such request. After any error, the flow must end. */
-int amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-			size_t size)
+int amr_request_replied(struct amrdma_peer *peer, uint64_t number, struct amr_cause cause,
+			const void *data, size_t size)
 {
 	struct amr_requests *requests = &peer->requests;
 	struct amr_pending **link, oldest, *request = &oldest;
@@ -219,7 +238,7 @@ int amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, co
 		request = request_free(peer, request_pop(link));
 	}
 	requests->replied = max(requests->replied, request->call);
-	request_resolve(peer, request, error, data, size);
+	request_resolve(peer, request, cause, data, size);
 	return 0;
 }
 
@@ -231,7 +250,9 @@ int amr_requests_take_reply(struct amrdma_peer *peer, const void *data, size_t s
 							requests->next_reply++;
 
 	requests->unordered_follows = false;
-	return amr_request_replied(peer, number, data ? 0 : -ENOMEM, data, size);
+	return amr_request_replied(peer, number,
+				   amr_peer_cause(peer, data ? 0 : -ENOMEM, FATE_REPLY_LOST), data,
+				   size);
 }
 
 /* Takes a CONTROL_REPLY_TO or a CONTROL_REPLY_UNORDERED: see struct reply_to. */
@@ -240,6 +261,7 @@ int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_
 {
 	struct amr_requests *requests = &peer->requests;
 	const struct reply_to *to = data;
+	struct amr_cause cause;
 	uint64_t number;
 	int error;
 
@@ -255,7 +277,11 @@ int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_
 	}
 	if (error > 0)
 		return -EPROTO;
-	return error ? amr_request_replied(peer, number, error, NULL, 0) : 0;
+	if (!error)
+		return 0;
+	cause = amr_peer_cause(peer, error, le16toh(to->fate));
+	cause.handler = le16toh(to->handler);
+	return amr_request_replied(peer, number, cause, NULL, 0);
 }
 
 /* Takes what amr_rows_store() can of a run of replies, and releases their completion in one go. */
@@ -288,8 +314,8 @@ void amr_requests_accepted(struct amrdma_peer *peer)
 	struct amr_requests *requests = &peer->requests;
 
 	while (requests->accepting && requests->accepting->call <= peer->outcome.accepted)
-		request_resolve(peer, request_free(peer, request_pop(&requests->accepting)), 0,
-				NULL, 0);
+		request_resolve(peer, request_free(peer, request_pop(&requests->accepting)),
+				(struct amr_cause) {}, NULL, 0);
 }
 
 static void request_fail(struct amrdma_peer *peer, struct amr_pending *request,
@@ -303,7 +329,9 @@ static void request_fail(struct amrdma_peer *peer, struct amr_pending *request,
 		error->not_run--;
 	else if (request->call > bounds.known)
 		error->unknown--;
-	request_resolve(peer, request, amr_outcome_error(peer, error->error, not_run), NULL, 0);
+	request_resolve(peer, request,
+			amr_peer_cause(peer, amr_outcome_error(peer, error->error, not_run),
+				       not_run ? FATE_NOT_RUN : FATE_UNKNOWN), NULL, 0);
 }
 
 static void requests_fail_list(struct amrdma_peer *peer, struct amr_pending **list,
@@ -351,10 +379,21 @@ static int requests_cancel_list(struct amrdma_endpoint *ep, struct amr_pending *
 	return count;
 }
 
+static int items_cancel(struct amrdma_endpoint *ep, const struct list *items,
+			const struct amrdma_completion *completion)
+{
+	int count = 0;
+
+	for (struct list *node = items->next; node != items; node = node->next)
+		count += pending_cancel_if(ep, list_owner(node, struct item, node)->pending,
+					   completion);
+	return count;
+}
+
 /* A bulk call is met twice, but by the second time it has been cancelled. */
 static int peer_cancel(struct amrdma_peer *peer, const struct amrdma_completion *completion)
 {
-	struct list *operations = &peer->operations.list, *items = &peer->queue.items, *node;
+	struct list *operations = &peer->operations.list, *node;
 	struct amr_requests *requests = &peer->requests;
 	struct amrdma_endpoint *ep = peer->ep;
 	int count = 0;
@@ -369,14 +408,13 @@ static int peer_cancel(struct amrdma_peer *peer, const struct amrdma_completion 
 	count += requests_cancel_list(ep, requests->dropped, completion);
 	for (uint32_t i = 0; i < requests->bucket_count; i++)
 		count += requests_cancel_list(ep, requests->buckets[i], completion);
-	for (node = items->next; node != items; node = node->next)
-		count += pending_cancel_if(ep, list_owner(node, struct item, node)->pending,
-					   completion);
-	return count;
+	return count + items_cancel(ep, &peer->queue.held, completion) +
+	       items_cancel(ep, &peer->queue.items, completion);
 }
 
 int amrdma_cancel(struct amrdma_endpoint *ep, struct amrdma_completion *completion)
 {
+	AMR_GUARD(ep);
 	int err = completion ? amr_check_endpoint(ep) : -EINVAL, count = 0;
 
 	if (err)

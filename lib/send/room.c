@@ -29,14 +29,47 @@ void amr_room_forget(struct amrdma_peer *peer, enum room what)
 	peer->room.wanted &= ~what;
 }
 
+static const char *limit_text(const struct amrdma_peer *peer, enum room what, bool queues)
+{
+	if (what == ROOM_BROADCAST)
+		return "64 broadcasts, or 16 MiB of them, are unfinished";
+	if (what == ROOM_REQUEST && amr_requests_full(peer))
+		return "max_results results are outstanding from this peer";
+	if (what == ROOM_REQUEST)
+		return "1024 bulk calls to this peer await their replies";
+	return queues ? "the queue for this peer has reached queue_size" : "no room to send now";
+}
+
+static const char *remedy_text(const struct amrdma_endpoint *ep, enum room what, bool queues)
+{
+	if (!queues)
+		return "poll or wait, then try again";
+	if (!ep->in_handler)
+		return "poll or wait until on_room runs, then try again";
+	if (amr_send_is_elastic(ep))
+		return "the peer's library is too old for AMRDMA_ELASTIC to lift that limit";
+	if (what == ROOM_SLOT)
+		return "open the endpoint with AMRDMA_ELASTIC, or go on from the on_room callback";
+	return "open the endpoint with AMRDMA_ELASTIC, since on_room never runs if those depend on this call";
+}
+
 /* Returns the error for a send with @flags that may not wait, and that lacks @what. */
 int amr_room_refuse(struct amrdma_peer *peer, enum room what, unsigned int flags)
 {
+	bool queues = amr_send_queues(peer->ep, flags);
+	const struct amr_cause cause = {
+		.error = queues ? -ENOBUFS : -EAGAIN,
+		.rank = what == ROOM_BROADCAST ? 0 : peer->team.caller_rank,
+		.fate = FATE_NOT_RUN,
+		.text = limit_text(peer, what, queues),
+		.remedy = remedy_text(peer->ep, what, queues),
+	};
+
 	amr_room_want(peer, what);
 	/* Any peer may give a slot back. The other kinds are announced by whoever frees them. */
 	if (what == ROOM_SLOT)
 		amr_room_block(peer);
-	return amr_send_queues(peer->ep, flags) ? -ENOBUFS : -EAGAIN;
+	return amr_cause_set(&cause);
 }
 
 /* There is some of @what again. */

@@ -40,6 +40,9 @@ struct item {
 	uint32_t charge;	/* against queue_size */
 	enum item_owner owner;
 	bool flush;
+	bool is_reply;		/* or carries one's data: it passes calls that are held */
+	bool excess;		/* a request beyond the limits of a peer that may be old */
+	bool held_operation;	/* queue.c's: an operation that it has moved to the held items */
 	int error;		/* why a borrowed item left the queue unsent */
 };
 
@@ -65,7 +68,7 @@ struct amr_peer_table {
 	struct list due;	/* peers that the next pass must visit */
 	uint64_t last_serial;
 	unsigned int end;	/* past the highest index that has been used */
-	int unreported;		/* left by peers that are gone, for amrdma_close() */
+	struct amr_cause unreported;	/* left by peers that are gone, for amrdma_close() */
 };
 
 void amr_peers_init(struct amrdma_endpoint *ep);
@@ -110,8 +113,8 @@ struct amr_outcome {
 	uint64_t refused;
 	uint64_t operations_not_run;
 	uint64_t operations_unknown;
-	int sync_error;		/* for the next amrdma_sync() */
-	int unreported;		/* for amrdma_close(), if there is no error callback */
+	struct amr_cause for_sync;	/* the first failure since the last amrdma_sync() */
+	struct amr_cause unreported;	/* for a quiesce or a close, without an error callback */
 };
 
 /* Calls up to @known ran, and those after @maybe did not. */
@@ -121,13 +124,14 @@ struct amr_bounds {
 };
 
 int amr_outcome_error(const struct amrdma_peer *peer, int cause, bool not_run);
-void amr_outcome_report(const struct amrdma_error *error);
+void amr_outcome_report(const struct amrdma_error *error, const struct amr_cause *cause);
 void amr_outcome_note_maybe_sent(struct amrdma_peer *peer, uint64_t calls);
 void amr_outcome_note_accepted(struct amrdma_peer *peer, uint64_t calls);
 void amr_outcome_note_slot(struct amrdma_peer *peer, uint64_t calls,
 			   const struct amrdma_event *event);
 bool amr_outcome_note_status(struct amrdma_peer *peer, const struct status *status);
-void amr_outcome_note_error(struct amrdma_peer *peer, int error);
+void amr_outcome_note_error(struct amrdma_peer *peer, const struct amr_cause *cause);
+struct amr_cause amr_outcome_take_unreported(struct amrdma_peer *peer);
 void amr_outcome_note_lost_operation(struct amrdma_peer *peer, bool not_run);
 void amr_outcome_note_sync(struct amrdma_peer *peer, int result);
 struct amr_bounds amr_outcome_count_losses(struct amrdma_peer *peer, struct amrdma_error *error);
@@ -255,6 +259,22 @@ void amr_reservation_begin(struct amrdma_peer *peer, const struct reservation *r
 char *amr_reservation_detach(struct amrdma_peer *peer);
 void amr_reservation_end(struct amrdma_peer *peer);
 
+/* hold.c */
+struct amr_hold {
+	bool asked;		/* the peer's last CONTROL_HOLD was on */
+	uint32_t pass;
+	size_t sent;		/* bytes, since that pass began */
+};
+
+int amr_hold_take(struct amrdma_peer *peer, const void *data, size_t size);
+bool amr_hold_keeps_calls(const struct amrdma_peer *peer);
+bool amr_hold_keeps_excess(const struct amrdma_peer *peer, const struct item *item);
+bool amr_hold_keeps(const struct amrdma_peer *peer, const struct item *item);
+void amr_hold_count_sent(struct amrdma_peer *peer, size_t bytes);
+bool amr_hold_wants_pass(const struct amrdma_peer *peer);
+bool amr_hold_awaits_pass(const struct amrdma_peer *peer);
+void amr_hold_bring_pass(struct amrdma_peer *peer);
+
 /* path.c */
 bool amr_path_next(struct amrdma_peer *peer, size_t wanted);
 void amr_path_use_pool(struct amrdma_peer *peer);
@@ -270,7 +290,7 @@ struct amr_pending_ops {
 	/* The same, for the slot of a part that is not its last. */
 	void (*part_ended)(const struct amr_part *part, int error, bool unsent);
 	/* Its reply has come or never will, and on_result has run. */
-	void (*replied)(struct amr_pending *pending, int error);
+	void (*replied)(struct amr_pending *pending, const struct amr_cause *cause);
 	void (*cancel)(struct amr_pending *pending);
 	/* In a pass, after amr_pending_report_later(). It may run callbacks. */
 	void (*report)(struct amr_pending *pending);
@@ -322,7 +342,7 @@ struct amr_pending_totals {
 void amr_pending_hold_another(struct amrdma_endpoint *ep, struct amrdma_completion *completion);
 void amr_pending_settle_holds(struct amrdma_endpoint *ep);
 void amr_pending_release(struct amrdma_endpoint *ep, struct amrdma_completion *completion,
-			 int error);
+			 const struct amr_cause *cause);
 void amr_pending_begin(struct amrdma_peer *peer, struct amr_pending *pending);
 void amr_pending_end(struct amrdma_peer *peer, struct amr_pending *pending);
 void amr_pending_cancel(struct amrdma_endpoint *ep, struct amr_pending *pending);
@@ -367,6 +387,8 @@ struct amr_requests {
 
 bool amr_wants_request(const struct amrdma_call_options *options);
 bool amr_bulk_calls_full(const struct amrdma_peer *peer);
+bool amr_requests_are_elastic(const struct amrdma_peer *peer);
+bool amr_request_is_excess(const struct amrdma_peer *peer, bool bulk);
 int amr_requests_grow(struct amrdma_peer *peer);
 int amr_request_create(struct amrdma_peer *peer, struct item *item,
 		       const struct amrdma_call_options *options);
@@ -375,8 +397,8 @@ void amr_request_attach(struct amrdma_peer *peer, struct amr_pending *operation,
 void amr_request_packed(struct amrdma_peer *peer, struct amr_pending *request);
 void amr_request_dropped(struct amrdma_peer *peer, struct amr_pending *request);
 void amr_request_withdraw(struct amrdma_peer *peer, struct amr_pending *request);
-int amr_request_replied(struct amrdma_peer *peer, uint64_t number, int error, const void *data,
-			size_t size);
+int amr_request_replied(struct amrdma_peer *peer, uint64_t number, struct amr_cause cause,
+			const void *data, size_t size);
 int amr_requests_take_reply(struct amrdma_peer *peer, const void *data, size_t size);
 int amr_requests_take_reply_to(struct amrdma_peer *peer, const void *data, size_t size,
 			       bool unordered);
@@ -393,15 +415,21 @@ void amr_packed(struct amrdma_peer *peer, const struct item *item);
 
 /* queue.c */
 struct amr_queue {
+	struct list held;	/* older than @items, whose replies have passed them */
 	struct list items;
 	size_t bytes;
+	size_t reply_bytes;	/* with those that wait for a put */
 	uint64_t calls;
-	uint64_t controls;
+	uint64_t replies;
+	uint32_t excess;
+	uint32_t held_operations;
 	uint64_t dropped;	/* calls that were accepted, and left the queue unsent */
 };
 
 bool amr_queue_admits(struct amrdma_peer *peer, size_t size);
 void amr_queue_add(struct amrdma_peer *peer, struct item *item);
+void amr_queue_add_first(struct amrdma_peer *peer, struct item *item);
+void amr_queue_count_replies(struct amrdma_peer *peer, ptrdiff_t bytes);
 int amr_queue_copy(struct amrdma_peer *peer, const struct item *item);
 void amr_queue_remove(struct amrdma_peer *peer, struct item *item);
 void amr_queue_drop(struct amrdma_peer *peer);
@@ -451,15 +479,39 @@ struct amr_events {
 
 void amr_events_reap(struct amrdma_endpoint *ep);
 
+/* phase.c */
+struct amr_phase {
+	uint32_t left[PHASE_KINDS];
+	uint32_t leavings;
+	/* While a blocking call waits to leave one: its stream's sequence number, now and at first. */
+	const uint32_t *sequence;
+	uint32_t first;
+	enum phase_kind kind;
+};
+
+struct amr_marking {
+	uint32_t told;		/* the endpoint's @leavings at the last mark */
+	bool unanswered;	/* so the peer may be setting the calls aside */
+};
+
+void amr_phase_wait_begin(struct amrdma_endpoint *ep, enum phase_kind kind,
+			  const uint32_t *sequence, uint32_t first);
+void amr_phase_wait_end(struct amrdma_endpoint *ep);
+void amr_phase_leave(struct amrdma_endpoint *ep, enum phase_kind kind, uint32_t sequence);
+int amr_phase_mark(struct amrdma_peer *peer);
+void amr_phase_note_status(struct amrdma_peer *peer);
+bool amr_phase_is_later(const struct amrdma_endpoint *ep, const void *sync, size_t size);
+
 /* send.c */
 int amr_ready_to_send(struct amrdma_peer *peer);
 bool amr_send_now(struct amrdma_peer *peer, struct item *item);
 int amr_send_nowait(struct amrdma_peer *peer, struct item *item, unsigned int flags);
-int amr_send_control(struct amrdma_peer *peer, enum control_id id, const void *data, size_t size);
+int amr_send_reply(struct amrdma_peer *peer, enum control_id id, const void *data, size_t size);
 
 /* features.c */
 struct amr_features {
 	uint64_t bits;		/* the peer's RECORD_FEATURE_*; 0 until they are learnt */
+	bool answered;		/* a status has come */
 	bool asked;		/* a SYNC with this library's bits has gone to the peer */
 	bool wanted;		/* the peer has sent such a SYNC, so its statuses carry the bits */
 };
@@ -469,6 +521,7 @@ extern const struct features amr_own_features;
 struct item amr_features_sync_item(void);
 void amr_features_set_asked(struct amrdma_peer *peer);
 int amr_features_ask(struct amrdma_peer *peer);
+void amr_features_ask_first(struct amrdma_peer *peer);
 void amr_features_take_sync(struct amrdma_peer *peer, const void *data, size_t size);
 void amr_features_take_status(struct amrdma_peer *peer, const void *data, size_t size);
 

@@ -21,7 +21,11 @@ struct amrdma_peer *amr_peer_create(struct amrdma_endpoint *ep, uint32_t flow)
 	store_release(&peer->handle.serial, ++ep->table.last_serial);
 	peer->batch.need_wakeup = &ep->control->need_wakeup;
 	list_init(&peer->share.open_node);
+	list_init(&peer->queue.held);
 	list_init(&peer->queue.items);
+	list_init(&peer->aside.runs);
+	list_init(&peer->aside.node);
+	list_init(&peer->aside.item.node);
 	list_init(&peer->room.blocked_node);
 	list_init(&peer->operations.list);
 	list_init(&peer->status.item.node);
@@ -46,7 +50,8 @@ void amr_peer_release(struct amrdma_peer *peer)
 
 	if (peer_in_use(peer))
 		return;
-	ep->table.unreported = ep->table.unreported ?: peer->outcome.unreported;
+	if (!ep->table.unreported.error)
+		ep->table.unreported = peer->outcome.unreported;
 	list_remove(&peer->handle.due_node);
 	free(peer->requests.buckets);
 	/* No other thread may be replying on this index when it gets a new owner. */
@@ -137,7 +142,7 @@ int amrdma_peer_error(const struct amrdma_peer *peer)
 	if (err)
 		return err;
 	if (peer->flow.error)
-		return peer->flow.error;
+		return amr_peer_explain(peer, peer->flow.error);
 	return amr_peer_leaving(peer) ? -ENOTCONN : 0;
 }
 

@@ -56,6 +56,7 @@ bool amr_status_take(struct amrdma_peer *peer, const void *data, size_t size)
 	if (size < sizeof(*status))
 		return false;
 	amr_features_take_status(peer, status + 1, size - sizeof(*status));
+	amr_phase_note_status(peer);
 	return amr_outcome_note_status(peer, status);
 }
 

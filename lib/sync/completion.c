@@ -14,6 +14,7 @@ struct amrdma_completion {
 	int error;
 
 	pthread_mutex_t lock;	/* the rest */
+	struct amr_cause cause;	/* of the error, which is set under the lock too */
 	pthread_cond_t zero;
 	struct list waiters;
 	void (*callback)(struct amrdma_completion *completion, int error, void *arg);
@@ -22,20 +23,28 @@ struct amrdma_completion {
 	struct amr_mail mail;
 };
 
+/* Call with the lock held. Returns the error, whose cause is then this thread's. */
+static int completion_error(const struct amrdma_completion *completion)
+{
+	return load_relaxed(&completion->error) ? amr_cause_set(&completion->cause) : 0;
+}
+
 /* The callback may destroy the completion or ask to be called again, so it is cleared first. */
 static void callback_run(struct amrdma_endpoint *ep, struct amr_mail *mail)
 {
 	struct amrdma_completion *completion = list_owner(mail, struct amrdma_completion, mail);
 	void (*callback)(struct amrdma_completion *completion, int error, void *arg);
 	void *arg;
+	int error;
 
 	pthread_mutex_lock(&completion->lock);
+	error = completion_error(completion);
 	callback = completion->callback;
 	arg = completion->arg;
 	completion->callback = NULL;
 	pthread_mutex_unlock(&completion->lock);
 	ep->notified = true;
-	callback(completion, load_relaxed(&completion->error), arg);
+	callback(completion, error, arg);
 }
 
 int amrdma_completion_create(struct amrdma_completion **result)
@@ -105,15 +114,17 @@ static void completion_announce(struct amrdma_completion *completion)
 
 /* Returns false if that part of the count is already zero. */
 static bool completion_count_down(struct amrdma_completion *completion, uint64_t unit,
-				  uint64_t mask, int error)
+				  uint64_t mask, const struct amr_cause *cause)
 {
 	uint64_t count = load_relaxed(&completion->count);
-	bool locked = false;
-	int none = 0;
+	bool locked = cause && cause->error && count & mask;
 
-	if (error && count & mask)
-		__atomic_compare_exchange_n(&completion->error, &none, error, false,
-					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	if (locked)
+		pthread_mutex_lock(&completion->lock);
+	if (locked && !load_relaxed(&completion->error)) {
+		completion->cause = *cause;
+		store_relaxed(&completion->error, cause->error);
+	}
 	while (count & mask) {
 		if (count == unit && !locked) {
 			pthread_mutex_lock(&completion->lock);
@@ -141,14 +152,21 @@ void amr_completion_hold(struct amrdma_completion *completion)
 	amr_completion_hold_many(completion, 1);
 }
 
+/* @cause may be NULL, or have no error. */
+void amr_completion_release_with(struct amrdma_completion *completion,
+				 const struct amr_cause *cause)
+{
+	completion_count_down(completion, OPERATION, ~USER_MASK, cause);
+}
+
 void amr_completion_release(struct amrdma_completion *completion, int error)
 {
-	completion_count_down(completion, OPERATION, ~USER_MASK, error);
+	amr_completion_release_with(completion, &(struct amr_cause) { .error = error });
 }
 
 void amr_completion_release_many(struct amrdma_completion *completion, uint32_t count)
 {
-	completion_count_down(completion, count * OPERATION, ~USER_MASK, 0);
+	completion_count_down(completion, count * OPERATION, ~USER_MASK, NULL);
 }
 
 int amrdma_completion_add(struct amrdma_completion *completion, unsigned int more)
@@ -168,9 +186,11 @@ int amrdma_completion_add(struct amrdma_completion *completion, unsigned int mor
 
 int amrdma_completion_done(struct amrdma_completion *completion, int error)
 {
+	const struct amr_cause cause = { .error = error };
+
 	if (!completion || error > 0)
 		return -EINVAL;
-	return completion_count_down(completion, 1, USER_MASK, error) ? 0 : -ERANGE;
+	return completion_count_down(completion, 1, USER_MASK, &cause) ? 0 : -ERANGE;
 }
 
 /* Pairs with the exchange that takes the count to zero. */
@@ -181,11 +201,21 @@ bool amr_completion_at_zero(const struct amrdma_completion *completion)
 
 int amrdma_completion_test(const struct amrdma_completion *completion)
 {
+	struct amr_cause cause;
+
 	if (!completion)
 		return -EINVAL;
 	if (!amr_completion_at_zero(completion))
 		return -EINPROGRESS;
-	return load_relaxed(&completion->error);
+	if (!load_relaxed(&completion->error))
+		return 0;
+	pthread_mutex_lock((pthread_mutex_t *)&completion->lock);
+	cause = completion->cause;
+	pthread_mutex_unlock((pthread_mutex_t *)&completion->lock);
+	/* Or it would look unfinished for ever. */
+	if (cause.error == -EINPROGRESS)
+		cause.error = -EREMOTE;
+	return amr_cause_set(&cause);
 }
 
 int amrdma_completion_reset(struct amrdma_completion *completion)
@@ -247,7 +277,7 @@ int amr_completion_remove_waiter(struct amrdma_completion *completion, struct am
 
 	pthread_mutex_lock(&completion->lock);
 	list_remove(&waiter->node);
-	error = load_relaxed(&completion->error);
+	error = completion_error(completion);
 	pthread_mutex_unlock(&completion->lock);
 	return error;
 }
@@ -266,7 +296,7 @@ int amr_completion_sleep(struct amrdma_completion *completion, int64_t deadline)
 			err = -ETIMEDOUT;
 	}
 	list_remove(&waiter.node);
-	err = err ?: load_relaxed(&completion->error);
+	err = err ?: completion_error(completion);
 	pthread_mutex_unlock(&completion->lock);
 	return err;
 }

@@ -191,12 +191,25 @@ int amrdma_work_begin(struct amrdma_endpoint *ep, uint64_t count)
 {
 	int err = amr_check_endpoint(ep);
 
-	if (!err)
-		amr_work_begin(ep->mailbox, count);
-	return err;
+	if (err)
+		return err;
+	amr_work_begin(ep->mailbox, count);
+	__atomic_add_fetch(&ep->mailbox->declared, count, __ATOMIC_RELAXED);
+	return 0;
 }
 
 int amrdma_work_end(struct amrdma_endpoint *ep, uint64_t count)
 {
-	return amr_check_endpoint(ep) ?: amr_work_end(ep->mailbox, count);
+	struct amr_mailbox *mailbox;
+	int err = amr_check_endpoint(ep);
+
+	if (err)
+		return err;
+	/* First, since the end of the work may let another thread close the endpoint. */
+	mailbox = ep->mailbox;
+	__atomic_sub_fetch(&mailbox->declared, count, __ATOMIC_RELAXED);
+	err = amr_work_end(mailbox, count);
+	if (err)
+		__atomic_add_fetch(&mailbox->declared, count, __ATOMIC_RELAXED);
+	return err;
 }

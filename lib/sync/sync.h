@@ -25,6 +25,7 @@ struct amr_mailbox {
 	/* The endpoint's regions, which a late reply may need. Opaque to this layer. */
 	struct memory *memory;
 	void (*memory_put)(struct memory *memory);
+	int64_t declared;		/* atomic: how much of the open work is the user's own */
 
 	pthread_mutex_t lock;		/* the rest; nests inside a completion's */
 	struct amrdma_endpoint *ep;	/* NULL once closed */
@@ -61,6 +62,18 @@ int amr_work_end(struct amr_mailbox *mailbox, uint64_t count);
 bool amr_work_open(struct amr_mailbox *mailbox);
 bool amr_work_idle(struct amr_mailbox *mailbox, uint64_t *begun);
 
+/* guard.c */
+/* Who is inside the endpoint. Unless AMRDMA_CHECK is set, it is all zero. */
+struct amr_guard {
+	bool on;
+	int thread;
+	unsigned int depth;
+};
+
+void amr_guard_init(struct amr_guard *guard);
+struct amr_guard *amr_guard_enter(struct amrdma_endpoint *ep);
+void amr_guard_leave(struct amr_guard *guard);
+
 /* completion.c */
 /* A thread that waits for a completion. It lives on that thread's stack. */
 struct amr_waiter {
@@ -71,6 +84,8 @@ struct amr_waiter {
 void amr_completion_hold(struct amrdma_completion *completion);
 void amr_completion_hold_many(struct amrdma_completion *completion, uint32_t count);
 void amr_completion_release(struct amrdma_completion *completion, int error);
+void amr_completion_release_with(struct amrdma_completion *completion,
+				 const struct amr_cause *cause);
 void amr_completion_release_many(struct amrdma_completion *completion, uint32_t count);
 bool amr_completion_at_zero(const struct amrdma_completion *completion);
 void amr_completion_add_waiter(struct amrdma_completion *completion, struct amr_waiter *waiter);

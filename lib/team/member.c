@@ -145,6 +145,28 @@ void amr_member_peer_ended(struct amrdma_peer *peer)
 	amr_peer_blame(peer, -EOWNERDEAD);
 }
 
+static void refusals_told(int error, const void *data, size_t size, void *arg)
+{
+}
+
+/*
+ * A status that reports refused calls is no call, so a quiesce would not wait for it to arrive.
+ * This sends an empty request behind it. Returns false if there was nothing new to tell.
+ */
+bool amr_member_tell_refusals(struct amrdma_peer *peer)
+{
+	static const struct amrdma_call_options options = {
+		.flags = CALL_FORCED | AMRDMA_UNBATCHED,
+		.on_result = refusals_told,
+	};
+	struct item item = { .type = record_type(KIND_CALL, ID_INQUIRE) };
+
+	if (peer->team.refusals_told == peer->status.refused || peer->flow.error)
+		return false;
+	peer->team.refusals_told = peer->status.refused;
+	return !amr_send_call(peer, &item, &options);
+}
+
 /* From here on, a peer that closes has left in good order. */
 void amr_member_begin_leaving(struct member *member)
 {
@@ -212,6 +234,7 @@ static int member_check_lookup(const struct amrdma_endpoint *ep, struct amrdma_p
 
 int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer)
 {
+	AMR_GUARD(ep);
 	int err = member_check_lookup(ep, peer);
 
 	if (err)
@@ -220,6 +243,17 @@ int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **
 		return -EINVAL;
 	*peer = ep->team.member->peers[rank];
 	return likely(*peer) ? 0 : amr_member_peer(ep->team.member, rank, peer);
+}
+
+int amrdma_call_rank(struct amrdma_endpoint *ep, int rank, unsigned int id, const void *data,
+		     size_t size)
+{
+	const struct member *member = ep ? ep->team.member : NULL;
+	struct amrdma_peer *peer;
+
+	if (likely(member && rank >= 0 && rank < team_size(member->team) && member->peers[rank]))
+		return amrdma_call(member->peers[rank], id, data, size);
+	return amrdma_rank_peer(ep, rank, &peer) ?: amrdma_call(peer, id, data, size);
 }
 
 int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_peer **peer)

@@ -22,6 +22,7 @@ enum {
 	ID_UP,
 	ID_DOWN,
 	ID_BROADCAST,
+	ID_INQUIRE,		/* a request, so that a library without it still replies */
 };
 
 enum loss {
@@ -114,6 +115,7 @@ struct member *amr_member_called(struct amrdma_call *call);
 void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void amr_member_lost(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void amr_member_peer_ended(struct amrdma_peer *peer);
+bool amr_member_tell_refusals(struct amrdma_peer *peer);
 bool amr_member_spread_loss(struct member *member);
 void amr_member_begin_leaving(struct member *member);
 

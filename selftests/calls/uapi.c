@@ -102,7 +102,7 @@ DEVICE_TEST(setup_reports_the_features)
 	self->raw.setup.out_features = UINT64_MAX;
 	raw_set_up(&self->raw);
 	EXPECT_EQ(sizeof(self->raw.setup), self->raw.setup.size);
-	EXPECT_EQ(0, self->raw.setup.out_features);
+	EXPECT_EQ(AMRDMA_HAS_VERIFY, self->raw.setup.out_features);
 }
 
 DEVICE_TEST(setup_stays_within_the_first_releases_struct)

@@ -47,13 +47,22 @@ ONCE_TEST(the_tables_equal_a_serial_run)
 	ASSERT_SAYS(shell_output, "262144 updates on 3 ranks");
 }
 
+ONCE_TEST(recursive_tasks)
+{
+	NEED_NODES(2);
+	ASSERT_EXITS(0, run_job(3, "examples/tasks 20"));
+	ASSERT_SAYS(shell_output, "F(20) = 6765\n21891 tasks on 3 ranks");
+}
+
 ONCE_TEST(the_jobs_run_alone_and_explain_themselves)
 {
-	static const char *const names[] = { "histogram", "gather", "randomaccess", "hex" };
+	static const char *const names[] = {
+		"histogram", "gather", "randomaccess", "tasks", "hex"
+	};
 
 	ASSERT_EQ(0, chdir(built("examples")));
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		ASSERT_EXITS(0, shell(HERE, "./%s %s", names[i], i < 3 ? "" : "--solve 3"));
+		ASSERT_EXITS(0, shell(HERE, "./%s %s", names[i], i < 4 ? "" : "--solve 3"));
 		ASSERT_SAYS(shell_output, "a second, 0 errors");
 		ASSERT_EXITS(0, shell(HERE, "./%s --help", names[i]));
 		ASSERT_SAYS(shell_output, "Example");

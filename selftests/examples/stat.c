@@ -51,6 +51,19 @@ FLOW_TEST(counts_are_right)
 	ASSERT_STREQ("1048576", ask(&self->me, "$me.bytes_moved"));
 }
 
+ONCE_TEST(outstanding_results_show)
+{
+	struct amrdma_completion *completion = new_completion();
+	uint64_t word = 0;
+
+	START(HERE, NULL, NULL);
+	for (int i = 0; i < 10; i++)
+		ASSERT_EQ(0, amrdma_request(self->peer, UNKNOWN_ID, &word, 8, &word, 8, completion));
+	ASSERT_STREQ("10", ask(&self->me, "$me.results_awaited"));
+	ASSERT_EQ(-ENOSYS, amrdma_completion_wait(completion, self->me.ep, PATIENCE_MS));
+	ASSERT_STREQ("0", ask(&self->me, "$me.results_awaited"));
+}
+
 ONCE_TEST(pauses_and_errors_show)
 {
 	START(HERE, NULL, OPTIONS(.recv_size = SMALLEST));

@@ -279,7 +279,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	take_steps(data, size);
 	for (int flow = 0; flow < FLOWS; flow++)
-		require(!(ep->peers[flow].features.bits & ~RECORD_FEATURE_EXCHANGE));
+		require(!(ep->peers[flow].features.bits & ~le64toh(amr_own_features.bits)));
 
 	amrdma_close(ep);
 	reply_to_deferred();
@@ -383,7 +383,7 @@ void write_seeds(void)
 		seed_fragments(record_type(KIND_CALL, READ), total);
 		seed_end();
 	}
-	for (int id = CONTROL_FRAGMENT; id <= CONTROL_BULK; id++) {
+	for (int id = CONTROL_FRAGMENT; id <= CONTROL_HOLD; id++) {
 		for (uint32_t size = 0; size < sizeof(struct bulk_header); size += 8) {
 			seed_run(0, record_type(KIND_CONTROL, id), "", 0, size, 1);
 			seed_end();

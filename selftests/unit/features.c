@@ -46,7 +46,8 @@ TEST_F(features, a_peer_is_asked_once)
 	words = (const __le64 *)slot.runs;
 	ASSERT_EQ(2 * sizeof(*words), slot.size);
 	EXPECT_EQ(SYNC | sizeof(struct features), AMRDMA_RUN_TAG(le64toh(words[0])));
-	EXPECT_EQ(RECORD_FEATURE_EXCHANGE, le64toh(words[1]));
+	EXPECT_EQ(RECORD_FEATURE_EXCHANGE | RECORD_FEATURE_HOLD | RECORD_FEATURE_UNLIMITED,
+		  le64toh(words[1]));
 
 	ASSERT_EQ(0, amr_features_ask(self->peer));
 	amrdma_flush_all(self->ep);

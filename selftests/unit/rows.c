@@ -64,7 +64,7 @@ static void answer(struct amrdma_endpoint *ep, uint64_t first, uint32_t count, u
 
 static void turn_to(struct amrdma_endpoint *ep, uint64_t number, int error)
 {
-	const struct reply_to to = { htole64(number), htole32(error), 0 };
+	const struct reply_to to = { .number = htole64(number), .error = htole32(error) };
 
 	plain_put_record(0, record_type(KIND_CONTROL, CONTROL_REPLY_TO), &to, sizeof(to));
 	amrdma_poll(ep, 0, 0);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/wait.h>
@@ -26,11 +27,22 @@ static const char usage[] =
 /* After a failure: time to report it, and then time to obey SIGTERM. */
 #define GRACE_S		3
 
+/* How likely a process that has failed is to be the cause of the job's failure. */
+enum blame {
+	BLAME_NONE,
+	BLAME_EXCUSED,		/* it had seen another fail */
+	BLAME_EXITED,
+	BLAME_KILLED,
+};
+
 struct run {
 	int *pids;
 	int count;
 	int running;
-	int status;
+	int excuses;	/* a file, in which each process that sees another fail sets its own byte */
+	enum blame blame;
+	int culprit;
+	int status;	/* the culprit's, from waitpid() */
 	int stops;	/* how often the rest were told to stop */
 };
 
@@ -61,6 +73,29 @@ static void describe_job(int count)
 	set_number("AMRDMA_SIZE", "", count);
 }
 
+/* Or the processes would find the files that they open in the place of a standard stream. */
+static void standard_streams_fill(void)
+{
+	int fd;
+
+	do {
+		fd = open("/dev/null", O_RDWR);
+	} while (fd >= 0 && fd <= STDERR_FILENO);
+	close(fd);
+}
+
+/* The process that fails first is not always the first to be reaped. See amr_launcher_excuse(). */
+static int excuses_open(int count)
+{
+	int fd = memfd_create("amrdma-run", MFD_ALLOW_SEALING);
+
+	if (fd < 0 || ftruncate(fd, count) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW))
+		die(EXIT_FAILURE, "cannot make a file in memory: %s", strerror(errno));
+	set_number("AMRDMA_RUN_FD", "", fd);
+	return fd;
+}
+
 static void become(int rank, char **argv, int parent, const sigset_t *mask)
 {
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
@@ -81,24 +116,49 @@ static void signal_all(const struct run *run, int signal)
 	}
 }
 
+static int exit_code(int status)
+{
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static enum blame blame_of(const struct run *run, int rank, int status)
+{
+	char excused = 0;
+
+	if (!status)
+		return BLAME_NONE;
+	if (pread(run->excuses, &excused, 1, rank) == 1 && excused)
+		return BLAME_EXCUSED;
+	/* A shell that ran the process reports a signal so too. */
+	return exit_code(status) > 128 ? BLAME_KILLED : BLAME_EXITED;
+}
+
+static void culprit_report(const struct run *run)
+{
+	if (WIFSIGNALED(run->status))
+		fprintf(stderr, "amrdma: process %d was killed: %s\n", run->culprit,
+			strsignal(WTERMSIG(run->status)));
+	else
+		fprintf(stderr, "amrdma: process %d exited with status %d\n", run->culprit,
+			WEXITSTATUS(run->status));
+}
+
+/* One that is excused is reported only if no other has failed by the time the rest are stopped. */
 static void note_exit(struct run *run, int rank, int status)
 {
+	enum blame blame = blame_of(run, rank, status);
+
 	run->pids[rank] = 0;
 	run->running--;
-	/* A process killed by a signal is a likelier cause than one that reported an error. */
-	if (!status || (run->status && (run->stops || run->status > 128 || !WIFSIGNALED(status))))
+	if (run->stops || blame <= run->blame)
 		return;
-	if (!run->status)
+	if (!run->blame)
 		alarm(GRACE_S);
-	if (WIFSIGNALED(status)) {
-		fprintf(stderr, "amrdma: process %d was killed: %s\n", rank,
-			strsignal(WTERMSIG(status)));
-		run->status = 128 + WTERMSIG(status);
-	} else {
-		fprintf(stderr, "amrdma: process %d exited with status %d\n", rank,
-			WEXITSTATUS(status));
-		run->status = WEXITSTATUS(status);
-	}
+	run->blame = blame;
+	run->culprit = rank;
+	run->status = status;
+	if (blame != BLAME_EXCUSED)
+		culprit_report(run);
 }
 
 static void reap(struct run *run)
@@ -123,6 +183,8 @@ static void supervise(struct run *run, const sigset_t *signals)
 		if (info.si_signo == SIGCHLD) {
 			reap(run);
 		} else if (info.si_signo == SIGALRM) {
+			if (!run->stops && run->blame == BLAME_EXCUSED)
+				culprit_report(run);
 			signal_all(run, run->stops++ ? SIGKILL : SIGTERM);
 			alarm(GRACE_S);
 		} else if (info.si_code != SI_KERNEL || info.si_signo == SIGHUP) {
@@ -160,7 +222,9 @@ int run_main(int argc, char **argv)
 	int self = getpid();
 	sigset_t signals, old;
 
+	standard_streams_fill();
 	describe_job(run.count);
+	run.excuses = excuses_open(run.count);
 	signal(SIGCHLD, SIG_DFL);
 	sigemptyset(&signals);
 	for (size_t i = 0; i < sizeof(taken) / sizeof(taken[0]); i++)
@@ -177,6 +241,8 @@ int run_main(int argc, char **argv)
 		run.running++;
 	}
 	supervise(&run, &signals);
+	if (!run.stops && run.blame == BLAME_EXCUSED)
+		culprit_report(&run);
 	free(run.pids);
-	return run.status;
+	return exit_code(run.status);
 }

@@ -117,6 +117,7 @@ static void endpoint_row(struct table *table, const struct report *report, size_
 		   (double)now->out_calls_sent / (double)(now->out_batches_sent ?: 1));
 	field_rate(table, "bytes_moved_per_s", "MOVED B/s",
 		   rate(report, old.out_bytes_moved, now->out_bytes_moved));
+	field_count(table, "results_awaited", "AWAITED", now->out_results_awaited);
 	field_count(table, "pauses", "PAUSES", now->out_pauses);
 	field_count(table, "errors", "ERRORS", now->out_errors);
 	field_count(table, "bad_submissions", NULL, now->out_bad_submissions);

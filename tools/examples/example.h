@@ -14,7 +14,6 @@
 struct example {
 	struct amrdma_job *job;
 	struct amrdma_endpoint *ep;
-	struct amrdma_peer **peers;
 	int rank;
 	int ranks;
 };
@@ -82,13 +81,20 @@ static inline uint32_t below(uint64_t *stream, uint32_t limit)
 
 static inline void join(struct example *me)
 {
-	check(amrdma_job_join(NULL, &me->job));
+	const struct amrdma_options elastic = AMRDMA_OPTIONS(amrdma_options, .flags = AMRDMA_ELASTIC);
+
+	check(amrdma_job_join(&AMRDMA_OPTIONS(amrdma_job_options, .endpoint = &elastic), &me->job));
 	me->ep = amrdma_job_endpoint(me->job, 0);
 	me->rank = amrdma_rank(me->ep);
 	me->ranks = amrdma_job_size(me->job);
-	me->peers = zeroed(me->ranks, sizeof(void *));
-	for (int rank = 0; rank < me->ranks; rank++)
-		check(amrdma_rank_peer(me->ep, rank, &me->peers[rank]));
+}
+
+static inline struct amrdma_peer *peer_of(const struct example *me, uint32_t rank)
+{
+	struct amrdma_peer *peer;
+
+	check(amrdma_rank_peer(me->ep, (int)rank, &peer));
+	return peer;
 }
 
 /* Sums every rank's @errors, has rank 0 report, and returns the exit status. */
@@ -100,7 +106,6 @@ static inline int leave(struct example *me, uint64_t errors, uint64_t count, con
 		printf("%" PRIu64 " %s on %d ranks: %.0f a second, %" PRIu64 " errors\n", count,
 		       unit, me->ranks, (double)count / time, errors);
 	check(amrdma_job_leave(me->job, -1));
-	free(me->peers);
 	return errors != 0;
 }
 

@@ -36,7 +36,7 @@ int main(int argc, char **argv)
 		uint32_t entry = below(&stream, entries);
 		uint64_t place = entry / me.ranks;
 
-		check(amrdma_request(me.peers[entry % me.ranks], READ, &place, sizeof(place),
+		check(amrdma_request(peer_of(&me, entry % me.ranks), READ, &place, sizeof(place),
 				     &results[i], sizeof(results[i]), done));
 	}
 	check(amrdma_completion_wait(done, me.ep, -1));

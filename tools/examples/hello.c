@@ -23,12 +23,13 @@ static void greet(struct amrdma_call *call, const void *data, size_t size, void 
 
 int main(void)
 {
+	struct amrdma_options options = AMRDMA_OPTIONS(amrdma_options, .flags = AMRDMA_ELASTIC);
 	struct amrdma_endpoint *ep;
 	struct amrdma_peer *peer;
 	struct amrdma_job *job;
 	int right = 0, size;
 
-	check(amrdma_job_join(NULL, &job));
+	check(amrdma_job_join(&AMRDMA_OPTIONS(amrdma_job_options, .endpoint = &options), &job));
 	ep = amrdma_job_endpoint(job, 0);
 	size = amrdma_job_size(job);
 	check(amrdma_register(ep, GREET, greet, ep));

@@ -33,8 +33,9 @@ int main(int argc, char **argv)
 	for (uint64_t i = 0; i < updates; i++) {
 		uint32_t bucket = below(&stream, buckets);
 		uint64_t place = bucket / me.ranks;
+		int owner = (int)(bucket % me.ranks);
 
-		check(amrdma_call(me.peers[bucket % me.ranks], COUNT, &place, sizeof(place)));
+		check(amrdma_call_rank(me.ep, owner, COUNT, &place, sizeof(place)));
 	}
 	check(amrdma_quiesce(me.ep, -1));
 	time = seconds() - time;

@@ -146,13 +146,9 @@ static void run_loop(struct io_uring *ring, struct amrdma_endpoint *ep)
 
 static void serve(unsigned int port)
 {
-	const struct amrdma_options options = {
-		.size = sizeof(options),
-		.flags = AMRDMA_IOCTL,
-		.port = port,
-		.key = getenv("AMRDMA_KEY"),
-		.on_peer = on_peer,
-	};
+	const struct amrdma_options options =
+		AMRDMA_OPTIONS(amrdma_options, .flags = AMRDMA_IOCTL, .port = port,
+			       .key = getenv("AMRDMA_KEY"), .on_peer = on_peer);
 	struct signalfd_siginfo signal;
 	struct amrdma_endpoint *ep;
 	struct io_uring ring;
@@ -205,12 +201,9 @@ static bool request(struct amrdma_peer *peer, unsigned int id, const char *key, 
 
 static int run_client(const char *address, char **words, int count)
 {
-	const struct amrdma_connect_options options = {
-		.size = sizeof(options),
-		.flags = AMRDMA_RETRY,
-		.timeout_ms = 60000,
-		.key = getenv("AMRDMA_KEY"),
-	};
+	const struct amrdma_connect_options options =
+		AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_RETRY, .timeout_ms = 60000,
+			       .key = getenv("AMRDMA_KEY"));
 	struct amrdma_endpoint *ep;
 	struct amrdma_peer *peer;
 	bool found = true;

@@ -29,8 +29,9 @@ static void check(int result)
 
 int main(int argc, char **argv)
 {
-	struct amrdma_options options = { .size = sizeof(options), .port = argc > 1 ? 0 : 7000 };
-	struct amrdma_connect_options retry = { .size = sizeof(retry), .flags = AMRDMA_RETRY };
+	struct amrdma_options options = AMRDMA_OPTIONS(amrdma_options, .port = argc > 1 ? 0 : 7000);
+	struct amrdma_connect_options retry =
+		AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_RETRY);
 	struct amrdma_endpoint *ep;
 	struct amrdma_peer *peer;
 

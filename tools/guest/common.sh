@@ -7,12 +7,12 @@
 	here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 	top=$(cd "$here/../.." && pwd)
 	selftest_packages=(gcc g++ libc6-dev make pkgconf liburing-dev libpmix-dev libopenmpi-dev openmpi-bin
-		librdmacm-dev libssl-dev jq)
+		librdmacm-dev libssl-dev jq valgrind)
 	guest_packages=(qemu-system-x86 busybox-static cpio iproute2 ibverbs-providers
 		liburing-dev libibverbs-dev libpmix-dev pkgconf gcc libc6-dev make)
 	# What the groups' native scripts ask for, "make deb" included.
 	native_packages=(spin clang-14 libclang-rt-14-dev dkms man-db udev build-essential debhelper
-		dh-dkms valgrind)
+		dh-dkms cmake)
 	debug_kernel_packages=(flex bison bc libelf-dev)
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/amrdma
 }

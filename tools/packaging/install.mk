@@ -27,7 +27,14 @@ build/install/amrdma: $(call objects,tools/amrdma/*.c) $(LIB) FORCE
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -Lbuild/lib -lamrdma $(COMMAND_LIBS) \
 		$(if $(RUNPATH),-Xlinker -rpath -Xlinker '$(RUNPATH)')
 
-install: $(LIB) build/lib/libamrdma.a build/install/amrdma
+CMAKE_FILES := build/install/amrdmaConfig.cmake build/install/amrdmaConfigVersion.cmake
+build/install/%: tools/packaging/%.in FORCE
+	@mkdir -p $(@D)
+	sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
+		-e 's|@LIB_TO_INCLUDE@|$(shell realpath -sm --relative-to='$(LIBDIR)' '$(INCLUDEDIR)')|' \
+		-e 's|@VERSION@|$(VERSION)|' $< >$@
+
+install: $(LIB) build/lib/libamrdma.a build/install/amrdma build/install/amrdma.pc $(CMAKE_FILES)
 	install -Dt '$(DESTDIR)$(BINDIR)' build/install/amrdma
 	install -Dm644 build/lib/$(SONAME) '$(DESTDIR)$(LIBDIR)/libamrdma.so.$(VERSION)'
 	ln -sf libamrdma.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
@@ -36,8 +43,7 @@ install: $(LIB) build/lib/libamrdma.a build/install/amrdma
 	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)' $(wildcard lib/include/amrdma.h*)
 	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)/amrdma' $(wildcard lib/include/amrdma/*)
 	install -Dm644 -t '$(DESTDIR)$(INCLUDEDIR)/linux' include/uapi/linux/amrdma.h
-	sed 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
-		tools/packaging/amrdma.pc.in >build/install/amrdma.pc
+	install -Dm644 -t '$(DESTDIR)$(LIBDIR)/cmake/amrdma' $(CMAKE_FILES)
 	install -Dm644 -t '$(DESTDIR)$(LIBDIR)/pkgconfig' build/install/amrdma.pc
 	install -Dm644 -t '$(DESTDIR)$(UDEVDIR)' tools/packaging/90-amrdma.rules
 	install -Dm644 tools/packaging/completion.bash \

@@ -125,8 +125,9 @@ struct amrdma_signal_op {
 /**
  * struct amrdma_control - the indices and flags at the start of the mapping
  * @send_tail: descriptors published; the process stores it with release order
+ * @results_awaited: the process's own count, if it likes, for %AMRDMA_CMD_STAT_ENDPOINT
  * @__pad0: keeps each group on its own cache line
- * @calls_sent: the process's own count, if it likes, for %AMRDMA_CMD_STAT_ENDPOINT
+ * @calls_sent: as @results_awaited
  * @calls_run: likewise
  * @recv_head: bytes of the receive ring consumed; the process writes it
  * @event_head: events consumed; the process writes it
@@ -147,7 +148,8 @@ struct amrdma_signal_op {
  */
 struct amrdma_control {
 	__u32 send_tail;
-	__u32 __pad0[27];
+	__u32 results_awaited;
+	__u32 __pad0[26];
 	__aligned_u64 calls_sent;
 	__aligned_u64 calls_run;
 	__u32 recv_head;
@@ -366,7 +368,7 @@ struct amrdma_uring_cmd {
  * @out_commit_offset: where the commit words are, one for each slot
  * @out_pool_offset: where the slots are
  * @out_recv_offset: where the receive ring is
- * @out_features: a bit for each addition that the module has; none is defined yet.
+ * @out_features: a bit for each addition that the module has: %AMRDMA_HAS_VERIFY.
  *	Set it to 0 first, since a module from before this member leaves it alone
  */
 struct amrdma_cmd_setup {
@@ -391,6 +393,7 @@ struct amrdma_cmd_setup {
 };
 
 #define AMRDMA_CMD_SETUP	AMRDMA_CMD(0x41)
+#define AMRDMA_HAS_VERIFY	(1ULL << 0)
 
 /**
  * struct amrdma_cmd_connect - start to open a flow
@@ -598,6 +601,27 @@ struct amrdma_cmd_resolve {
 #define AMRDMA_CMD_RESOLVE	AMRDMA_CMD(0x4d)
 
 /**
+ * struct amrdma_cmd_verify - ask whether part of a region is still mapped where it was registered
+ * @size: sizeof(struct amrdma_cmd_verify)
+ * @flags: %AMRDMA_REGION_CONSTANT if the mapping need not be writable
+ * @region: a region of this process
+ * @offset: where the part starts in it
+ * @length: the part's length
+ *
+ * A region keeps its pages after the process has unmapped them. Returns 1 if the
+ * addresses still lead to those pages, and else 0. This needs no %AMRDMA_CMD_SETUP.
+ */
+struct amrdma_cmd_verify {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 region;
+	__aligned_u64 offset;
+	__aligned_u64 length;
+};
+
+#define AMRDMA_CMD_VERIFY	AMRDMA_CMD(0x53)
+
+/**
  * enum amrdma_transfer_op - which way a transfer goes
  * @AMRDMA_TRANSFER_PUT: to the peer's region. The span follows, if that succeeds
  * @AMRDMA_TRANSFER_GET: from the peer's region
@@ -751,6 +775,7 @@ struct amrdma_cmd_stat_link {
  * @out_bytes_moved: by the transfers that it began
  * @out_pauses: how often a target paused one of its flows
  * @out_errors: flows that have failed
+ * @out_results_awaited: from &struct amrdma_control
  */
 struct amrdma_cmd_stat_endpoint {
 	__u32 size;
@@ -769,6 +794,7 @@ struct amrdma_cmd_stat_endpoint {
 	__aligned_u64 out_bytes_moved;
 	__aligned_u64 out_pauses;
 	__aligned_u64 out_errors;
+	__aligned_u64 out_results_awaited;
 };
 
 #define AMRDMA_CMD_STAT_ENDPOINT	AMRDMA_CMD(0x51)

@@ -46,7 +46,8 @@ struct amrdma_bulk_options {
  * @options: options, or NULL
  *
  * The buffer may be dropped at once. A peer that takes nothing so large replies
- * -EFBIG. There is no room while 1024 bulk calls to it await replies.
+ * -EFBIG. There is no room while 1024 bulk calls to it await replies, except for a
+ * handler with %AMRDMA_ELASTIC.
  *
  * Return: as amrdma_call_with(), or -ERANGE.
  */

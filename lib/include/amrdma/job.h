@@ -52,7 +52,8 @@ int amrdma_job_join(const struct amrdma_job_options *options, struct amrdma_job 
  * @timeout_ms: how long to wait
  *
  * Return: 0; -ETIMEDOUT or -EOWNERDEAD, and the job is freed all the same;
- * -EDEADLK in a handler; or as amrdma_close().
+ * -EDEADLK in a handler or -EBUSY while a channel has one of its endpoints, and
+ * then the job goes on; or as amrdma_close().
  */
 int amrdma_job_leave(struct amrdma_job *job, int timeout_ms);
 
@@ -146,6 +147,19 @@ int amrdma_caller_rank(const struct amrdma_call *call);
 int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer);
 
 /**
+ * amrdma_call_rank() - amrdma_call() to a rank
+ * @ep: an endpoint of the job
+ * @rank: any rank, this one included
+ * @id: the handler's ID
+ * @data: the payload
+ * @size: its length
+ *
+ * Return: as amrdma_rank_peer() and amrdma_call().
+ */
+int amrdma_call_rank(struct amrdma_endpoint *ep, int rank, unsigned int id, const void *data,
+		     size_t size);
+
+/**
  * amrdma_service_peer() - get the peer for a process's service endpoint
  * @ep: an endpoint of the job
  * @process: the process's number
@@ -168,7 +182,7 @@ int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_p
  * in order everywhere, but in no order with its other calls.
  *
  * Return: as amrdma_call_with(). There is no room while 64 broadcasts, or 16 MiB
- * of them, are unfinished.
+ * of them, are unfinished, except for a handler with %AMRDMA_ELASTIC.
  */
 int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *data, size_t size,
 		     const struct amrdma_call_options *options);
@@ -255,14 +269,19 @@ int amrdma_allreduce_start(struct amrdma_endpoint *ep, void *values, size_t coun
  * handlers included, and that no result, remote operation, deferred call, worker
  * handler or declared work is outstanding.
  *
- * Return: as amrdma_barrier(), or -EBUSY while an earlier one goes on.
+ * It runs no handler for a call that another rank made after leaving it. After a
+ * timeout it goes on whenever this rank polls, and the next quiesce resumes it.
+ *
+ * Return: as amrdma_barrier(); -EBUSY while amrdma_quiesce_start()'s goes on; or, once
+ * the job is quiet, the error of a call or operation of this rank's that has failed
+ * with nobody to tell.
  */
 int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms);
 
 /**
  * amrdma_quiesce_start() - start to quiesce and return
  * @ep: the endpoint, which must go on polling
- * @completion: counts the quiesce
+ * @completion: counts the quiesce, and gets the errors of amrdma_quiesce()
  *
  * Until it ends, make calls only from handlers and callbacks, or as part of
  * declared work.
@@ -279,10 +298,26 @@ int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *c
  * @timeout_ms: how long to wait
  * @symmetric: gets the symmetric region
  *
+ * It runs no handler for a call that another rank made after leaving it.
+ *
  * Return: as amrdma_barrier(); or any rank's error from amrdma_region_alloc().
  */
 int amrdma_symmetric_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int rights,
 			   int timeout_ms, struct amrdma_symmetric **symmetric);
+
+/**
+ * amrdma_symmetric_semaphore() - give every rank a semaphore that the others can signal
+ * @ep: the endpoint. This is a collective
+ * @timeout_ms: how long to wait
+ * @symmetric: gets a symmetric region. amrdma_symmetric_at() gives the locator of a
+ *	rank's semaphore, for amrdma_signal()
+ * @semaphore: gets this rank's, which amrdma_symmetric_free() destroys
+ *
+ * Return: as amrdma_symmetric_alloc().
+ */
+int amrdma_symmetric_semaphore(struct amrdma_endpoint *ep, int timeout_ms,
+			       struct amrdma_symmetric **symmetric,
+			       struct amrdma_semaphore **semaphore);
 
 /**
  * amrdma_symmetric_free() - free this rank's part, without waiting for the others

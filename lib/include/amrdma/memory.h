@@ -53,7 +53,8 @@ int amrdma_region_register(struct amrdma_endpoint *ep, void *data, size_t size,
  * @region: gets the region, page-aligned and not cleared
  *
  * Freed ones are pooled, so this and amrdma_region_free() soon make no system
- * call. One whose locator was taken is not, because that locator has to die.
+ * call. One whose locator was taken is not, because that locator has to die. One
+ * that has rights is reused only for the same size.
  *
  * Return: 0; -EDQUOT; or -ENOMEM.
  */
@@ -64,8 +65,10 @@ int amrdma_region_alloc(struct amrdma_endpoint *ep, size_t size, unsigned int ri
  * amrdma_region_free() - deregister a region, and free it
  * @region: the region, or NULL
  *
- * Transfers to or from it fail with -ESTALE. This waits for the pieces that are
- * moving, each for at most twice the module's timeout_ms; no peer touches it after that.
+ * Transfers to or from it fail with -ESTALE. This waits, and runs no handlers, until
+ * the pieces that are moving have ended; no peer touches it after that. Each lane has
+ * up to 16 each way, and a node that stalls can draw each out to twice the module's
+ * timeout_ms.
  */
 void amrdma_region_free(struct amrdma_region *region);
 

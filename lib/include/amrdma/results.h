@@ -44,7 +44,8 @@ int amrdma_completion_done(struct amrdma_completion *completion, int error);
  * amrdma_completion_test() - look at a completion, without polling
  * @completion: the completion
  *
- * Return: -EINPROGRESS; or at zero, the first error or 0.
+ * Return: -EINPROGRESS; or at zero, the first error or 0. If that error is
+ * itself -EINPROGRESS, this gives -EREMOTE.
  */
 int amrdma_completion_test(const struct amrdma_completion *completion);
 
@@ -96,7 +97,8 @@ int amrdma_completion_notify(struct amrdma_completion *completion, struct amrdma
  * @completion: counts the call until it has its reply
  *
  * The quick form of amrdma_call_with() for these options. At max_results it
- * behaves as when there is no room, except that a handler gets -ENOBUFS.
+ * behaves as when there is no room, except that a handler gets -ENOBUFS. With
+ * %AMRDMA_ELASTIC, a handler has no such limit.
  *
  * Return: as amrdma_call().
  */
@@ -118,6 +120,30 @@ int amrdma_request(struct amrdma_peer *peer, unsigned int id, const void *data, 
  */
 int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
 		  void *result, size_t result_size, int timeout_ms);
+
+/**
+ * enum amrdma_fate - what became of a call that ended with an error
+ * @AMRDMA_UNKNOWN: it may or may not have run
+ * @AMRDMA_NOT_RUN: it certainly did not run
+ * @AMRDMA_RAN: it ran. The error is the handler's own, or its reply could not be delivered
+ */
+enum amrdma_fate {
+	AMRDMA_UNKNOWN,
+	AMRDMA_NOT_RUN,
+	AMRDMA_RAN,
+};
+
+/**
+ * amrdma_outcome() - learn whether a call ran, whatever its error is
+ * @error: what this thread has just got from amrdma_invoke(), from a completion, or in
+ *	on_result. Ask before the thread next sends, polls, waits or allocates
+ *
+ * A completion's error is that of the first of its calls to fail. A library of version 0.1.0
+ * does not say where an error reply came from, so the outcome of those is unknown.
+ *
+ * Return: the outcome.
+ */
+enum amrdma_fate amrdma_outcome(int error);
 
 /**
  * amrdma_cancel() - stop waiting for an endpoint's calls that a completion counts
@@ -151,7 +177,8 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size);
 /**
  * amrdma_reply_error() - reply to a call with an error
  * @call: as for amrdma_reply()
- * @error: a negative number, which the caller gets as it is
+ * @error: a negative number, which the caller gets as it is. amrdma_outcome() tells
+ *	it from an error of the library's
  *
  * Return: as amrdma_reply().
  */

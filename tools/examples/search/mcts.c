@@ -58,9 +58,9 @@ static void descend(struct search *search, struct node *node, const void *state)
 	memcpy(descent.state, state, game->state_size);
 	game->play(descent.state, edge->move);
 	/* A flow keeps its order, so no SELECT overtakes the EXPAND. */
-	check(amrdma_call(search->me->peers[(uint32_t)scramble(descent.key) % search->me->ranks],
-			  edge->started++ ? SELECT : EXPAND, &descent,
-			  offsetof(struct descent, state) + game->state_size));
+	check(amrdma_call_rank(search->me->ep, (int)(scramble(descent.key) % search->me->ranks),
+			       edge->started++ ? SELECT : EXPAND, &descent,
+			       offsetof(struct descent, state) + game->state_size));
 }
 
 static void start_playouts(struct search *search)
@@ -83,8 +83,8 @@ static void ascend(struct search *search, struct node *node, enum outcome outcom
 	if (node->key == ROOT)
 		start_playouts(search);
 	else
-		check(amrdma_call(search->me->peers[node->key >> 48], BACK, &ascent,
-				  sizeof(ascent)));
+		check(amrdma_call_rank(search->me->ep, (int)(node->key >> 48), BACK, &ascent,
+				       sizeof(ascent)));
 }
 
 static struct node *add_node(struct search *search, uint64_t key, const void *state)
