@@ -158,7 +158,8 @@ static inline struct amrdma_endpoint *amr_endpoint_of(const struct amrdma_peer *
 
 /* A declaration. In the checking mode, this thread is inside @ep until the function returns. */
 #define AMR_GUARD(ep) \
-	struct amr_guard *inside __attribute__((cleanup(amr_guard_end), unused)) = amr_guard_begin(ep)
+	struct amr_guard *inside __attribute__((cleanup(amr_guard_end), unused)) = \
+		amr_guard_begin(ep)
 
 /* 0, or -EOWNERDEAD once the endpoint's job has lost a rank. */
 static inline int amr_job_error(const struct amrdma_endpoint *ep)

@@ -131,7 +131,7 @@ void amrdma_waker_poll_wait(struct amrdma_waker *waker, struct file *file, poll_
 {
 	struct poll_wqueues task;
 
-	/* Only poll() and select() make their tables this way. The queue's lock orders the store. */
+	/* Only poll() and select() make their tables so. The queue's lock orders the store. */
 	poll_initwait(&task);
 	if (table && table->_qproc && table->_qproc != task.pt._qproc)
 		WRITE_ONCE(waker->relayed, true);

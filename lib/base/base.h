@@ -55,6 +55,7 @@ const char *amr_error_message(int error);
 /* cause.c */
 #define FAILURE_TEXT_SIZE	160
 #define CAUSE_TEXT_SIZE		512
+#define BAD_ID_TEXT		"a handler's ID must be at most AMRDMA_ID_MAX, which is 65279"
 
 /* An error, and what is known about it. Zero in any other member means "not known". */
 struct amr_cause {
@@ -75,6 +76,7 @@ static inline uint16_t amr_cause_handler(uint32_t id)
 int amr_cause_set(const struct amr_cause *cause);
 void amr_cause_clear(void);
 struct amr_cause amr_cause_of(int error);
+int amr_cause_invalid(const char *text);
 int amr_cause_not_made(int error, uint32_t id);
 void amr_failure_text_set(const char *text);
 

@@ -4,7 +4,7 @@
  * rank or a limit, and a handler may reply with any errno.
  *
  * Whoever knows more sets the cause just before it returns the error, or runs a callback with it.
- * Sends, waits and allocations clear the cause as they begin, so that it does not outlive its error.
+ * Sends, waits and allocations clear the cause as they begin, so that it does not go stale.
  */
 #include <search.h>
 #include <stdio.h>
@@ -31,6 +31,12 @@ void amr_cause_clear(void)
 struct amr_cause amr_cause_of(int error)
 {
 	return error && error == last.error ? last : (struct amr_cause) { .error = error };
+}
+
+/* Returns -EINVAL. */
+int amr_cause_invalid(const char *text)
+{
+	return amr_cause_set(&(struct amr_cause) { .error = -EINVAL, .text = text });
 }
 
 /* Returns @error, which a function that makes a call to @id is about to return. Takes 0 too. */

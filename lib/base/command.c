@@ -91,7 +91,7 @@ int amr_command(struct amr_device *device, uint32_t number, uint64_t arg)
 		/* A seccomp filter can forbid io_uring at any time. */
 		uring_drop(device);
 	}
-	/* Valgrind warns of a number that has no direction. The module of release 0.1 takes none. */
+	/* Valgrind warns of a number that has no direction. Release 0.1's module takes none. */
 	ret = RUNNING_ON_VALGRIND ? ioctl_command(device, number | IOC_IN, arg) : -ENOTTY;
 	return ret == -ENOTTY ? ioctl_command(device, number, arg) : ret;
 }

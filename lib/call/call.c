@@ -12,7 +12,7 @@ int amr_check_call(struct amrdma_peer *peer, unsigned int id, size_t size)
 	if (err)
 		return err;
 	if (id > AMRDMA_ID_MAX)
-		return -EINVAL;
+		return amr_cause_invalid(BAD_ID_TEXT);
 	if (size > AMRDMA_PAYLOAD_MAX)
 		return -EMSGSIZE;
 	return amr_ready_to_send(peer);
@@ -64,7 +64,7 @@ int amr_send_waiting(struct amrdma_peer *peer, struct item *item, int64_t deadli
 		amr_queue_remove(peer, item);
 		amr_queue_pump(peer);
 	}
-	err = err ?: amr_peer_explain(peer, item->error);
+	err = amr_peer_explain(peer, err ?: item->error);
 	amr_peer_unpin(peer);
 	return err;
 }

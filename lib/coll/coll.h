@@ -48,7 +48,7 @@ struct service_report {
 struct quiesces {
 	struct quiesce streams[STREAMS];
 	bool left;			/* the quiesce of STREAM_LEAVE has succeeded */
-	bool resumable;			/* the wait for the user's ended first, and nobody knows more */
+	bool resumable;			/* a wait for the user's one has timed out */
 	uint32_t first;			/* the sequence number of that one's first wave */
 	struct service_report report;	/* only in a service endpoint */
 };
@@ -72,6 +72,7 @@ struct coll_member {
 	struct quiesces quiesces;
 	struct broadcasts broadcasts;
 	struct inquiries inquiries;
+	struct interrupted *interrupted;	/* allreduce.c's */
 };
 
 static inline struct coll_member *coll_of(const struct member *member)
@@ -116,7 +117,7 @@ void amr_collectives_init(struct member *member);
 int amr_collective_start(struct member *member, const struct contribution *contribution);
 unsigned int amr_collective_missing(struct member *member, enum collective_stream stream,
 				    uint32_t sequence);
-void amr_collective_abandon(struct member *member, const void *arg);
+void amr_collective_redirect(struct member *member, const void *arg, void *values, void *new_arg);
 void amr_collectives_fail(struct member *member, int error);
 void amr_collectives_close(struct member *member);
 void amr_collective_up(struct amrdma_call *call, const void *data, size_t size, void *arg);
@@ -125,7 +126,11 @@ void amr_collective_down(struct amrdma_call *call, const void *data, size_t size
 /* inquiry.c */
 int amr_collective_await(struct member *member, enum collective_stream stream,
 			 bool (*done)(const void *arg), const void *arg, int64_t deadline);
+int amr_collective_explain(struct member *member, enum collective_stream stream);
 void amr_inquiry_answer(struct amrdma_call *call, const void *data, size_t size, void *arg);
+
+/* allreduce.c */
+void amr_allreduce_forget(struct member *member);
 
 /* quiesce.c */
 int amr_quiesce_start(struct member *member, enum collective_stream stream,

@@ -194,15 +194,19 @@ unsigned int amr_collective_missing(struct member *member, enum collective_strea
 	return missing;
 }
 
-/* The collective goes on for the others' sake, but no longer uses the caller's memory. */
-void amr_collective_abandon(struct member *member, const void *arg)
+/* The collective goes on, but ends in other memory. Without @new_arg, nobody hears of its end. */
+void amr_collective_redirect(struct member *member, const void *arg, void *values, void *new_arg)
 {
 	struct list *open = &collectives_of(member)->open;
 
 	for (struct list *node = open->next; node != open; node = node->next) {
 		struct collective *collective = list_owner(node, struct collective, node);
 
-		if (collective->own.arg == arg)
+		if (collective->own.arg != arg)
+			continue;
+		collective->own.values = values;
+		collective->own.arg = new_arg;
+		if (!new_arg)
 			collective->own.done = NULL;
 	}
 }

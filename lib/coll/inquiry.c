@@ -33,7 +33,7 @@ enum why {
 };
 
 static const char *const reasons[WHYS] = {
-	[WHY_ABSENT] = "has not started it",
+	[WHY_ABSENT] = "has not started it, and may be in another collective or leaving",
 	[WHY_DECLARED] = "has declared work that amrdma_work_end() has not ended",
 	[WHY_OWES] = "has a deferred call or a worker handler that has not finished",
 	[WHY_RESULTS] = "has results or remote operations outstanding",
@@ -124,7 +124,9 @@ static void inquiry_add(struct inquiry *inquiry, int rank)
 			return;
 	}
 	if (rank >= 0 && inquiry->count < ASKED_MAX)
-		inquiry->asked[inquiry->count++] = (struct asked) { inquiry, NULL, rank, WHY_UNASKED };
+		inquiry->asked[inquiry->count++] = (struct asked) {
+			.inquiry = inquiry, .rank = rank, .why = WHY_UNASKED,
+		};
 }
 
 static void answer_take(struct asked *asked, struct answer answer)
@@ -187,7 +189,8 @@ static void inquiry_ask_from(struct inquiry *inquiry, int first)
 	for (struct asked *asked = &inquiry->asked[first]; asked < &inquiry->asked[inquiry->count];
 	     asked++) {
 		if (asked->rank == member->index)
-			answer_take(asked, member_answer(member, inquiry->stream, inquiry->sequence));
+			answer_take(asked,
+				    member_answer(member, inquiry->stream, inquiry->sequence));
 		else if (inquiry->may_send)
 			question_send(asked);
 	}
@@ -232,7 +235,8 @@ static const char *inquiry_describe(const struct inquiry *inquiry)
 		if (named++ == NAMED_MAX)
 			snprintf(text + length, sizeof(text) - length, "; and others");
 		else
-			length += snprintf(text + length, sizeof(text) - length, "%s rank %d, which %s",
+			length += snprintf(text + length, sizeof(text) - length,
+					   "%s rank %d, which %s",
 					   length ? ";" : "timed out waiting for", asked->rank,
 					   reasons[asked->why]);
 	}
@@ -240,10 +244,26 @@ static const char *inquiry_describe(const struct inquiry *inquiry)
 		return text;
 	if (inquiry->may_send && inquiry->stream == STREAM_QUIESCE)
 		return "timed out while the ranks were still making calls, or had yet to run them";
+	if (!inquiry->member->index)
+		return NULL;
 	snprintf(text, sizeof(text), "timed out waiting for rank %d to pass the result on%s",
 		 tree_parent(inquiry->member->index),
-		 inquiry->may_send ? "" : "; a longer wait can tell which rank holds it up");
+		 inquiry->may_send ? "" : ", which any rank may be holding up");
 	return text;
+}
+
+static int inquiry_explain(const struct inquiry *inquiry)
+{
+	return amr_cause_set(&(struct amr_cause) { -ETIMEDOUT, .text = inquiry_describe(inquiry) });
+}
+
+/* Returns -ETIMEDOUT, whose cause is what this member knows without asking. */
+int amr_collective_explain(struct member *member, enum collective_stream stream)
+{
+	struct inquiry inquiry = { .member = member, .stream = stream };
+
+	inquiry_begin(&inquiry);
+	return inquiry_explain(&inquiry);
 }
 
 /* amr_await(), for the last collective of @stream that this member has started or is to join. */
@@ -253,23 +273,23 @@ int amr_collective_await(struct member *member, enum collective_stream stream,
 	int64_t answer_ns = min((deadline - amr_now()) / 2, ANSWER_MS * INT64_C(1000000));
 	struct amrdma_endpoint *ep = member->ep;
 	struct inquiry inquiry;
-	bool may_send;
 	int err;
 
-	may_send = deadline != NO_DEADLINE && 2 * answer_ns >= (WAIT_MIN_MS - 1) * INT64_C(1000000) &&
-		   deadline - answer_ns >= coll_of(member)->inquiries.not_before;
-	err = amr_await(ep, done, arg, may_send ? deadline - answer_ns : deadline);
+	/* A moment of the wait has passed already. */
+	if (deadline == NO_DEADLINE || amr_ms_until(deadline) < WAIT_MIN_MS - 1 ||
+	    deadline - answer_ns < coll_of(member)->inquiries.not_before)
+		answer_ns = 0;
+	err = amr_await(ep, done, arg, deadline - answer_ns);
 	if (err != -ETIMEDOUT)
 		return err;
+	if (!answer_ns)
+		return amr_collective_explain(member, stream);
 
-	inquiry = (struct inquiry) { .member = member, .stream = stream, .may_send = may_send };
+	inquiry = (struct inquiry) { .member = member, .stream = stream, .may_send = true };
 	inquiry_begin(&inquiry);
-	if (may_send)
-		err = amr_await(ep, done, arg, deadline);
+	err = amr_await(ep, done, arg, deadline);
 	if (amr_forked(ep))
 		return -EBADF;
 	inquiry_end(&inquiry);
-	if (err != -ETIMEDOUT)
-		return err;
-	return amr_cause_set(&(struct amr_cause) { .error = err, .text = inquiry_describe(&inquiry) });
+	return err == -ETIMEDOUT ? inquiry_explain(&inquiry) : err;
 }

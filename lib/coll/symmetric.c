@@ -13,14 +13,26 @@ struct amrdma_symmetric {
 	struct amrdma_locator locators[];
 };
 
+/* An allocation has several steps, and could not be taken up again, so no signal ends it. */
+static int symmetric_reduce(struct amrdma_endpoint *ep, uint64_t *values, size_t count,
+			    int64_t deadline)
+{
+	int err;
+
+	do {
+		err = amrdma_allreduce(ep, values, count, AMRDMA_UINT64, AMRDMA_MAX,
+				       amr_ms_until(deadline));
+	} while (err == -EINTR);
+	return err;
+}
+
 /* Every rank learns the worst of their errors, and whether they asked for the same. */
 static int symmetric_agree(struct amrdma_endpoint *ep, uint64_t size, uint64_t rights, int error,
 			   int64_t deadline)
 {
 	/* The maximum of the complements gives the minimum, so one all-reduce finds both. */
 	uint64_t most[] = { size, ~size, rights, ~rights, -error };
-	int err = amrdma_allreduce(ep, most, sizeof(most) / sizeof(*most), AMRDMA_UINT64,
-				   AMRDMA_MAX, amr_ms_until(deadline));
+	int err = symmetric_reduce(ep, most, sizeof(most) / sizeof(*most), deadline);
 
 	if (err)
 		return err;
@@ -39,8 +51,8 @@ static int symmetric_gather(struct amrdma_endpoint *ep, struct amrdma_symmetric 
 
 	handles[amrdma_rank(ep)] = locator.region;
 	for (size_t done = 0; done < ranks && !err; done += AMRDMA_REDUCE_MAX)
-		err = amrdma_allreduce(ep, handles + done, min(ranks - done, AMRDMA_REDUCE_MAX),
-				       AMRDMA_UINT64, AMRDMA_MAX, amr_ms_until(deadline));
+		err = symmetric_reduce(ep, handles + done, min(ranks - done, AMRDMA_REDUCE_MAX),
+				       deadline);
 	for (size_t rank = 0; rank < ranks; rank++) {
 		locator.region = handles[rank];
 		symmetric->locators[rank] = locator;
@@ -82,6 +94,7 @@ static int symmetric_create(struct amrdma_endpoint *ep, size_t size, unsigned in
 	if (symmetric && handles)
 		own = symmetric_prepare(ep, symmetric, size, rights, with_semaphore);
 
+	amr_allreduce_forget(ep->team.member);
 	sequence = &coll_of(ep->team.member)->collectives.next_sequence[STREAM_USER];
 	amr_phase_wait_begin(ep, PHASE_SYMMETRIC, sequence, *sequence);
 	err = symmetric_agree(ep, size, rights, own, deadline);

@@ -112,7 +112,10 @@ enum amrdma_peer_event {
 #define AMRDMA_SQPOLL		(1U << 12)
 /* Calls from handlers and callbacks queue without limit, and results nest. For an endpoint. */
 #define AMRDMA_ELASTIC		(1U << 13)
-/* A signal's handler ends the endpoint's waits, with -EINTR. For an endpoint. */
+/*
+ * A signal's handler ends the endpoint's waits, even a send's wait for room, and they give -EINTR.
+ * The endpoint's handlers then run with signals blocked. For an endpoint.
+ */
 #define AMRDMA_INTERRUPTIBLE	(1U << 14)
 
 /**

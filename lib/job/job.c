@@ -24,6 +24,7 @@ static int job_destroy(struct amrdma_job *job)
 
 		/* A collective that is still open can no longer end well. */
 		amr_collectives_close(member);
+		amr_allreduce_forget(member);
 		amr_quiesces_fail(member, -ECANCELED);
 		closed = amr_close(member->ep);
 		err = err ?: closed;
@@ -130,11 +131,12 @@ static bool job_poll_members(struct amrdma_job *job, struct pollfd *fds)
 }
 
 /* One thread drives all of this process's ranks, since each needs the others to join each wave. */
-static int job_await_quiet(struct amrdma_job *job, int64_t deadline)
+static struct amr_cause job_await_quiet(struct amrdma_job *job, int64_t deadline)
 {
 	struct team *team = &job->team;
 	struct pollfd *fds = calloc(team_local_count(team), sizeof(*fds));
 	int err = fds ? 0 : -ENOMEM;
+	struct amr_cause cause;
 
 	for (int i = 0; i < team_local_count(team); i++)
 		amr_member_begin_leaving(team->locals[i]);
@@ -144,24 +146,26 @@ static int job_await_quiet(struct amrdma_job *job, int64_t deadline)
 	}
 	while (!err && job_poll_members(job, fds)) {
 		if (amr_expired(deadline))
-			err = -ETIMEDOUT;
+			err = amr_collective_explain(team->locals[0], STREAM_LEAVE);
 		else
 			amr_sleep(fds, team_local_count(team), deadline);
 	}
+	cause = amr_cause_of(err);
 	/* To ranks that are leaving too, a close would look like a normal end. So send LOST. */
 	if (err == -ETIMEDOUT) {
 		amr_team_lose(team, team->locals[0]->index, LOSS_LEFT);
 		job_poll_members(job, fds);
 	}
 	free(fds);
-	for (int i = 0; !err && i < team->endpoints; i++)
-		err = job->members[i].quiesces.left ? 0 : -EOWNERDEAD;
-	return err;
+	for (int i = 0; !cause.error && i < team->endpoints; i++)
+		cause.error = job->members[i].quiesces.left ? 0 : -EOWNERDEAD;
+	return cause;
 }
 
 int amrdma_job_leave(struct amrdma_job *job, int timeout_ms)
 {
-	int err, closed;
+	struct amr_cause cause;
+	int err;
 
 	if (!job)
 		return 0;
@@ -178,9 +182,9 @@ int amrdma_job_leave(struct amrdma_job *job, int timeout_ms)
 		amrdma_service_stop(job->members[i].member.ep);
 		amr_reservations_end(job->members[i].member.ep);
 	}
-	err = job_await_quiet(job, amr_deadline(timeout_ms));
-	closed = job_destroy(job);
-	return err ?: closed;
+	cause = job_await_quiet(job, amr_deadline(timeout_ms));
+	err = job_destroy(job);
+	return cause.error ? amr_cause_set(&cause) : err;
 }
 
 struct amrdma_endpoint *amrdma_job_endpoint(const struct amrdma_job *job, int local)

@@ -129,7 +129,7 @@ static bool aside_is_ready(const struct amrdma_peer *peer)
 		return true;
 	if (record_is_early(peer, run->tag, run->records))
 		return false;
-	/* If both sides pull, each one's replies may wait behind the pull that the other has kept. */
+	/* If both pull, each one's replies may wait behind the pull that the other has kept. */
 	return !amr_replies_backed_up(peer) || peer->aside.bytes > ASIDE_MAX ||
 	       (peer->aside.has_bulk && peer->requests.bulk_count);
 }
@@ -187,11 +187,12 @@ void amr_aside_advance(struct amrdma_peer *peer, uint32_t left)
 {
 	struct aside_run *run = aside_first(peer);
 
-	run->done = run->size - left;
-	if (!left)
+	if (amr_peer_leaving(peer) || (!left && run->node.next == &peer->aside.runs)) {
+		amr_aside_drop(peer);
+		hold_send(peer, false);
+	} else if (!left) {
 		run_free(&peer->aside, run);
-	if (!list_empty(&peer->aside.runs) && !amr_peer_leaving(peer))
-		return;
-	amr_aside_drop(peer);
-	hold_send(peer, false);
+	} else {
+		run->done = run->size - left;
+	}
 }

@@ -67,7 +67,7 @@ static int handler_register(struct amrdma_endpoint *ep, unsigned int id, struct 
 	if (err)
 		return err;
 	if (id > AMRDMA_ID_MAX)
-		return -EINVAL;
+		return amr_cause_invalid(BAD_ID_TEXT);
 	if (handler.on_worker && !ep->work.workers) {
 		err = amr_workers_start(ep);
 		if (err)

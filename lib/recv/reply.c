@@ -247,8 +247,10 @@ int amrdma_reply_error(struct amrdma_call *call, int error)
 /* Passes on what became of another call, as the reply to one that was deferred. */
 int amr_reply_with_cause(struct amrdma_call *call, const struct amr_cause *cause)
 {
+	const struct reply reply = { .error = cause->error, .fate = cause->fate };
+
 	call->handler = cause->handler;
-	return reply_and_release(call, &(struct reply) { .error = cause->error, .fate = cause->fate });
+	return reply_and_release(call, &reply);
 }
 
 static int call_origin(const struct amrdma_call *call)

@@ -46,7 +46,7 @@ int amr_extent_confirm(struct extent *extent, bool written, bool can_verify)
 	ret = extent_pin_afresh(found->memory, extent, written);
 	if (!ret)
 		amr_region_put(found);
-	/* With a module that cannot tell, a program that has no room to pin twice must still run. */
+	/* With a module that cannot tell, a program with no room to pin twice must still run. */
 	return !can_verify && ret != -EFAULT ? 0 : ret;
 }
 

@@ -24,9 +24,9 @@ static bool region_precedes(const struct amrdma_region *a, const struct amrdma_r
 
 static struct amrdma_region *tree_update(struct amrdma_region *tree)
 {
-	struct amr_place *place = &tree->place;
+	uintptr_t below = max(tree_reach(tree->place.left), tree_reach(tree->place.right));
 
-	place->reach = max(region_end(tree), max(tree_reach(place->left), tree_reach(place->right)));
+	tree->place.reach = max(region_end(tree), below);
 	return tree;
 }
 

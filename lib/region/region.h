@@ -62,7 +62,7 @@ struct extent {
 	size_t size;
 	struct store *store;
 	struct amrdma_region *region;	/* a reference of its own only without a store */
-	bool unconfirmed;		/* the region was found by address, and may have other pages */
+	bool unconfirmed;		/* it was found by address, and may have other pages */
 };
 
 /* index.c */

@@ -182,7 +182,7 @@ static inline int batch_keep_timer(struct amrdma_peer *peer)
 
 /* pending.c */
 
-/* For amrdma stat. Ends show only after the next pass. */
+/* For amrdma stat. The fastest path's requests show after a flush, and ends after a pass. */
 static inline void amr_pending_publish(struct amrdma_endpoint *ep)
 {
 	ep->control->results_awaited = (uint32_t)ep->pending.live;
@@ -192,7 +192,6 @@ static inline void amr_pending_publish(struct amrdma_endpoint *ep)
 static inline void amr_pending_count_in_row(struct amrdma_endpoint *ep)
 {
 	ep->pending.live++;
-	amr_pending_publish(ep);
 	ep->pending.holds_owed++;
 }
 

@@ -104,7 +104,7 @@ static bool path_next(struct amrdma_peer *peer, size_t wanted)
 /* As amr_slot_next(), for records that may take either path. */
 bool amr_path_next(struct amrdma_peer *peer, size_t wanted)
 {
-	/* The slot that ends may have been sealed already, and is then likely to be like the next. */
+	/* If the last slot has been sealed already, the next record stands in for it. */
 	size_t sent = max(AMRDMA_RUN_END(peer->batch.commit), min(wanted, AMRDMA_SPAN_MAX));
 
 	if (!path_next(peer, wanted))

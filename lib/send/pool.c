@@ -88,6 +88,7 @@ void amr_seal(struct amrdma_peer *peer)
 /* Returns the doorbell's flags: a slot with a reservation in it has to stay open. */
 static uint32_t batch_end(struct amrdma_peer *peer)
 {
+	amr_pending_publish(peer->ep);
 	if (peer->shared_out.open) {
 		amr_shared_flush(peer);
 		return 0;

@@ -23,12 +23,12 @@ bool amr_requests_are_elastic(const struct amrdma_peer *peer)
 	       (amr_peer_has_feature(peer, RECORD_FEATURE_UNLIMITED) || !peer->features.answered);
 }
 
-/* Whether one more would be too many for a peer that may be old. hold.c keeps it until it is not. */
+/* Whether one more would be too many for a peer that may be old. hold.c keeps such a one back. */
 bool amr_request_is_excess(const struct amrdma_peer *peer, bool bulk)
 {
 	if (amr_peer_has_feature(peer, RECORD_FEATURE_UNLIMITED))
 		return false;
-	/* One that is not, behind one that is, would count as sent, and could keep that for ever. */
+	/* An ordinary one behind it would count as sent, and so could keep it back for ever. */
 	return peer->queue.excess || peer->requests.count >= REQUESTS_MAX ||
 	       (bulk && peer->requests.bulk_count >= BULK_CALLS_MAX);
 }

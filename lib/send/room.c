@@ -50,7 +50,7 @@ static const char *remedy_text(const struct amrdma_endpoint *ep, enum room what,
 		return "the peer's library is too old for AMRDMA_ELASTIC to lift that limit";
 	if (what == ROOM_SLOT)
 		return "open the endpoint with AMRDMA_ELASTIC, or go on from the on_room callback";
-	return "open the endpoint with AMRDMA_ELASTIC, since on_room never runs if those depend on this call";
+	return "open the endpoint with AMRDMA_ELASTIC, since waiting for on_room can deadlock";
 }
 
 /* Returns the error for a send with @flags that may not wait, and that lacks @what. */

@@ -23,8 +23,8 @@ int amr_ready_to_send(struct amrdma_peer *peer)
 /* Packs @item, unless something must go first. If it returns false, part may be packed. */
 bool amr_send_now(struct amrdma_peer *peer, struct item *item)
 {
-	return amr_queue_empty(peer) && !peer->reservation.in_place && !amr_hold_keeps(peer, item) &&
-	       !amr_hold_awaits_pass(peer) && amr_pack(peer, item);
+	return amr_queue_empty(peer) && !peer->reservation.in_place &&
+	       !amr_hold_keeps(peer, item) && !amr_hold_awaits_pass(peer) && amr_pack(peer, item);
 }
 
 int amr_send_nowait(struct amrdma_peer *peer, struct item *item, unsigned int flags)

@@ -483,7 +483,7 @@ void amr_events_reap(struct amrdma_endpoint *ep);
 struct amr_phase {
 	uint32_t left[PHASE_KINDS];
 	uint32_t leavings;
-	/* While a blocking call waits to leave one: its stream's sequence number, now and at first. */
+	/* While a blocking call waits in one: its stream's sequence number, now and at first. */
 	const uint32_t *sequence;
 	uint32_t first;
 	enum phase_kind kind;

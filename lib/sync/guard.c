@@ -22,7 +22,8 @@ struct amr_guard *amr_guard_enter(struct amrdma_endpoint *ep)
 
 	if (!__atomic_compare_exchange_n(&guard->thread, &inside, self, false, __ATOMIC_ACQUIRE,
 					 __ATOMIC_RELAXED) && inside != self) {
-		fprintf(stderr, "amrdma: threads %d and %d are both inside the endpoint on port %u; %s\n",
+		fprintf(stderr,
+			"amrdma: threads %d and %d are both inside the endpoint on port %u; %s\n",
 			inside, self, ep->options.port,
 			"give each thread its own endpoint, or have them share a channel");
 		abort();

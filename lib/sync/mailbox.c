@@ -194,7 +194,7 @@ int amrdma_work_begin(struct amrdma_endpoint *ep, uint64_t count)
 	if (err)
 		return err;
 	amr_work_begin(ep->mailbox, count);
-	__atomic_add_fetch(&ep->mailbox->declared, count, __ATOMIC_RELAXED);
+	__atomic_add_fetch(&ep->mailbox->declared, (int64_t)count, __ATOMIC_RELAXED);
 	return 0;
 }
 
@@ -207,9 +207,9 @@ int amrdma_work_end(struct amrdma_endpoint *ep, uint64_t count)
 		return err;
 	/* First, since the end of the work may let another thread close the endpoint. */
 	mailbox = ep->mailbox;
-	__atomic_sub_fetch(&mailbox->declared, count, __ATOMIC_RELAXED);
+	__atomic_sub_fetch(&mailbox->declared, (int64_t)count, __ATOMIC_RELAXED);
 	err = amr_work_end(mailbox, count);
 	if (err)
-		__atomic_add_fetch(&mailbox->declared, count, __ATOMIC_RELAXED);
+		__atomic_add_fetch(&mailbox->declared, (int64_t)count, __ATOMIC_RELAXED);
 	return err;
 }

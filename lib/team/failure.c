@@ -10,7 +10,7 @@
 static const char *const explanations[] = {
 	[LOSS_DIED] = "died, or exited without leaving the job",
 	[LOSS_UNREACHABLE] = "cannot be reached; check its node",
-	[LOSS_LEFT] = "left the job before the others",
+	[LOSS_LEFT] = "left the job before the others, or timed out waiting for them",
 	[LOSS_NEVER_CAME] = "never joined the job; check that it started, and can reach process 0",
 };
 

@@ -240,7 +240,7 @@ int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **
 	if (err)
 		return err;
 	if (rank < 0 || rank >= team_size(ep->team.member->team))
-		return -EINVAL;
+		return amr_cause_invalid("no such rank; they go from 0 to amrdma_job_size() - 1");
 	*peer = ep->team.member->peers[rank];
 	return likely(*peer) ? 0 : amr_member_peer(ep->team.member, rank, peer);
 }

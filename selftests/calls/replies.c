@@ -23,7 +23,7 @@ static void peak_note(void)
 		peak_bytes = size;
 }
 
-/* The payload, or a bulk call's arguments, start with the call's number, which the reply has too. */
+/* The payload, or a bulk call's arguments, start with the call's number, as the reply does. */
 static void reply_large(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	static uint64_t reply[REPLY_SIZE / 8];

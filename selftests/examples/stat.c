@@ -58,7 +58,8 @@ ONCE_TEST(outstanding_results_show)
 
 	START(HERE, NULL, NULL);
 	for (int i = 0; i < 10; i++)
-		ASSERT_EQ(0, amrdma_request(self->peer, UNKNOWN_ID, &word, 8, &word, 8, completion));
+		CHECK_OK(amrdma_request(self->peer, UNKNOWN_ID, &word, 8, &word, 8, completion));
+	ASSERT_EQ(0, amrdma_flush(self->peer));
 	ASSERT_STREQ("10", ask(&self->me, "$me.results_awaited"));
 	ASSERT_EQ(-ENOSYS, amrdma_completion_wait(completion, self->me.ep, PATIENCE_MS));
 	ASSERT_STREQ("0", ask(&self->me, "$me.results_awaited"));

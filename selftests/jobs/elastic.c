@@ -168,8 +168,8 @@ static void task_run(struct amrdma_call *call, const void *data, size_t size, vo
 			continue;
 		left -= share;
 		task->waiting++;
-		CHECK_OK(amrdma_call_with(rank_peer(ep, (int)(mix(++counted) % ranks)), TASK, &share,
-					  sizeof(share),
+		CHECK_OK(amrdma_call_with(rank_peer(ep, (int)(mix(++counted) % ranks)), TASK,
+					  &share, sizeof(share),
 					  CALL_OPTIONS(.on_result = child_replied, .arg = task)));
 	}
 	task_release(task);
@@ -194,7 +194,8 @@ static void recurse(void)
 
 	CHECK_OK(amrdma_register(ep, TASK, task_run, NULL));
 	if (!amrdma_rank(ep)) {
-		CHECK_OK(amrdma_invoke(rank_peer(ep, 0), TASK, &calls, 8, &sum, 8, 2 * PATIENCE_MS));
+		CHECK_OK(amrdma_invoke(rank_peer(ep, 0), TASK, &calls, 8, &sum, 8,
+				       2 * PATIENCE_MS));
 		CHECK(sum == calls);
 	}
 	CHECK_OK(amrdma_job_leave(job, 2 * PATIENCE_MS));
@@ -264,6 +265,7 @@ ONCE_TEST(a_handler_makes_more_broadcasts_than_the_limit)
 	ASSERT_EQ(0, amrdma_register(ep, COUNT, count, NULL));
 	ASSERT_EQ(0, amrdma_call_rank(ep, 0, SPREAD, NULL, 0));
 	ASSERT_EQ(-EINVAL, amrdma_call_rank(ep, 1, SPREAD, NULL, 0));
+	ASSERT_SAYS(amrdma_strerror(-EINVAL), "no such rank");
 	ASSERT_EQ(0, amrdma_job_leave(job, PATIENCE_MS));
 	ASSERT_EQ(200, counted);
 }

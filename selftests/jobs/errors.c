@@ -116,7 +116,8 @@ ONCE_TEST(a_healthy_job_says_so_and_stays_while_a_channel_has_it)
 ONCE_TEST(amrdma_run_blames_the_process_that_failed_first)
 {
 	for (int i = 0; i < (short_run() ? 2 : 10); i++) {
-		ASSERT_EXITS(7, shell(HERE, "amrdma run -n 4 '%s'", built("selftests/programs/seven")));
+		ASSERT_EXITS(7, shell(HERE, "amrdma run -n 4 '%s'",
+				      built("selftests/programs/seven")));
 		ASSERT_SAYS(shell_output, "amrdma: process 1 exited with status 7");
 		ASSERT_EQ(1, count_of("amrdma: process"));
 		ASSERT_EQ(0, count_of("connect again"));
@@ -139,7 +140,8 @@ static void call_the_dead(void)
 		err = amrdma_call_with(rank_peer(ep, 1), 5, NULL, 0,
 				       CALL_OPTIONS(.flags = AMRDMA_NONBLOCK | AMRDMA_UNBATCHED));
 	} while (!err || err == -EAGAIN);
-	CHECK(err == -ECONNRESET && strstr(amrdma_strerror(err), "rank 1: the peer's process ended"));
+	CHECK(err == -ECONNRESET);
+	CHECK(strstr(amrdma_strerror(err), "rank 1: the peer's process ended"));
 	CHECK(!strstr(amrdma_strerror(err), "connect again"));
 }
 
@@ -195,9 +197,10 @@ static void ignore(int signal)
 
 static void alarm_in_ms(int ms)
 {
-	CHECK(!sigaction(SIGALRM, &(struct sigaction) { .sa_handler = ignore,
-							.sa_flags = SA_RESTART }, NULL));
-	CHECK(!setitimer(ITIMER_REAL, &(struct itimerval) { .it_value.tv_usec = ms * 1000L }, NULL));
+	const struct sigaction action = { .sa_handler = ignore, .sa_flags = SA_RESTART };
+	const struct itimerval timer = { .it_value.tv_usec = ms * 1000L };
+
+	CHECK(!sigaction(SIGALRM, &action, NULL) && !setitimer(ITIMER_REAL, &timer, NULL));
 }
 
 /* Keeps its endpoint from ever sleeping. The signal comes while this runs. */

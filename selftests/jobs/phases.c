@@ -110,10 +110,11 @@ static void pass_signals(void)
 		phase++;
 		for (int to = 0; to < RANKS; to++) {
 			CHECK_OK(amrdma_call_rank(ep, to, PHASE, &phase, sizeof(phase)));
-			CHECK_OK(amrdma_signal(rank_peer(ep, to), amrdma_symmetric_at(symmetric, to),
-					       rank + 1, NULL));
+			CHECK_OK(amrdma_signal(rank_peer(ep, to),
+					       amrdma_symmetric_at(symmetric, to), rank + 1, NULL));
 		}
-		CHECK_OK(amrdma_semaphore_wait(semaphore, RANKS * (RANKS + 1) / 2, ep, PATIENCE_MS));
+		CHECK_OK(amrdma_semaphore_wait(semaphore, RANKS * (RANKS + 1) / 2, ep,
+					       PATIENCE_MS));
 		CHECK(!amrdma_semaphore_poll(semaphore));
 		CHECK_OK(amrdma_quiesce(ep, PATIENCE_MS));
 		amrdma_symmetric_free(symmetric);
@@ -204,7 +205,7 @@ static void forget_work(void)
 	check_says(amrdma_quiesce(ep, SHORT_MS), -ETIMEDOUT,
 		   "waiting for rank 5, which has declared work that amrdma_work_end()");
 	if (rank == culprit)
-		check_says(amrdma_quiesce(ep, AMRDMA_NO_WAIT), -ETIMEDOUT, "rank 5, which has decl");
+		check_says(amrdma_quiesce(ep, AMRDMA_NO_WAIT), -ETIMEDOUT, "rank 5, which");
 	meet_the_others();
 	if (rank == culprit)
 		CHECK_OK(amrdma_work_end(ep, 1));
@@ -264,6 +265,69 @@ ONCE_TEST(a_barrier_that_times_out_names_the_ranks_that_it_waited_for)
 	ranks_start(&ranks, RANKS, "stay_away", 0);
 	let_go_on(&ranks);
 	ASSERT_EQ(0, ranks_wait(&ranks));
+}
+
+static void interrupt(int signal)
+{
+}
+
+static void raise_signal(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	raise(SIGUSR1);
+}
+
+/* Rank 0's first wait ends before rank 1 has come. In odd rounds that finishes before its next. */
+static void reduce_with_signals(void)
+{
+	struct amrdma_symmetric *symmetric;
+
+	rank_prepare();
+	signal(SIGUSR1, interrupt);
+	CHECK_OK(amrdma_job_join(JOB_OPTIONS(.endpoint = OPTIONS(.flags = AMRDMA_INTERRUPTIBLE)),
+				 &job));
+	ep = amrdma_job_endpoint(job, 0);
+	rank = amrdma_rank(ep);
+	CHECK_OK(amrdma_register(ep, PHASE, raise_signal, NULL));
+	for (int64_t round = 1; round <= 2; round++) {
+		int64_t sum = round;
+
+		if (!rank) {
+			CHECK_OK(amrdma_call_rank(ep, 0, PHASE, NULL, 0));
+			CHECK(amrdma_allreduce(ep, &sum, 1, AMRDMA_INT64, AMRDMA_SUM, -1) ==
+			      -EINTR);
+		}
+		meet_the_others();
+		if (!rank && round % 2)
+			meet_the_others();
+		CHECK_OK(amrdma_allreduce(ep, &sum, 1, AMRDMA_INT64, AMRDMA_SUM, PATIENCE_MS));
+		CHECK(sum == round * amrdma_job_size(job));
+		if (rank && round % 2)
+			meet_the_others();
+	}
+	CHECK_OK(amrdma_call_rank(ep, rank, PHASE, NULL, 0));
+	CHECK_OK(amrdma_symmetric_alloc(ep, 8, 0, PATIENCE_MS, &symmetric));
+	amrdma_symmetric_free(symmetric);
+	CHECK_OK(amrdma_job_leave(job, PATIENCE_MS));
+}
+
+ROLE(reduce_with_signals);
+
+ONCE_TEST(an_all_reduce_that_a_signal_has_ended_is_taken_up_again)
+{
+	struct ranks ranks;
+
+	ranks_start(&ranks, 2, "reduce_with_signals", 0);
+	for (int meeting = 0; meeting < 3; meeting++)
+		let_go_on(&ranks);
+	ASSERT_EQ(0, ranks_wait(&ranks));
+}
+
+ONCE_TEST(a_leave_that_times_out_says_why)
+{
+	ASSERT_EQ(0, amrdma_job_join(NULL, &job));
+	ASSERT_EQ(0, amrdma_work_begin(amrdma_job_endpoint(job, 0), 1));
+	ASSERT_EQ(-ETIMEDOUT, amrdma_job_leave(job, 10));
+	ASSERT_SAYS(amrdma_strerror(-ETIMEDOUT), "rank 0, which has declared work");
 }
 
 TEST_HARNESS_MAIN

@@ -47,8 +47,8 @@ void server_prepare(struct party *party)
 
 static void map_again(char *memory, size_t size)
 {
-	CHECK(mmap(memory, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-		   0) == memory);
+	CHECK(mmap(memory, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		   -1, 0) == memory);
 }
 
 /* In the last round only one page is new, and lies beyond the first batch that is compared. */

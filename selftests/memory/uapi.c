@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "../lib/raw.h"
 #include "../lib/test.h"
@@ -231,6 +232,31 @@ TEST_F_TIMEOUT(stalled, one_whose_file_a_live_process_closes_does_not, TIMEOUT_S
 {
 	ASSERT_EQ(0, close(self->regions.fd));
 	ASSERT_EQ(1, run_to_the_end(self));
+}
+
+ONCE_TEST(verify_checks_its_arguments)
+{
+	struct amrdma_cmd_verify verify = { .size = sizeof(verify), .length = 100 };
+	char *memory = zeroed_pages(8 * KIB);
+	struct amrdma_region *region;
+	struct party me;
+	int fd;
+
+	party_open(&me, NULL);
+	fd = amrdma_fd(me.ep);
+	ASSERT_TRUE(ioctl(fd, AMRDMA_CMD_VERIFY, &verify) < 0 && errno == ESTALE);
+	ASSERT_EQ(0, amrdma_region_register(me.ep, memory + 4 * KIB - 50, 100, 0, &region));
+	verify.region = amrdma_region_locator(region).region;
+	ASSERT_EQ(1, ioctl(fd, AMRDMA_CMD_VERIFY, &verify));
+	ASSERT_EQ(0, madvise(memory + 4 * KIB, 4 * KIB, MADV_DONTNEED));
+	ASSERT_EQ(0, ioctl(fd, AMRDMA_CMD_VERIFY, &verify));
+	verify.length = 50;
+	ASSERT_EQ(1, ioctl(fd, AMRDMA_CMD_VERIFY, &verify));
+	verify.offset = UINT64_MAX - 10;
+	ASSERT_TRUE(ioctl(fd, AMRDMA_CMD_VERIFY, &verify) < 0 && errno == ERANGE);
+	verify.flags = AMRDMA_REGION_WRITE;
+	ASSERT_TRUE(ioctl(fd, AMRDMA_CMD_VERIFY, &verify) < 0 && errno == EOPNOTSUPP);
+	amrdma_region_free(region);
 }
 
 TEST_HARNESS_MAIN

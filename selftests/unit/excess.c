@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* An elastic endpoint's requests beyond the limit, to a peer that turns out to be of release 0.1. */
+/* An elastic endpoint's requests beyond the limit, to a peer that proves to be of release 0.1. */
 #include <kselftest_harness.h>
 
 #include "library.h"

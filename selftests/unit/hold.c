@@ -15,7 +15,8 @@ FIXTURE(hold) {
 static void echo(struct amrdma_call *call, const void *data, size_t size, void *puts)
 {
 	if (puts)
-		amrdma_put(amrdma_caller(call), &(struct amrdma_locator) { 1, 0, 8 }, 0, "x", 1, NULL);
+		amrdma_put(amrdma_caller(call), &(struct amrdma_locator) { 1, 0, 8 }, 0, "x", 1,
+			   NULL);
 	amrdma_reply(call, data, size);
 }
 
@@ -44,14 +45,15 @@ static const char *runs_sent(struct amrdma_endpoint *ep)
 
 FIXTURE_SETUP(hold)
 {
+	struct item call = { .type = record_type(KIND_CALL, 0) };
+
 	self->ep = plain_open(PLAIN_OPTIONS());
 	self->peer = plain_connect(self->ep);
 	ASSERT_EQ(0, amrdma_register(self->ep, ECHO, echo, NULL));
 	ASSERT_EQ(0, amrdma_register(self->ep, PUT_AND_ECHO, echo, self));
 	hold_put(1);
 	ASSERT_STREQ("", runs_sent(self->ep));
-	ASSERT_EQ(0, amr_send_nowait(self->peer, &(struct item) { .type = record_type(KIND_CALL, 0) },
-				     CALL_QUEUES));
+	ASSERT_EQ(0, amr_send_nowait(self->peer, &call, CALL_QUEUES));
 	ASSERT_STREQ("", runs_sent(self->ep));
 }
 

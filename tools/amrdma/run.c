@@ -42,6 +42,7 @@ struct run {
 	int excuses;	/* a file, in which each process that sees another fail sets its own byte */
 	enum blame blame;
 	int culprit;
+	int first_done;	/* 1 + the first process that exited with 0 and no excuse */
 	int status;	/* the culprit's, from waitpid() */
 	int stops;	/* how often the rest were told to stop */
 };
@@ -125,8 +126,6 @@ static enum blame blame_of(const struct run *run, int rank, int status)
 {
 	char excused = 0;
 
-	if (!status)
-		return BLAME_NONE;
 	if (pread(run->excuses, &excused, 1, rank) == 1 && excused)
 		return BLAME_EXCUSED;
 	/* A shell that ran the process reports a signal so too. */
@@ -141,6 +140,10 @@ static void culprit_report(const struct run *run)
 	else
 		fprintf(stderr, "amrdma: process %d exited with status %d\n", run->culprit,
 			WEXITSTATUS(run->status));
+	if (run->blame == BLAME_EXCUSED && run->first_done)
+		fprintf(stderr,
+			"amrdma: it had lost a rank; process %d was the first to exit with 0\n",
+			run->first_done - 1);
 }
 
 /* One that is excused is reported only if no other has failed by the time the rest are stopped. */
@@ -150,7 +153,9 @@ static void note_exit(struct run *run, int rank, int status)
 
 	run->pids[rank] = 0;
 	run->running--;
-	if (run->stops || blame <= run->blame)
+	if (!status && blame != BLAME_EXCUSED && !run->first_done)
+		run->first_done = rank + 1;
+	if (!status || run->stops || blame <= run->blame)
 		return;
 	if (!run->blame)
 		alarm(GRACE_S);

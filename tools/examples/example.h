@@ -81,7 +81,7 @@ static inline uint32_t below(uint64_t *stream, uint32_t limit)
 
 static inline void join(struct example *me)
 {
-	const struct amrdma_options elastic = AMRDMA_OPTIONS(amrdma_options, .flags = AMRDMA_ELASTIC);
+	struct amrdma_options elastic = AMRDMA_OPTIONS(amrdma_options, .flags = AMRDMA_ELASTIC);
 
 	check(amrdma_job_join(&AMRDMA_OPTIONS(amrdma_job_options, .endpoint = &elastic), &me->job));
 	me->ep = amrdma_job_endpoint(me->job, 0);

@@ -60,7 +60,8 @@ int main(int argc, char **argv)
 	time = seconds();
 	for (uint64_t i = first; i < end; i++) {
 		x = next(x);
-		check(amrdma_call_rank(me.ep, (int)(x % entries % me.ranks), UPDATE, &x, sizeof(x)));
+		check(amrdma_call_rank(me.ep, (int)(x % entries % me.ranks), UPDATE, &x,
+				       sizeof(x)));
 	}
 	check(amrdma_quiesce(me.ep, -1));
 	time = seconds() - time;

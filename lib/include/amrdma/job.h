@@ -194,7 +194,10 @@ int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *da
  *
  * Calls made before it need not have run: for that, use amrdma_quiesce().
  *
- * Return: 0; -ETIMEDOUT; -EOWNERDEAD; -EBADE; or -EDEADLK in a handler.
+ * After a timeout, calling it again starts another. After -EINTR, the next call takes
+ * the same one up, as does the next amrdma_allreduce() of the same kind and count.
+ *
+ * Return: 0; -ETIMEDOUT; -EINTR; -EOWNERDEAD; -EBADE; or -EDEADLK in a handler.
  */
 int amrdma_barrier(struct amrdma_endpoint *ep, int timeout_ms);
 

@@ -136,7 +136,8 @@ enum amrdma_fate {
 /**
  * amrdma_outcome() - learn whether a call ran, whatever its error is
  * @error: what this thread has just got from amrdma_invoke(), from a completion, or in
- *	on_result. Ask before the thread next sends, polls, waits or allocates
+ *	on_result. Ask before the thread next sends, polls, waits or allocates, or looks
+ *	at another completion. amrdma_completion_test() gives the same error afresh
  *
  * A completion's error is that of the first of its calls to fail. A library of version 0.1.0
  * does not say where an error reply came from, so the outcome of those is unknown.
@@ -178,7 +179,7 @@ int amrdma_reply(struct amrdma_call *call, const void *data, size_t size);
  * amrdma_reply_error() - reply to a call with an error
  * @call: as for amrdma_reply()
  * @error: a negative number, which the caller gets as it is. amrdma_outcome() tells
- *	it from an error of the library's
+ *	it from an error of the library's. Any other number counts as -EINVAL
  *
  * Return: as amrdma_reply().
  */
