@@ -155,6 +155,7 @@ FLOW_TEST(a_client_that_goes_on_calling_is_asked_to_stop)
 
 	START(variant->node, NULL, NULL);
 	ask(&self->me, self->peer, asking);
+	await_accepted(&self->me);
 	send_numbered(self->peer, calls, 8000);
 	ASSERT_DELIVERED(calls);
 	ASSERT_EQ((int64_t)asking.count, replies);

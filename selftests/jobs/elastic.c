@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* AMRDMA_ELASTIC: handlers that fan out and recurse. */
-#include <malloc.h>
-
 #include "../lib/test.h"
 
 #define ELASTIC		OPTIONS(.flags = AMRDMA_ELASTIC)
 #define REQUESTS_MAX	65536
 #define BULK_CALLS_MAX	1024
 #define CHILDREN	5
+#define QUEUED		2000
 
 enum { SPREAD = FIRST_FREE_ID, KEEP, COUNT, TASK };
 
@@ -26,6 +25,33 @@ FLOW_TEST(a_handler_makes_a_million_calls)
 	ASSERT_EQ((int64_t)flood.count, self->server.tally.flooded);
 	party_await(&self->me, &self->me.tally.calls, (int64_t)flood.count);
 	ASSERT_EQ(0, self->me.tally.wrong);
+}
+
+static void send_many(struct amrdma_completion *unused, int error, void *peer)
+{
+	send_numbered(peer, QUEUED, 4000);
+}
+
+FLOW_TEST(callers_outside_handlers_wait_behind_what_handlers_have_queued)
+{
+	struct amrdma_peer *self_peer;
+
+	party_open(&self->me, ELASTIC);
+	server_start(&self->server, variant->node, NULL);
+	self->peer = server_connect(&self->server, &self->me);
+	server_hold(&self->server, true);
+	ASSERT_EQ(0, amrdma_completion_notify(new_completion(), self->me.ep, send_many,
+					      self->peer));
+	ASSERT_EQ(0, amrdma_wait(self->me.ep, PATIENCE_MS));
+	ASSERT_EQ(-ETIMEDOUT, try_numbered(self->peer, 8, CALL_OPTIONS(.timeout_ms = QUIET_MS)));
+	ASSERT_EQ(-EAGAIN, try_numbered(self->peer, 8, CALL_OPTIONS(.flags = AMRDMA_NONBLOCK)));
+	/* Only for that peer. */
+	self_peer = party_connect(&self->me, HERE, amrdma_port(self->me.ep));
+	send_numbered(self_peer, 1, 8);
+
+	server_hold(&self->server, false);
+	send_numbered(self->peer, 1, 8);
+	ASSERT_DELIVERED(QUEUED + 1);
 }
 
 /* Replies to none until it has as many as the payload says. */
@@ -214,41 +240,6 @@ ONCE_TEST(results_nest_through_a_million_calls)
 static void count(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	counted++;
-}
-
-static void spread_to_all(struct amrdma_call *call, const void *data, size_t size, void *arg)
-{
-	for (int i = 0; i < 4; i++)
-		CHECK_OK(amrdma_call_rank(ep, i % (int)ranks, COUNT, data, size));
-}
-
-/* Each rank's calls cause 4 times as many, which would fill 32 MiB if nobody waited. */
-static void inject(void)
-{
-	static const char payload[4000];
-	int64_t calls = rank_prepare();
-	struct amrdma_job *job = join(OPTIONS(.flags = AMRDMA_ELASTIC, .pool_size = 2 * SMALLEST,
-					      .recv_size = SMALLEST));
-
-	CHECK_OK(amrdma_register(ep, SPREAD, spread_to_all, NULL));
-	CHECK_OK(amrdma_register(ep, COUNT, count, NULL));
-	for (int64_t i = 0; i < calls; i++) {
-		CHECK_OK(amrdma_call_rank(ep, (int)(i % ranks), SPREAD, payload, sizeof(payload)));
-		CHECK(i % 64 || mallinfo2().uordblks < 8 * MIB);
-	}
-	CHECK_OK(amrdma_quiesce(ep, PATIENCE_MS));
-	CHECK(counted == 4 * calls);
-	CHECK_OK(amrdma_job_leave(job, PATIENCE_MS));
-}
-
-ROLE(inject);
-
-ONCE_TEST(callers_outside_handlers_do_the_waiting)
-{
-	struct ranks job;
-
-	ranks_start(&job, 2, "inject", 2000);
-	ASSERT_EQ(0, ranks_wait(&job));
 }
 
 static void broadcast_many(struct amrdma_call *call, const void *data, size_t size, void *arg)
