@@ -93,7 +93,9 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		err = stage == AMRDMA_CONN_ROUTED ? reject_error(conn, event) : -ECONNRESET;
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
-		err = event->status == -ENODEV ? -ENODEV : -EHOSTUNREACH;
+		err = event->status;
+		if (err != -ENODEV && err != -ETIMEDOUT)
+			err = -EHOSTUNREACH;
 		break;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		/* The removal waits until the owner has freed this connection. */

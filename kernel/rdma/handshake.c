@@ -18,6 +18,11 @@
 #include "rdma/policy.h"
 
 #define EMPTY_WRITE_MS	100
+/*
+ * ib_core misses an ARP reply that comes before it has queued its request, and looks again only at
+ * the timeout. So that is short, and a dial asks again and again.
+ */
+#define RESOLVE_MS	1000UL
 
 /* Also looks at @condition again when the node stops. */
 #define conn_await(conn, condition, timeout)				\
@@ -52,6 +57,7 @@ static int stage_await(struct amrdma_conn *conn, int err, enum amrdma_conn_stage
 	return err ? 0 : -EHOSTUNREACH;
 }
 
+/* Returns -ETIMEDOUT if the neighbour has not answered yet. */
 static int conn_establish(struct amrdma_conn *conn, const struct amrdma_addr *from,
 			  const struct amrdma_addr *to, u32 mtu, unsigned long deadline)
 {
@@ -64,7 +70,7 @@ static int conn_establish(struct amrdma_conn *conn, const struct amrdma_addr *fr
 	amrdma_addr_to_socket(to, amrdma_cm_port, &target);
 	amrdma_policy_apply(conn->id);
 	err = rdma_resolve_addr(conn->id, from ? (struct sockaddr *)&source : NULL,
-				(struct sockaddr *)&target, timeout_ms);
+				(struct sockaddr *)&target, min(timeout_ms, RESOLVE_MS));
 	err = stage_await(conn, err, AMRDMA_CONN_ADDRESSED, deadline);
 	if (err)
 		return err;
@@ -101,7 +107,9 @@ struct amrdma_conn *amrdma_handshake_dial(const struct amrdma_addr *from,
 		if (err == -EMSGSIZE)
 			mtu = le32_to_cpu(conn->reply.mtu);
 		amrdma_conn_abandon(conn);
-	} while (mtu && !asked);
+	} while (err == -ETIMEDOUT ? time_left(deadline) : mtu && !asked);
+	if (err == -ETIMEDOUT)
+		return ERR_PTR(-EHOSTUNREACH);
 	return ERR_PTR(err == -EMSGSIZE ? -EPROTO : err);
 }
 
