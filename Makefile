@@ -21,6 +21,7 @@ LIB := build/lib/libamrdma.so
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*.c lib/*/*.c)
 LIB_LIBS := -luring -pthread
+COMMAND_OBJECTS := $(call objects,tools/amrdma/*.c lib/job/host.c)
 COMMAND_LIBS := -libverbs -luring -pthread
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
@@ -56,7 +57,7 @@ $(LIB): $(LIB_OBJECTS) lib/libamrdma.map
 	$(LINK_SHARED) -o $(@D)/$(SONAME) $(LIB_OBJECTS) $(LIB_LIBS)
 	ln -sf $(SONAME) $@
 
-build/bin/amrdma: $(call objects,tools/amrdma/*.c) $(LIB)
+build/bin/amrdma: $(COMMAND_OBJECTS) $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(LINK_LIB) $(COMMAND_LIBS)
 

@@ -64,8 +64,7 @@ static void address_from_socket(struct amrdma_addr *addr, const struct sockaddr 
 	}
 }
 
-/* Returns how many addresses @text has, up to @max. */
-int amr_resolve(const char *text, struct amrdma_addr *addrs, int max)
+static int host_resolve(const char *text, struct amrdma_addr *addrs, int max)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
 	char host[NI_MAXHOST];
@@ -83,6 +82,20 @@ int amr_resolve(const char *text, struct amrdma_addr *addrs, int max)
 	}
 	freeaddrinfo(list);
 	return count ?: -EADDRNOTAVAIL;
+}
+
+/* Returns how many addresses @text has, up to @max. It may list several, between commas. */
+int amr_resolve(const char *text, struct amrdma_addr *addrs, int max)
+{
+	char *copy = strdup(text), *rest = copy;
+	int count = 0, found = copy ? 0 : -ENOMEM;
+
+	while (rest && found >= 0 && count < max) {
+		found = host_resolve(strsep(&rest, ","), addrs + count, max - count);
+		count += found;
+	}
+	free(copy);
+	return found < 0 ? found : count;
 }
 
 int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size)

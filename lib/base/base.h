@@ -89,6 +89,7 @@ int64_t amr_now(void);
 int64_t amr_deadline(int timeout_ms);
 bool amr_expired(int64_t deadline);
 int amr_ms_until(int64_t deadline);
+struct timespec amr_timespec(int64_t ns);
 bool amr_spin_until(bool (*done)(const void *arg), const void *arg, int64_t end);
 bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64_t deadline);
 int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline);

@@ -68,7 +68,7 @@ bool amr_spin(bool (*done)(const void *arg), const void *arg, int spin_us, int64
 	return amr_spin_until(done, arg, min(amr_now() + spin_us * INT64_C(1000), deadline));
 }
 
-static struct timespec timespec_of(int64_t ns)
+struct timespec amr_timespec(int64_t ns)
 {
 	return (struct timespec) { ns / NS_PER_S, ns % NS_PER_S };
 }
@@ -85,7 +85,7 @@ int amr_sleep(struct pollfd *fds, unsigned int count, int64_t deadline)
 /* The same, with the thread's signal mask set to @mask meanwhile, unless that is NULL. */
 int amr_sleep_masked(struct pollfd *fds, unsigned int count, int64_t deadline, const sigset_t *mask)
 {
-	const struct timespec left = timespec_of(max(deadline - amr_now(), 0));
+	const struct timespec left = amr_timespec(max(deadline - amr_now(), 0));
 	int ready = ppoll(fds, count, deadline == NO_DEADLINE ? NULL : &left, mask);
 
 	return ready < 0 ? -errno : ready;
@@ -105,7 +105,7 @@ void amr_cond_init(pthread_cond_t *cond)
 /* Call with @lock held, in a loop. Returns false, without sleeping, once the time is up. */
 bool amr_cond_sleep(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline)
 {
-	const struct timespec end = timespec_of(deadline);
+	const struct timespec end = amr_timespec(deadline);
 
 	if (amr_expired(deadline))
 		return false;

@@ -5,7 +5,7 @@
  */
 #include "endpoint.h"
 
-#define ADDRESSES_MAX	4
+#define ADDRESSES_MAX	16
 #define RETRY_MS	20
 
 int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,

@@ -3,7 +3,7 @@
  * The public barrier and all-reduce, in their waiting and their starting forms. Once either has
  * reported its end, even by a timeout, the caller's values are never touched again.
  *
- * Programs call again after -EINTR. That takes up the same collective, or this rank would get ahead.
+ * Programs call again after -EINTR. That resumes the collective, or this rank would get ahead.
  */
 #include "coll/coll.h"
 

@@ -358,6 +358,9 @@ int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe);
  * Waits for the target's node to accept, running handlers. The target process
  * need not be polling. With %AMRDMA_ASYNC, failure goes to the error callback.
  *
+ * Commas may join up to 16 addresses of one endpoint. The first that leads to a
+ * node is used; with %AMRDMA_ASYNC, the first of all.
+ *
  * Return: 0; -EDESTADDRREQ or -EADDRNOTAVAIL for a bad address or host name;
  * -ECONNREFUSED; -EKEYREJECTED; -EHOSTUNREACH; -EHOSTDOWN; -ENODEV; -ETIMEDOUT.
  */

@@ -91,7 +91,8 @@ int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma
 	err = job_read_options(&options, &endpoint, user_options);
 	if (err)
 		return err;
-	err = amr_launch_find(&launch, (int)options.endpoints, amr_deadline(options.timeout_ms));
+	launch.deadline = amr_deadline(options.timeout_ms);
+	err = amr_launch_find(&launch, (int)options.endpoints);
 	if (!err && launch.processes > (int)(MEMBERS_MAX / options.endpoints))
 		err = -EINVAL;
 	if (!err) {

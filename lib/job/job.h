@@ -7,6 +7,7 @@
 #define AMR_JOB_H
 
 #include "coll/coll.h"
+#include "job/host.h"
 
 struct amrdma_job {
 	struct team team;
@@ -20,13 +21,11 @@ extern const struct amr_job_hooks amr_job_hooks;
 struct launch {
 	int process;
 	int processes;
-	char root[300];			/* process 0's address */
+	int64_t deadline;
+	char root[ADDRESS_LIST_SIZE];	/* process 0's addresses */
 	char key[TEAM_KEY_SIZE];	/* that of the meeting, not of the job */
 	struct amrdma_endpoint *meeting;
 };
-
-/* host.c */
-void amr_host_name(char *name, size_t size);
 
 /* meet.c */
 int amr_random_key(char *key);
@@ -34,11 +33,32 @@ int amr_meeting_open(struct launch *launch, unsigned int port);
 int amr_meet(struct team *team, struct launch *launch, const struct amrdma_options *options,
 	     int timeout_ms);
 
-/* pmix.c */
-int amr_launch_by_pmix(struct launch *launch, int endpoints, int64_t deadline);
+/*
+ * A launcher's store of short texts, with no spaces in them. After a fence, each process can get
+ * what any has put before it.
+ */
+struct exchange {
+	bool (*start)(struct launch *launch);	/* sets its process and processes */
+	bool (*put)(const struct launch *launch, const char *name, const char *text);
+	bool (*fence)(const struct launch *launch);
+	bool (*get)(const struct launch *launch, int process, const char *name, char *text,
+		    size_t size);
+	bool names_per_process;		/* and a get works after a fence has failed */
+	const char *failure;		/* in place of the message of ELIBACC */
+};
+
+/* pmix.c, pmi.c and slurm.c */
+extern const struct exchange amr_pmix, amr_pmi, amr_slurm;
+
+/* exchange.c */
+int amr_launch_by_exchange(struct launch *launch, const struct exchange *exchange, int endpoints);
+
+/* environment.c */
+int amr_env_number(const char *name);
+void amr_launcher_excuse(int process, int processes);
+int amr_launch_by_environment(struct launch *launch);
 
 /* launch.c */
-void amr_launcher_excuse(int process, int processes);
-int amr_launch_find(struct launch *launch, int endpoints, int64_t deadline);
+int amr_launch_find(struct launch *launch, int endpoints);
 
 #endif

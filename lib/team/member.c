@@ -249,7 +249,7 @@ int amrdma_call_rank(struct amrdma_endpoint *ep, int rank, unsigned int id, cons
 		     size_t size)
 {
 	const struct member *member = ep ? ep->team.member : NULL;
-	struct amrdma_peer *peer;
+	struct amrdma_peer *peer = NULL;
 
 	if (likely(member && rank >= 0 && rank < team_size(member->team) && member->peers[rank]))
 		return amrdma_call(member->peers[rank], id, data, size);

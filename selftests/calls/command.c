@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* amrdma serve, ping and bench, which must be on the PATH of every node. */
+/* amrdma serve, ping, bench and check, which must be on the PATH of every node. */
 #include "../../tools/amrdma/protocol.h"
+#include "../lib/root.h"
 #include "../lib/test.h"
 
 #define PORT	7123
@@ -57,13 +58,32 @@ FLOW_TEST(ping_and_bench)
 	ASSERT_EQ(0, process_wait(&server));
 }
 
+ONCE_TEST(check_verifies_measures_and_keeps_secrets)
+{
+	struct process server;
+
+	NEED_NODES(2);
+	process_start(&server, THERE, "serve_command");
+	ASSERT_EXITS(0, shell(HERE, "ulimit -l 8192; amrdma check -w -k sesame %s %s",
+			      node_address(THERE, PORT), brief_run() ? "-s 64k" : ""));
+	ASSERT_EQ(6, count_of(" are right at "));
+	ASSERT_EQ(2, count_of(", Linux "));
+	ASSERT_GE(count_of(", MTU "), 2);
+	ASSERT_SAYS(shell_output, " us median half round trip\n");
+	ASSERT_SAYS(shell_output, "the link is on ");
+	ASSERT_SAYS(shell_output, "All was right.\n");
+	ASSERT_EQ(0, count_of("sesame") + count_of(node_name(THERE)));
+	process_signal(&server, SIGTERM);
+	ASSERT_EQ(0, process_wait(&server));
+}
+
 static void garble(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	char copy[64];
+	char copy[128];
 
-	memcpy(copy, data, sizeof(copy));
-	copy[sizeof(copy) - 1] ^= 1;
-	amrdma_call(amrdma_caller(call), ECHOED, copy, sizeof(copy));
+	memcpy(copy, data, size);
+	copy[63] ^= 1;
+	amrdma_call(amrdma_caller(call), ECHOED, copy, size);
 }
 
 static void report_nothing(struct amrdma_call *call, const void *data, size_t size, void *arg)
@@ -84,11 +104,44 @@ static void discard(struct amrdma_call *call, const void *data, size_t size, voi
 {
 }
 
+static void reply_with_zeros(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	static const char zeros[128];
+
+	amrdma_reply(call, zeros, size);
+}
+
+static void deny(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	amrdma_reply_error(call, -EILSEQ);
+}
+
+/* One region for every request, which nothing clears or fills. */
+static void expose_junk(struct amrdma_call *call, const void *data, size_t size, void *region)
+{
+	const struct amrdma_locator locator = amrdma_region_locator(region);
+
+	memset(amrdma_region_data(region), 0x77, 256);
+	amrdma_reply(call, &locator, sizeof(locator));
+}
+
+static void describe_rudely(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	amrdma_reply(call, "\033[2J\nok", 7);
+}
+
 static void faulty_server(void)
 {
+	struct amrdma_region *region;
 	struct amrdma_endpoint *ep;
 
 	CHECK_OK(amrdma_open(NULL, &ep));
+	CHECK_OK(amrdma_region_alloc(ep, 4 * MIB, ALL_RIGHTS, &region));
+	CHECK_OK(amrdma_register(ep, EXPOSE, expose_junk, region));
+	CHECK_OK(amrdma_register(ep, FILL, discard, NULL));
+	CHECK_OK(amrdma_register(ep, CHECK, deny, NULL));
+	CHECK_OK(amrdma_register(ep, MIRROR, reply_with_zeros, NULL));
+	CHECK_OK(amrdma_register(ep, DESCRIBE, describe_rudely, NULL));
 	CHECK_OK(amrdma_register(ep, ECHO, garble, NULL));
 	CHECK_OK(amrdma_register(ep, START, name_a_sink, NULL));
 	CHECK_OK(amrdma_register(ep, FIRST_SINK, discard, NULL));
@@ -113,6 +166,13 @@ ONCE_TEST(wrong_answers_fail)
 	ASSERT_SAYS(shell_output, "\"verified\": false");
 	ASSERT_EQ(1, shell(HERE, "amrdma bench rate %s -n 5 --json", address));
 	ASSERT_SAYS(shell_output, "\"verified\": false");
+
+	ASSERT_EXITS(1, shell(HERE, "amrdma check %s -s 64", address));
+	ASSERT_SAYS(shell_output, "server  ?[2J\nserver  ok\n");
+	ASSERT_SAYS(shell_output, "calls are wrong at 2 of 18 sizes, first at 64 bytes");
+	ASSERT_EQ(6, count_of(" are wrong at "));
+	ASSERT_EQ(5, count_of("some were lost or changed"));
+	ASSERT_SAYS(shell_output, "Something was WRONG.\n");
 }
 
 ONCE_TEST(mistakes_are_explained)

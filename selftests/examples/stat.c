@@ -51,6 +51,28 @@ FLOW_TEST(counts_are_right)
 	ASSERT_STREQ("1048576", ask(&self->me, "$me.bytes_moved"));
 }
 
+ONCE_TEST(prometheus_gets_the_same_counts)
+{
+	char expected[128];
+
+	NEED_NODES(2);
+	START(THERE, NULL, NULL);
+	send_numbered(self->peer, 500, 8);
+	ASSERT_DELIVERED(500);
+	while (strcmp("500", ask(&self->me, "$me.calls_sent")) != 0)
+		amrdma_poll(self->me.ep, 0, 0);
+	snprintf(expected, sizeof(expected), "amrdma_link_reconnects_total{link=\"%.20s\",lane=",
+		 ask(&self->me, "$flow.link"));
+	ASSERT_EXITS(0, shell(HERE, "amrdma stat --prometheus | grep 'reconnects\\|sent_calls'"));
+	ASSERT_SAYS(shell_output, expected);
+	ASSERT_SAYS(shell_output, "# TYPE amrdma_link_reconnects_total counter\n");
+	snprintf(expected, sizeof(expected),
+		 "\namrdma_endpoint_sent_calls_total{port=\"%d\",pid=\"%d\",uid=\"%d\",%s",
+		 amrdma_port(self->me.ep), getpid(), getuid(), "command=\"stat\"} 500\n");
+	ASSERT_SAYS(shell_output, expected);
+	ASSERT_EXITS(2, shell(HERE, "amrdma stat --prometheus --json"));
+}
+
 ONCE_TEST(outstanding_results_show)
 {
 	struct amrdma_completion *completion = new_completion();
@@ -120,6 +142,8 @@ ONCE_TEST(a_name_stays_text)
 	ASSERT_STREQ("a\"\\\n\033[1mé\xef\xbf\xbd", ask(&self->me, "$me.command"));
 	ASSERT_EXITS(0, shell(HERE, "amrdma stat --all"));
 	ASSERT_SAYS(shell_output, " a\"\\??[1mé? ");
+	ASSERT_EXITS(0, shell(HERE, "amrdma stat --prometheus | grep endpoint_errors"));
+	ASSERT_SAYS(shell_output, ",command=\"a\\\"\\\\??[1mé?\"} 0\n");
 }
 
 ONCE_TEST(users_see_only_their_own)

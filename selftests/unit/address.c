@@ -26,6 +26,17 @@ TEST(ipv4_is_mapped_into_ipv6)
 	EXPECT_EQ(0, memcmp(&expected, addrs, sizeof(expected)));
 }
 
+TEST(commas_join_addresses)
+{
+	struct amrdma_addr addrs[3] = {};
+
+	ASSERT_EQ(2, amr_resolve("192.0.2.1:1, [2001:db8::1]:2,192.0.2.3:3", addrs, 2));
+	EXPECT_EQ(1, addrs[0].port);
+	EXPECT_EQ(2, addrs[1].port);
+	EXPECT_EQ(0, addrs[2].port);
+	EXPECT_EQ(-EDESTADDRREQ, amr_resolve("192.0.2.1:1,192.0.2.2", addrs, 3));
+}
+
 TEST(each_form_comes_back_in_its_usual_spelling)
 {
 	static const char *const cases[][2] = {

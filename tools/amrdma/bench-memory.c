@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* The modes of amrdma bench that move remote memory. */
-#include <errno.h>
-
 #include "bench.h"
 #include "protocol.h"
 
@@ -21,21 +19,6 @@ static struct amrdma_buffer *new_buffer(const struct client *client, size_t size
 	return buffer;
 }
 
-static int ask(const struct client *client, unsigned int id, uint64_t number, void *answer,
-	       size_t size)
-{
-	number = htole64(number);
-	return amrdma_invoke(client->peer, id, &number, sizeof(number), answer, size,
-			     client->timeout_ms);
-}
-
-static bool matched(const struct client *client, int result)
-{
-	if (result != -EILSEQ)
-		client_check(client, result);
-	return result >= 0;
-}
-
 /* Goes round a few places. Its last turn uses another buffer, which is what is checked. */
 static void measure_transfers(const struct client *client, struct result *result, bool put)
 {
@@ -47,8 +30,8 @@ static void measure_transfers(const struct client *client, struct result *result
 	double start;
 	int err = 0;
 
-	client_check(client, ask(client, EXPOSE, total, &region, sizeof(region)));
-	client_check(client, ask(client, FILL, put ? EARLIER : LAST, NULL, 0));
+	client_check(client, client_ask(client, EXPOSE, total, &region, sizeof(region)));
+	client_check(client, client_ask(client, FILL, put ? EARLIER : LAST, NULL, 0));
 	start = seconds();
 	for (uint64_t left = client->count; left-- && !err;) {
 		struct amrdma_buffer *buffer = left < places ? last : earlier;
@@ -59,7 +42,7 @@ static void measure_transfers(const struct client *client, struct result *result
 	}
 	client_check(client, err ?: amrdma_sync(client->peer, -1));
 	set_rate(client, result, seconds() - start);
-	result->verified = put ? matched(client, ask(client, CHECK, LAST, NULL, 0)) :
+	result->verified = put ? client_matched(client, client_ask(client, CHECK, LAST, NULL, 0)) :
 				 pattern_matches(amrdma_buffer_data(last), total, LAST);
 	amrdma_buffer_drop(earlier);
 	amrdma_buffer_drop(last);
@@ -97,7 +80,7 @@ void measure_bulk(const struct client *client, struct result *result)
 		err = amrdma_call_pull(client->peer, SINK_BULK, buffers[i % 3], 0, client->size,
 				       &options);
 	}
-	result->verified = matched(client, err ?: amrdma_sync(client->peer, -1));
+	result->verified = client_matched(client, err ?: amrdma_sync(client->peer, -1));
 	set_rate(client, result, seconds() - start);
 	for (int i = 0; i < 3; i++)
 		amrdma_buffer_drop(buffers[i]);

@@ -89,7 +89,7 @@ static double stream(const struct client *client, bool array, bool *verified)
 {
 	void *buffer = must_alloc(client->size + ARRAY_BYTES);
 	uint64_t wire_size = htole64(client->size), sink = 0;
-	static struct answer answer;
+	struct answer answer = {};
 	double start, time;
 
 	client_check(client, amrdma_register(client->ep, REPORTED, reported, &answer) ?:
@@ -102,6 +102,7 @@ static double stream(const struct client *client, bool array, bool *verified)
 	client_await(client, &answer.arrived);
 	time = seconds() - start;
 
+	amrdma_register(client->ep, REPORTED, NULL, NULL);
 	free(buffer);
 	*verified = le64toh(answer.report.calls) == client->count && !answer.report.wrong;
 	return time;
@@ -248,6 +249,11 @@ static const struct mode *find_mode(const char *name)
 			return &modes[i];
 	}
 	die(EXIT_USAGE, "no benchmark named '%s'; try --help", name);
+}
+
+void measure(const char *mode, const struct client *client, struct result *result)
+{
+	find_mode(mode)->measure(client, result);
 }
 
 static void print(const struct client *client, const struct mode *mode, const struct result *result)

@@ -17,6 +17,7 @@ struct result {
 
 void progress_start(const struct client *client);
 void progress_stop(void);
+void measure(const char *mode, const struct client *client, struct result *result);
 void set_rate(const struct client *client, struct result *result, double time);
 void measure_put(const struct client *client, struct result *result);
 void measure_get(const struct client *client, struct result *result);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What ping and bench share: options, connecting, and one checked round trip. */
+/* What ping, bench and check share: options, connecting, and one checked round trip. */
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
@@ -121,7 +121,24 @@ void client_connect(struct client *client)
 void client_check(const struct client *client, int result)
 {
 	if (result < 0)
-		die(EXIT_FAILURE, "%s: %s", client->address, amrdma_strerror(result));
+		die(EXIT_FAILURE, "%s: %s%s", client->address, client->doing ?: "",
+		    amrdma_strerror(result));
+}
+
+int client_ask(const struct client *client, unsigned int id, uint64_t number, void *answer,
+	       size_t size)
+{
+	number = htole64(number);
+	return amrdma_invoke(client->peer, id, &number, sizeof(number), answer, size,
+			     client->timeout_ms);
+}
+
+/* Takes the result of a call whose handler checks a pattern. */
+bool client_matched(const struct client *client, int result)
+{
+	if (result != -EILSEQ)
+		client_check(client, result);
+	return result >= 0;
 }
 
 void client_await(const struct client *client, const bool *done)

@@ -123,27 +123,11 @@ static int try_connect(struct amrdma_endpoint *ep, const char *address)
 	return amrdma_connect(ep, address, &options, &peer);
 }
 
-/* Returns whether @target had a port. If not, it gets one where no endpoint is likely to be. */
-static bool split_target(const char *target, char *host, char *address, size_t size)
-{
-	const char *start = target + strspn(target, " \t"), *colon = strrchr(start, ':');
-	bool bracketed = *start == '[';
-	bool has_port = colon && (bracketed ? !strchr(colon, ']') : colon == strchr(start, ':'));
-
-	start += bracketed;
-	snprintf(host, size, "%.*s", (int)strcspn(start, has_port && !bracketed ? ": \t" : "] \t"),
-		 start);
-	if (has_port)
-		snprintf(address, size, "%s", target);
-	else
-		snprintf(address, size, bracketed || colon ? "[%.300s]:1" : "%.300s:1", host);
-	return has_port;
-}
-
 static void check_path(struct amrdma_endpoint *ep, const char *target)
 {
-	char host[320], address[sizeof(host)];
-	bool has_port = split_target(target, host, address, sizeof(host));
+	char host[ADDRESS_SIZE], address[ADDRESS_SIZE];
+	/* By default, a port where no endpoint is likely to be. */
+	bool has_port = split_target(target, 1, host, address);
 	int err = try_connect(ep, address);
 	bool answered = err == -ECONNREFUSED || err == -EKEYREJECTED || err == -EUSERS;
 

@@ -54,15 +54,24 @@ static bool is_usable(const struct sockaddr *addr)
 	return addr && addr->sa_family == AF_INET;
 }
 
-static bool find_address(const char *interface, char *text, size_t size)
+/* The address may be on a VLAN or a bond above @interface. The kernel bounds the depth. */
+static const struct ifaddrs *find_address(const char *interface) /* NOLINT(misc-no-recursion) */
 {
-	for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
-		if (!strcmp(entry->ifa_name, interface) && is_usable(entry->ifa_addr) &&
-		    !getnameinfo(entry->ifa_addr, sizeof(struct sockaddr_in6), text, size, NULL, 0,
-				 NI_NUMERICHOST))
-			return true;
+	const struct ifaddrs *entry;
+	char pattern[64];
+	glob_t upper;
+
+	for (entry = interfaces; entry; entry = entry->ifa_next) {
+		if (!strcmp(entry->ifa_name, interface) && is_usable(entry->ifa_addr))
+			return entry;
 	}
-	return false;
+	snprintf(pattern, sizeof(pattern), "/sys/class/net/%s/upper_*", interface);
+	if (glob(pattern, 0, NULL, &upper))
+		return NULL;
+	for (size_t i = 0; i < upper.gl_pathc && !entry; i++)
+		entry = find_address(strrchr(upper.gl_pathv[i], '/') + strlen("/upper_"));
+	globfree(&upper);
+	return entry;
 }
 
 static bool policy_allows(const char *device)
@@ -82,9 +91,11 @@ static bool policy_allows(const char *device)
 static bool check_port(struct port *port)
 {
 	bool ethernet = port->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
-	char address[NI_MAXHOST];
+	char address[NI_MAXHOST] = "";
+	const struct ifaddrs *entry;
 
 	find_interface(port);
+	entry = find_address(port->interface);
 	if (port->attr.state != IBV_PORT_ACTIVE) {
 		finding(WARNING, "%s port %d is not active (%s); check its cable", port->device,
 			port->number, ibv_port_state_str(port->attr.state));
@@ -96,7 +107,7 @@ static bool check_port(struct port *port)
 		finding(WARNING, "%s port %d has no network interface", port->device, port->number);
 		if (!ethernet)
 			remedy("sudo modprobe ib_ipoib");
-	} else if (!find_address(port->interface, address, sizeof(address))) {
+	} else if (!entry) {
 		finding(WARNING, "%s port %d: %s has no IP address", port->device, port->number,
 			port->interface);
 		remedy("sudo ip address add ADDRESS/PREFIX dev %s", quoted(port->interface));
@@ -104,8 +115,10 @@ static bool check_port(struct port *port)
 		finding(WARNING, "site policy does not allow %s", port->device);
 		remedy("echo | sudo tee /sys/module/amrdma/parameters/devices   # allows all");
 	} else {
+		getnameinfo(entry->ifa_addr, sizeof(struct sockaddr_in6), address, sizeof(address),
+			    NULL, 0, NI_NUMERICHOST);
 		finding(FINE, "%s port %d is active on %s, at %s", port->device, port->number,
-			port->interface, address);
+			entry->ifa_name, address);
 		return true;
 	}
 	return false;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* How amrdma doctor reads files and speaks. */
+/* How amrdma doctor and amrdma check read files and speak. */
 #include <ctype.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -34,6 +34,15 @@ void finding(enum verdict verdict, const char *format, ...)
 	va_end(args);
 }
 
+void labelled(const char *label, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(label, format, args);
+	va_end(args);
+}
+
 void remedy(const char *format, ...)
 {
 	va_list args;
@@ -41,23 +50,6 @@ void remedy(const char *format, ...)
 	va_start(args, format);
 	print_line("  run:", format, args);
 	va_end(args);
-}
-
-const char *quoted(const char *word)
-{
-	static char text[512];
-	bool plain = *word;
-	char *end = text;
-
-	for (const char *at = word; *at; at++)
-		plain &= isalnum((unsigned char)*at) || strchr("._-:/", *at);
-	if (plain)
-		return word;
-	*end++ = '\'';
-	for (; *word && end < text + sizeof(text) - 6; word++)
-		end = *word == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, word, 1);
-	memcpy(end, "'", 2);
-	return text;
 }
 
 bool read_line(char *line, size_t size, const char *format, ...)

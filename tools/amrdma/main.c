@@ -15,10 +15,11 @@
 static const char usage[] =
 	"Usage: amrdma COMMAND [OPTION...]\n"
 	"\n"
-	"  serve   answer ping and bench\n"
+	"  serve   answer ping, bench and check\n"
 	"  ping    check that calls get to a server and back\n"
 	"  bench   measure call rate, latency or bandwidth to a server\n"
-	"  run     start a job of several processes on this node\n"
+	"  check   verify and measure everything against a server, and print a report\n"
+	"  run     start a job of several processes, on this node or on several\n"
 	"  stat    show this node's links, endpoints and flows\n"
 	"  doctor  find out why it does not work, and how to mend it\n"
 	"\n"
@@ -31,6 +32,7 @@ static const struct {
 	{ "serve", serve_main },
 	{ "ping", ping_main },
 	{ "bench", bench_main },
+	{ "check", check_main },
 	{ "run", run_main },
 	{ "stat", stat_main },
 	{ "doctor", doctor_main },
@@ -89,6 +91,43 @@ uint64_t parse_number(const char *option, const char *text, uint64_t min, uint64
 		die(EXIT_USAGE, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
 		    option, min, max, text);
 	return value << shift;
+}
+
+/* Returns whether @target had a port. If not, @address gets @port. */
+bool split_target(const char *target, int port, char host[ADDRESS_SIZE], char address[ADDRESS_SIZE])
+{
+	const char *start = target + strspn(target, " \t"), *colon = strrchr(start, ':');
+	bool bracketed = *start == '[';
+	bool has_port = colon && (bracketed ? !strchr(colon, ']') : colon == strchr(start, ':'));
+
+	start += bracketed;
+	snprintf(host, ADDRESS_SIZE, "%.*s",
+		 (int)strcspn(start, has_port && !bracketed ? ": \t" : "] \t"), start);
+	if (has_port)
+		snprintf(address, ADDRESS_SIZE, "%s", target);
+	else
+		snprintf(address, ADDRESS_SIZE, bracketed || colon ? "[%.300s]:%d" : "%.300s:%d",
+			 host, port);
+	return has_port;
+}
+
+const char *quoted(const char *word)
+{
+	static char *text;
+	bool plain = *word;
+	char *end;
+
+	for (const char *at = word; *at; at++)
+		plain &= isalnum((unsigned char)*at) || strchr("._-:/", *at);
+	if (plain)
+		return word;
+	free(text);
+	text = must_alloc(4 * strlen(word) + 3);
+	end = stpcpy(text, "'");
+	for (; *word; word++)
+		end = *word == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, word, 1);
+	*end = '\'';
+	return text;
 }
 
 /* A key on the command line shows in ps, so the environment can give it too. */

@@ -23,6 +23,7 @@ enum {
 	FILL,		/* takes a number, and fills that region with its pattern */
 	CHECK,		/* takes a number, and answers with an error unless it has that pattern */
 	FIRST_SINK,	/* a client's own: checks each payload against the pattern for its number */
+	DESCRIBE = 65000,	/* answers with lines of text about the server's node */
 };
 
 /* Little-endian, like all numbers here. */

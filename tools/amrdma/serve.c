@@ -8,11 +8,12 @@
 #include <sys/queue.h>
 
 #include "cli.h"
+#include "doctor.h"
 #include "protocol.h"
 
 static const char usage[] =
 	"Usage: amrdma serve [--port PORT] [--key KEY]\n"
-	"Answer 'amrdma ping' and 'amrdma bench' until stopped.\n"
+	"Answer 'amrdma ping', 'amrdma bench' and 'amrdma check' until stopped.\n"
 	"\n"
 	"  -p, --port PORT   the port (default 7000; 0 for any)\n"
 	"  -k, --key KEY     accept only clients with this key (default $AMRDMA_KEY)\n"
@@ -183,7 +184,8 @@ static void expose(struct amrdma_call *call, const void *data, size_t size, void
 	amrdma_region_free(*region);
 	*region = NULL;
 	if (length <= REGION_MAX)
-		err = amrdma_region_alloc(ep, length, AMRDMA_READ | AMRDMA_WRITE, region);
+		err = amrdma_region_alloc(ep, length, AMRDMA_READ | AMRDMA_WRITE | AMRDMA_ATOMIC,
+					  region);
 	if (err) {
 		amrdma_reply_error(call, err);
 		return;
@@ -208,6 +210,14 @@ static void check(struct amrdma_call *call, const void *data, size_t size, void 
 	if (!pattern_matches(amrdma_region_data(region), amrdma_region_size(region),
 			     number_in(data, size)))
 		amrdma_reply_error(call, -EILSEQ);
+}
+
+static void describe(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	char *text = describe_node();
+
+	amrdma_reply(call, text, strlen(text));
+	free(text);
 }
 
 static void peer_news(struct amrdma_peer *peer, enum amrdma_peer_event event, void *arg)
@@ -277,7 +287,8 @@ int serve_main(int argc, char **argv)
 	      amrdma_register(ep, SINK_BULK, sink_bulk, NULL) ?:
 	      amrdma_register(ep, EXPOSE, expose, ep) ?:
 	      amrdma_register(ep, FILL, fill, NULL) ?:
-	      amrdma_register(ep, CHECK, check, NULL);
+	      amrdma_register(ep, CHECK, check, NULL) ?:
+	      amrdma_register(ep, DESCRIBE, describe, NULL);
 	if (err)
 		die(EXIT_FAILURE, "cannot serve on port %u: %s", options.port,
 		    amrdma_strerror(err));

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Reading the module's statistics. */
 #include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -76,4 +78,20 @@ struct amrdma_cmd_stat_endpoint snapshot_endpoint(const struct snapshot *snapsho
 			return *old;
 	}
 	return (struct amrdma_cmd_stat_endpoint) {};
+}
+
+const char *address_text(const struct amrdma_addr *addr, bool with_port)
+{
+	struct sockaddr_in6 socket = { .sin6_family = AF_INET6, .sin6_scope_id = addr->scope_id };
+	static char host[AMRDMA_NAME_SIZE], text[2 * AMRDMA_NAME_SIZE];
+	const char *ip = host;
+	bool v4;
+
+	memcpy(&socket.sin6_addr, addr->ip, sizeof(addr->ip));
+	getnameinfo((void *)&socket, sizeof(socket), host, sizeof(host), NULL, 0, NI_NUMERICHOST);
+	v4 = IN6_IS_ADDR_V4MAPPED(&socket.sin6_addr);
+	if (v4)
+		ip += strlen("::ffff:");
+	snprintf(text, sizeof(text), v4 ? "%s:%u" : "[%s]:%u", ip, addr->port);
+	return with_port ? text : ip;
 }

@@ -4,6 +4,7 @@
 #define SNAPSHOT_H
 
 #include <linux/amrdma.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 struct snapshot {
@@ -18,6 +19,9 @@ struct snapshot {
 
 void snapshot_take(struct snapshot *snapshot, int device);
 void snapshot_free(struct snapshot *snapshot);
+void snapshot_print_prometheus(const struct snapshot *snapshot);
+/* Valid until the next call. */
+const char *address_text(const struct amrdma_addr *addr, bool with_port);
 
 /* These give what an earlier snapshot has of the same object, or all zeros. */
 struct amrdma_cmd_stat_link snapshot_link(const struct snapshot *snapshot,

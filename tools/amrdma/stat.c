@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <locale.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,13 +15,14 @@
 #include "table.h"
 
 static const char usage[] =
-	"Usage: amrdma stat [-i SECS [-c COUNT]] [--all] [--json]\n"
+	"Usage: amrdma stat [-i SECS [-c COUNT]] [--all] [--json | --prometheus]\n"
 	"Show this node's links, your endpoints and their flows. Root sees everyone's.\n"
 	"\n"
 	"  -i, --interval SECS   report again and again, with rates over that time\n"
 	"  -c, --count COUNT     stop after that many reports\n"
 	"  -a, --all             list every row, not just 20 of each kind\n"
 	"      --json            print each report, whole, as one line of JSON\n"
+	"      --prometheus      print the counters once, in Prometheus's text format\n"
 	"\n"
 	"Example: amrdma stat -i 1\n";
 
@@ -37,6 +37,7 @@ struct report {
 	uint64_t count;
 	bool all;
 	bool json;
+	bool prometheus;
 };
 
 static void field_state(struct table *table, uint32_t state)
@@ -51,18 +52,7 @@ static void field_state(struct table *table, uint32_t state)
 static void field_address(struct table *table, const char *key, const char *heading,
 			  const struct amrdma_addr *addr, bool with_port)
 {
-	struct sockaddr_in6 socket = { .sin6_family = AF_INET6, .sin6_scope_id = addr->scope_id };
-	char host[AMRDMA_NAME_SIZE] = "", text[2 * AMRDMA_NAME_SIZE];
-	const char *ip = host;
-	bool v4;
-
-	memcpy(&socket.sin6_addr, addr->ip, sizeof(addr->ip));
-	getnameinfo((void *)&socket, sizeof(socket), host, sizeof(host), NULL, 0, NI_NUMERICHOST);
-	v4 = IN6_IS_ADDR_V4MAPPED(&socket.sin6_addr);
-	if (v4)
-		ip += strlen("::ffff:");
-	snprintf(text, sizeof(text), v4 ? "%s:%u" : "[%s]:%u", ip, addr->port);
-	field_text(table, key, heading, with_port ? 21 : 15, with_port ? text : ip);
+	field_text(table, key, heading, with_port ? 21 : 15, address_text(addr, with_port));
 }
 
 static double rate(const struct report *report, uint64_t before, uint64_t now)
@@ -187,6 +177,7 @@ static void parse(struct report *report, int argc, char **argv)
 		{ "count", required_argument, NULL, 'c' },
 		{ "all", no_argument, NULL, 'a' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "prometheus", no_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },
 		{}
 	};
@@ -208,6 +199,9 @@ static void parse(struct report *report, int argc, char **argv)
 		case 'j':
 			report->json = true;
 			break;
+		case 'p':
+			report->prometheus = true;
+			break;
 		case 'h':
 			fputs(usage, stdout);
 			exit(EXIT_SUCCESS);
@@ -217,6 +211,8 @@ static void parse(struct report *report, int argc, char **argv)
 	}
 	if (optind < argc)
 		die(EXIT_USAGE, "unexpected argument '%s'; try --help", argv[optind]);
+	if (report->prometheus && (report->json || report->count || report->interval.tv_sec))
+		die(EXIT_USAGE, "--prometheus prints one report, so it takes no -i, -c or --json");
 	report->count = report->count ?: report->interval.tv_sec ? UINT64_MAX : 1;
 }
 
@@ -232,7 +228,9 @@ int stat_main(int argc, char **argv)
 		die(EXIT_FAILURE, "cannot open /dev/amrdma: %s; try 'amrdma doctor'",
 		    strerror(errno));
 	snapshot_take(&report.now, device);
-	while (report.count--) {
+	if (report.prometheus)
+		snapshot_print_prometheus(&report.now);
+	while (!report.prometheus && report.count--) {
 		report.before = report.now;
 		nanosleep(&report.interval, NULL);
 		snapshot_take(&report.now, device);

@@ -10,8 +10,10 @@
 
 #define NUMBER_WIDTH	7
 
+enum escapes { FOR_TERMINAL, FOR_JSON, FOR_LABEL };
+
 /* Processes choose their own names, so no byte is trusted. Returns the columns taken. */
-static int print_escaped(const char *text, bool json)
+static int print_escaped(const char *text, enum escapes escapes)
 {
 	int columns = 0;
 
@@ -20,9 +22,12 @@ static int print_escaped(const char *text, bool json)
 		wchar_t wide = 0xfffd;
 		int length = (int)mbrtowc(&wide, text, strlen(text), &state);
 		bool plain = length > 0 && wcwidth(wide) > 0;
+		bool special = plain && (wide == '"' || wide == '\\');
 
-		if (json && (!plain || wide == '"' || wide == '\\'))
+		if (escapes == FOR_JSON && (!plain || special))
 			printf("\\u%04x", wide <= 0xffff ? (unsigned int)wide : 0xfffd);
+		else if (escapes == FOR_LABEL && special)
+			printf("\\%c", *text);
 		else if (plain)
 			fwrite(text, 1, length, stdout);
 		else
@@ -31,6 +36,13 @@ static int print_escaped(const char *text, bool json)
 		text += MAX(length, 1);
 	}
 	return columns;
+}
+
+void print_label(const char *text)
+{
+	putchar('"');
+	print_escaped(text, FOR_LABEL);
+	putchar('"');
 }
 
 /* Returns whether the field's value is to be printed. A negative @width aligns left. */
@@ -56,10 +68,10 @@ void field_text(struct table *table, const char *key, const char *heading, int w
 		return;
 	if (table->mode == TABLE_JSON) {
 		putchar('"');
-		print_escaped(text, true);
+		print_escaped(text, FOR_JSON);
 		putchar('"');
 	} else {
-		width -= print_escaped(text, false);
+		width -= print_escaped(text, FOR_TERMINAL);
 		printf("%*s", MAX(width, 0), "");
 	}
 }

@@ -21,4 +21,7 @@ void field_count(struct table *table, const char *key, const char *heading, uint
 void field_rate(struct table *table, const char *key, const char *heading, double rate);
 void end_row(struct table *table);
 
+/* Prints the value of a Prometheus label, with its quotes. */
+void print_label(const char *text);
+
 #endif

@@ -12,7 +12,7 @@
 		liburing-dev libibverbs-dev libpmix-dev pkgconf gcc libc6-dev make)
 	# What the groups' native scripts ask for, "make deb" included.
 	native_packages=(spin clang-14 libclang-rt-14-dev dkms man-db udev build-essential debhelper
-		dh-dkms cmake)
+		dh-dkms cmake procps liblz4-1)
 	debug_kernel_packages=(flex bison bc libelf-dev)
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/amrdma
 }

@@ -22,7 +22,7 @@ build/lib/libamrdma.a: $(LIB_OBJECTS)
 
 # The installed command finds the installed library, under any prefix.
 RUNPATH ?= $$ORIGIN/$(shell realpath -sm --relative-to='$(BINDIR)' '$(LIBDIR)')
-build/install/amrdma: $(call objects,tools/amrdma/*.c) $(LIB) FORCE
+build/install/amrdma: $(COMMAND_OBJECTS) $(LIB) FORCE
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -Lbuild/lib -lamrdma $(COMMAND_LIBS) \
 		$(if $(RUNPATH),-Xlinker -rpath -Xlinker '$(RUNPATH)')

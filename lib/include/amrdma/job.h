@@ -38,11 +38,11 @@ struct amrdma_job_options {
  * @job: gets the job
  *
  * The job is that of AMRDMA_RANK, AMRDMA_SIZE, AMRDMA_ROOT and AMRDMA_KEY, else
- * that of a PMIx launcher, else this process alone. No handler runs before the
- * endpoints are first polled, so register them after this.
+ * that of mpirun, mpiexec or srun, else this process alone. No handler runs before
+ * the endpoints are first polled, so register them after this.
  *
  * Return: 0; -EOWNERDEAD if a process died or did not come; -ENOMSG for a bad
- * environment; -ELIBACC if PMIx failed; -EBADE; or as amrdma_open().
+ * environment; -ELIBACC if the launcher failed; -EBADE; or as amrdma_open().
  */
 int amrdma_job_join(const struct amrdma_job_options *options, struct amrdma_job **job);
 
