@@ -57,17 +57,17 @@ static bool pause_over(const void *arg)
 	return false;
 }
 
-/* A host name's addresses may not all be those of RDMA devices. */
+/* Not every address may be an RDMA device's. A retry begins at @from, past the dead ends. */
 static int connect_try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
-			    const struct amrdma_addr *addrs, int count, int64_t deadline,
+			    const struct amrdma_addr *addrs, int *from, int count, int64_t deadline,
 			    struct amrdma_peer **peer)
 {
 	int first = 0;
 
-	for (int i = 0; i < count; i++) {
+	for (; *from < count; ++*from) {
 		int err;
 
-		cmd->addr = addrs[i];
+		cmd->addr = addrs[*from];
 		err = connect_attempt(ep, cmd, deadline, peer);
 		if (err != -EHOSTUNREACH && err != -ENODEV && err != -ENETUNREACH)
 			return err;
@@ -99,7 +99,7 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 	struct amrdma_addr addrs[ADDRESSES_MAX];
 	struct amrdma_connect_options options;
 	int64_t deadline;
-	int count, err;
+	int from = 0, count, err;
 
 	if (!address || !peer)
 		return -EINVAL;
@@ -121,7 +121,7 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 	for (bool refused = false;; refused = true) {
 		int64_t next = amr_deadline(RETRY_MS);
 
-		err = connect_try_each(ep, &cmd, addrs, count, deadline, peer);
+		err = connect_try_each(ep, &cmd, addrs, &from, count, deadline, peer);
 		/* The deadline may fall within a retry, but the refusal is still the cause. */
 		if (err == -ETIMEDOUT && refused)
 			return -ECONNREFUSED;

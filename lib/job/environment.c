@@ -39,6 +39,7 @@ void amr_launcher_excuse(int process, int processes)
 int amr_launch_by_environment(struct launch *launch)
 {
 	const char *root = getenv("AMRDMA_ROOT"), *key = getenv("AMRDMA_KEY");
+	const char *all = getenv("AMRDMA_RUN_ROOTS");
 	struct amrdma_addr addr;
 	int err;
 
@@ -48,6 +49,9 @@ int amr_launch_by_environment(struct launch *launch)
 		return -ENOMSG;
 	if (launch->processes == 1)
 		return 0;
+	/* Release 0.1 takes one address, so "amrdma run" gives the whole list apart. */
+	if (root && all && !strncmp(all, root, strlen(root)) && all[strlen(root)] == ',')
+		root = all;
 	if (!root || !key || strlen(root) >= sizeof(launch->root))
 		return -ENOMSG;
 	snprintf(launch->root, sizeof(launch->root), "%s", root);

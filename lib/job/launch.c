@@ -7,6 +7,9 @@
 
 static const struct exchange *launcher_exchange(void)
 {
+	/* MPICH's mpiexec starts its proxies by srun, whose plugin may be pmix. */
+	if (getenv("PMI_FD") && getenv("MPI_LOCALRANKID"))
+		return &amr_pmi;
 	if (getenv("PMIX_NAMESPACE"))
 		return &amr_pmix;
 	if (getenv("PMI_FD"))

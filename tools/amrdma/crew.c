@@ -58,7 +58,7 @@ static int exit_code(int status)
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-/* One that is excused is reported only if no other has failed by the time the rest are stopped. */
+/* One that is excused is reported at the end, if no other has failed of its own accord. */
 static void note_exit(struct crew *crew, int child, int status)
 {
 	/* A shell that ran the process reports a signal by a status over 128 too. */
@@ -69,7 +69,7 @@ static void note_exit(struct crew *crew, int child, int status)
 	crew->running--;
 	if (!status && blame != BLAME_EXCUSED && !crew->first_done)
 		crew->first_done = child + 1;
-	if (!status || crew->stops || blame <= crew->blame)
+	if (!status || (crew->stops && !crew->relays) || blame <= crew->blame)
 		return;
 	if (!crew->blame)
 		alarm(GRACE_S);
@@ -102,16 +102,14 @@ int crew_supervise(struct crew *crew)
 		if (info.si_signo == SIGCHLD) {
 			reap(crew);
 		} else if (info.si_signo == SIGALRM) {
-			if (!crew->stops && crew->blame == BLAME_EXCUSED)
-				crew->report(crew);
 			signal_all(crew, crew->stops++ ? SIGKILL : SIGTERM);
 			alarm(GRACE_S);
-		} else if (info.si_code != SI_KERNEL || info.si_signo == SIGHUP) {
+		} else if (info.si_code != SI_KERNEL || info.si_signo == SIGHUP || crew->relays) {
 			/* The terminal's own signals have gone to the whole group already. */
 			signal_all(crew, info.si_signo);
 		}
 	}
-	if (!crew->stops && crew->blame == BLAME_EXCUSED)
+	if (crew->blame == BLAME_EXCUSED)
 		crew->report(crew);
 	free(crew->pids);
 	return exit_code(crew->status);

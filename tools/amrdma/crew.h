@@ -16,6 +16,8 @@ enum blame {
 
 struct crew {
 	int count;
+	/* The children are remote shells. They ignore the terminal, and exit with 0 if stopped. */
+	bool relays;
 	/* Called once for each child, when it has ended. Returns whether it is excused. */
 	bool (*ended)(const struct crew *crew, int child, int status);
 	/* Also gets SIGTERM when the job is to stop, and then SIGKILL at intervals. */

@@ -31,10 +31,10 @@ static void describe_device(FILE *out, struct ibv_device *device)
 	char path[PATH_MAX], driver[PATH_MAX] = "";
 	struct ibv_device_attr attr = {};
 
-	/* A software device has no driver there, but gives its own description. */
 	snprintf(path, sizeof(path), "%s/device/driver", device->ibdev_path);
+	/* A software device has no driver there. Its description may hold the host's name. */
 	if (readlink(path, driver, sizeof(driver) - 1) < 0)
-		read_line(driver, sizeof(driver), "%s/node_desc", device->ibdev_path);
+		snprintf(driver, sizeof(driver), "in software");
 	if (context)
 		ibv_query_device(context, &attr);
 	fprintf(out, "%s: driver %s, firmware %s, vendor %#x, part %u\n", device->name,

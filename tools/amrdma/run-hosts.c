@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -28,7 +29,7 @@ static int node_count;
 /* Set once every part has been sent its lines, so that signals may follow them. */
 static atomic_bool steering;
 
-/* Gives each slot an even share of the processes, in order. A host's adjacent slots are one part. */
+/* Fills the slots in order, and evenly. A host's adjacent slots are one part. */
 static void nodes_plan(const struct slots *slots, int size)
 {
 	for (int process = 0; process < size; process++) {
@@ -48,12 +49,15 @@ static void nodes_plan(const struct slots *slots, int size)
 static char *command_of(const struct part *part, char **argv)
 {
 	char folder[PATH_MAX], self[PATH_MAX], *text = NULL;
+	const char *host = getenv("AMRDMA_HOST");
 	size_t size;
 	FILE *out = open_memstream(&text, &size);
 
 	if (!out || !getcwd(folder, sizeof(folder)) || !realpath("/proc/self/exe", self))
 		die(EXIT_FAILURE, "cannot find this folder or this command: %s", strerror(errno));
 	fprintf(out, "cd %s && ", quoted(folder));
+	if (host)
+		fprintf(out, "export AMRDMA_HOST=%s && ", quoted(host));
 	fprintf(out, "exec %s run --part %d/%d -n %d --", quoted(self), part->first, part->size,
 		part->count);
 	for (; *argv; argv++)
@@ -78,6 +82,8 @@ static void node_start(struct crew *crew, int index, int output, const char *key
 	if (crew_fork(crew, index)) {
 		dup2(input[0], STDIN_FILENO);
 		dup2(output, STDOUT_FILENO);
+		signal(SIGINT, SIG_IGN);
+		signal(SIGQUIT, SIG_IGN);
 		/* Through a shell, since the variable may hold options. */
 		execl("/bin/sh", "sh", "-c", "exec ${AMRDMA_RSH:-ssh} \"$@\"", "amrdma", node->host,
 		      command, NULL);
@@ -87,6 +93,26 @@ static void node_start(struct crew *crew, int index, int output, const char *key
 	close(input[0]);
 	node->input = input[1];
 	dprintf(node->input, "%s\n", key);
+}
+
+/* The other nodes' ssh clients share this stream, and make it non-blocking. */
+static bool output_write(const char *bytes, size_t size)
+{
+	struct pollfd room = { STDOUT_FILENO, POLLOUT, 0 };
+
+	while (size) {
+		ssize_t done = write(STDOUT_FILENO, bytes, size);
+
+		if (done < 0 && errno == EAGAIN && poll(&room, 1, -1))
+			continue;
+		if (done < 0 && errno != EPIPE)
+			die(EXIT_FAILURE, "cannot write the job's output: %s", strerror(errno));
+		if (done < 0)
+			return false;
+		bytes += done;
+		size -= done;
+	}
+	return true;
 }
 
 /* Passes on the first part's output, apart from its addresses. A login may print before them. */
@@ -100,7 +126,7 @@ static void *first_output_follow(void *arg)
 	setvbuf(from, NULL, _IONBF, 0);
 	while (!root && getline(&line, &room, from) > 0) {
 		root = strstr(line, ROOT_LABEL);
-		printf("%.*s", root ? (int)(root - line) : INT_MAX, line);
+		output_write(line, root ? (size_t)(root - line) : strlen(line));
 	}
 	/* An empty line tells the others to give up. */
 	for (int i = 1; i < node_count; i++)
@@ -108,7 +134,7 @@ static void *first_output_follow(void *arg)
 	steering = root;
 	free(line);
 	while ((got = read(fileno(from), bytes, sizeof(bytes))) > 0) {
-		if (!fwrite(bytes, got, 1, stdout) || fflush(stdout))
+		if (!output_write(bytes, got))
 			break;
 	}
 	fclose(from);
@@ -126,7 +152,7 @@ static void node_signal(const struct crew *crew, int index, int signal)
 	unsigned char byte = crew->stops && signal == SIGTERM ? SIGALRM : signal;
 
 	if (!steering || crew->stops >= LAST_STOP)
-		kill(crew->pids[index], signal);
+		kill(crew->pids[index], signal == SIGKILL ? SIGKILL : SIGTERM);
 	else if (signal != SIGKILL)
 		(void)!write(nodes[index].input, &byte, 1);
 }
@@ -139,7 +165,12 @@ static void culprit_report(const struct crew *crew)
 
 int run_hosts(const struct slots *slots, int size, const char *key, char **argv)
 {
-	struct crew crew = { .ended = node_ended, .signal = node_signal, .report = culprit_report };
+	struct crew crew = {
+		.relays = true,
+		.ended = node_ended,
+		.signal = node_signal,
+		.report = culprit_report,
+	};
 	pthread_t follower;
 	int output[2], status;
 	FILE *from;
@@ -155,6 +186,10 @@ int run_hosts(const struct slots *slots, int size, const char *key, char **argv)
 	if (!from || pthread_create(&follower, NULL, first_output_follow, from))
 		die(EXIT_FAILURE, "cannot start a thread");
 	status = crew_supervise(&crew);
+	/* A remote shell's own child may hold the pipe open, so let signals end this wait. */
+	alarm(0);
+	sigdelset(&crew.signals, SIGALRM);
+	pthread_sigmask(SIG_UNBLOCK, &crew.signals, NULL);
 	pthread_join(follower, NULL);
 	if (!status && !steering)
 		die(EXIT_FAILURE, "the remote shell did not run amrdma on %s", nodes[0].host);

@@ -31,8 +31,10 @@ static void set_from_input(const char *name)
 {
 	char line[ADDRESS_LIST_SIZE + 1];
 
+	if (!fgets(line, sizeof(line), stdin))
+		die(EXIT_FAILURE, "the remote shell has not passed its input on");
 	/* The first part has failed to start, and that is what gets reported. */
-	if (!fgets(line, sizeof(line), stdin) || *line == '\n')
+	if (*line == '\n')
 		exit(EXIT_SUCCESS);
 	line[strcspn(line, "\n")] = '\0';
 	setenv(name, line, 1);
@@ -52,13 +54,15 @@ static void root_choose(void)
 	else
 		snprintf(root, sizeof(root), "127.0.0.1:%d", amrdma_port(ep));
 	amrdma_close(ep);
-	setenv("AMRDMA_ROOT", root, 1);
+	setenv("AMRDMA_RUN_ROOTS", root, 1);
 	if (part.remote)
 		printf(ROOT_LABEL "%s\n", root);
 }
 
 static void job_describe(const char *key)
 {
+	char first[ADDRESS_LIST_SIZE];
+
 	/* An outer launcher's. The library takes these for a launcher that a process has started. */
 	unsetenv("PMIX_NAMESPACE");
 	unsetenv("PMI_FD");
@@ -69,9 +73,12 @@ static void job_describe(const char *key)
 	else
 		setenv("AMRDMA_KEY", key, 1);
 	if (part.first)
-		set_from_input("AMRDMA_ROOT");
+		set_from_input("AMRDMA_RUN_ROOTS");
 	else
 		root_choose();
+	snprintf(first, sizeof(first), "%s", getenv("AMRDMA_RUN_ROOTS") ?: "");
+	first[strcspn(first, ",")] = '\0';
+	setenv("AMRDMA_ROOT", first, 1);
 	set_number("AMRDMA_SIZE", part.size);
 }
 
