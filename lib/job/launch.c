@@ -25,7 +25,8 @@ int amr_launch_find(struct launch *launch, int endpoints)
 {
 	static const struct amr_cause unknown = {
 		-ELIBACC,
-		.text = "a launcher started several processes, but offers neither PMIx nor PMI_FD; use its PMI option, or the AMRDMA_* variables",
+		.text =
+			"a launcher started several processes, but offers neither PMIx nor PMI_FD; use its PMI option, or the AMRDMA_* variables",
 	};
 	const struct exchange *exchange = launcher_exchange();
 

@@ -61,7 +61,7 @@ static bool reply_find(const char *label, char *value, size_t size)
 	if (!at)
 		return false;
 	at += strlen(label);
-	snprintf(value, size, "%.*s", (int)strcspn(at, " \n"), at);
+	snprintf(value, size, "%.*s", (int)strcspn(at, "\n "), at);
 	return true;
 }
 
@@ -134,5 +134,6 @@ const struct exchange amr_pmi = {
 	.put = launcher_put,
 	.fence = launcher_fence,
 	.get = launcher_get,
-	.failure = "the launcher does not answer on PMI_FD; keep that descriptor open, and join before MPI_Finalize()",
+	.failure =
+		"the launcher does not answer on PMI_FD; keep that descriptor open, and join before MPI_Finalize()",
 };

@@ -83,5 +83,6 @@ const struct exchange amr_slurm = {
 	.put = launcher_put,
 	.fence = launcher_fence,
 	.get = launcher_get,
-	.failure = "srun started this with no PMI plugin, and Slurm's libpmi is missing or failed; use srun --mpi=pmi2",
+	.failure =
+		"srun started this with no PMI plugin, and Slurm's libpmi is missing or failed; use srun --mpi=pmi2",
 };

@@ -31,13 +31,13 @@ struct amrdma_region {
 	struct memory *memory;
 	struct list node;	/* in the pool */
 	struct amr_place place;
-	unsigned int refs;
 	char *data;
 	size_t size;
 	size_t mapped;		/* 0 unless the memory is the library's */
 	unsigned int numa_node;
 	unsigned int flags;	/* as the kernel has them */
 	uint64_t handle;
+	unsigned int refs;
 	bool located;		/* it has given out a locator */
 	bool deregistered;
 };

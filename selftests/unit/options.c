@@ -117,8 +117,8 @@ static int launch_try(const char *rank, const char *size, struct launch *launch)
 		setenv("AMRDMA_RANK", rank, 1);
 	if (size)
 		setenv("AMRDMA_SIZE", size, 1);
-	*launch = (struct launch) {};
-	return amr_launch_find(launch, 1, NO_DEADLINE);
+	*launch = (struct launch) { .deadline = NO_DEADLINE };
+	return amr_launch_find(launch, 1);
 }
 
 TEST(a_launch_needs_all_of_its_variables_or_none)

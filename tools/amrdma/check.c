@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "bench.h"
@@ -64,7 +65,7 @@ struct sizes {
 
 static void sizes_add_around(struct sizes *sizes, uint64_t boundary)
 {
-	for (uint64_t size = boundary - 1; size <= boundary + 1 && size <= AMRDMA_PAYLOAD_MAX; size++)
+	for (uint64_t size = boundary - 1; size <= MIN(boundary + 1, AMRDMA_PAYLOAD_MAX); size++)
 		sizes->list[sizes->count++] = size;
 }
 

@@ -24,8 +24,8 @@ static const struct metric link_metrics[] = {
 	{ "flows", LINK(flows), "Flows on the lane." },
 	{ "sent_frames_total", LINK(frames_sent), "RDMA messages sent." },
 	{ "received_frames_total", LINK(frames_received), "RDMA messages received." },
-	{ "sent_bytes_total", LINK(bytes_sent), "Bytes sent, but for large transfers." },
-	{ "received_bytes_total", LINK(bytes_received), "Bytes received, but for large transfers." },
+	{ "sent_bytes_total", LINK(bytes_sent), "Bytes sent in frames." },
+	{ "received_bytes_total", LINK(bytes_received), "Bytes received in frames." },
 	{ "credit_stalls_total", LINK(credit_stalls), "Times that the lane ran out of credits." },
 	{ "reconnects_total", LINK(reconnects), "Times that the lane has healed." },
 	{}

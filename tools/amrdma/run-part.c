@@ -63,7 +63,7 @@ static void job_describe(const char *key)
 {
 	char first[ADDRESS_LIST_SIZE];
 
-	/* An outer launcher's. The library takes these for a launcher that a process has started. */
+	/* An outer launcher's, which the library would take for one that a process started. */
 	unsetenv("PMIX_NAMESPACE");
 	unsetenv("PMI_FD");
 	unsetenv("SLURM_STEP_NUM_TASKS");
