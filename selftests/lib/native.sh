@@ -13,7 +13,8 @@ check() {
 	if "${@:2}" >"$scratch/output" 2>&1; then
 		echo "ok $1"
 	else
-		tail -n 40 "$scratch/output" | sed 's/^/# /'
+		# awk ends the last line too, or the verdict would join it and go uncounted.
+		tail -n 40 "$scratch/output" | awk '{ print "# " $0 }'
 		echo "not ok $1"
 	fi
 }
