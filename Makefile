@@ -3,6 +3,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
 ALL_GROUPS := calls jobs memory channel examples faults neighbours compat
 KERNELS ?= 6.12 6.1
+OLDEST_TESTS := calls jobs memory channel
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wstrict-prototypes -Wmissing-prototypes
@@ -21,7 +22,7 @@ LIB := build/lib/libamrdma.so
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
 LIB_OBJECTS := $(call objects,lib/*.c lib/*/*.c)
 LIB_LIBS := -luring -pthread
-COMMAND_OBJECTS := $(call objects,tools/amrdma/*.c lib/job/host.c)
+COMMAND_OBJECTS := $(call objects,tools/amrdma/*.c lib/base/remedy.c lib/job/host.c)
 COMMAND_LIBS := -libverbs -luring -pthread
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
@@ -31,7 +32,7 @@ SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out $(NOT_PROGRAMS),$(wildcard selftests/*/*.c)))
 
 .PHONY: default all module selftests cuda-selftest demo test test-all test-debug test-sanitized
-.PHONY: kunit soak breaker bench lint abi docs clean FORCE
+.PHONY: arm64 test-gpu kunit soak breaker bench lint abi docs clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
@@ -162,13 +163,20 @@ build/selftests/channel/cuda: selftests/channel/cuda.cu $(wildcard lib/include/a
 	$(NVCC) -arch=sm_75 -Werror all-warnings -Ilib/include -o $@ $< -Lbuild/lib -lamrdma \
 		-Xlinker -rpath,'$$ORIGIN/../../lib'
 
+test-gpu: cuda-selftest
+	@[ -n '$(NVCC)' ] || { echo "make test-gpu needs CUDA's nvcc on PATH, or in NVCC" >&2; exit 1; }
+	timeout 280 build/selftests/channel/cuda --need-gpu
+
 selftests: all cuda-selftest $(SELFTESTS) $(CXX_PROGRAMS) build/selftests/without-pmix/$(SONAME)
 
 demo:
 	@tools/guest/run tools/bench/demo
 
 # With TESTS, these run only the groups or programs that it names.
-ifeq ($(TESTS),)
+ifeq ($(ARCH),arm64)
+test:
+	@selftests/run-on-arm64 $(or $(TESTS),calls memory)
+else ifeq ($(TESTS),)
 test:
 	@selftests/total '$(MAKE) -s unit' 'selftests/run-in-guests --quick "$(KERNELS)" $(ALL_GROUPS)'
 
@@ -184,18 +192,27 @@ endif
 
 test-all:
 	@selftests/total '$(MAKE) -s unit' 'selftests/run-in-guests "$(KERNELS)" $(ALL_GROUPS)' \
-		selftests/kunit/run '$(MAKE) -s test-sanitized'
+		selftests/kunit/run '$(MAKE) -s test-sanitized' 'selftests/run-in-guests 5.10 $(OLDEST_TESTS)'
 
 kunit:
 	@selftests/total selftests/kunit/run
 
-# In a tree of links to the sources, which then has a build/ of its own.
+# Makes a tree of links to the sources, which then has a build/ of its own.
+SOURCES := Kbuild Makefile README include kernel lib selftests tools
+link_tree = mkdir -p $(1) && rm -rf $(addprefix $(1)/,$(SOURCES)) && cp -rs $(abspath $(SOURCES)) $(1)
+
+# Cross-builds ARM64_GOALS in build/arm64/build.
+ARM64_GOALS := all
+arm64:
+	@$(call link_tree,build/arm64)
+	@tools/guest/kernel arm64 >/dev/null
+	@libs=$$(tools/guest/kernel arm64-system)/usr/lib/aarch64-linux-gnu && \
+		$(MAKE) -C build/arm64 $(ARM64_GOALS) CC=aarch64-linux-gnu-gcc PMIX= \
+		LDFLAGS="-L$$libs -Wl,-rpath-link,$$libs"
+
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-SANITIZED_FILES := Kbuild Makefile README include kernel lib selftests tools
 test-sanitized:
-	@mkdir -p build/sanitized
-	@rm -rf $(addprefix build/sanitized/,$(SANITIZED_FILES))
-	@cp -rs $(abspath $(SANITIZED_FILES)) build/sanitized
+	@$(call link_tree,build/sanitized)
 	@rm build/sanitized/selftests/*/native
 	@ASAN_OPTIONS=detect_leaks=1:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
 		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 SANITIZED=1 \

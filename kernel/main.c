@@ -8,7 +8,7 @@
  *	lane/	one queue pair's ordered, healing stream of frames
  *	rdma/	connections, queue pairs and DMA mappings
  *	region/	pinned memory
- *	base/	the wire format, parameters, quotas, steps and chores
+ *	base/	the wire format, nodes, parameters, quotas, steps and chores
  *
  * Lanes reach flows only through the table of functions that is passed down here.
  * Documentation/internals.rst has the locks and the lifetimes.
@@ -33,9 +33,12 @@ static int __init amrdma_init(void)
 		pr_err("cm_port must be from 1 to 65535\n");
 		return -EINVAL;
 	}
-	err = amrdma_regions_init();
+	err = amrdma_nodes_init();
 	if (err)
 		return err;
+	err = amrdma_regions_init();
+	if (err)
+		goto err_nodes;
 	err = amrdma_workqueues_init();
 	if (err)
 		goto err_workqueues;
@@ -57,6 +60,8 @@ err_links:
 err_workqueues:
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
+err_nodes:
+	amrdma_nodes_exit();
 	return err;
 }
 
@@ -70,6 +75,7 @@ static void __exit amrdma_exit(void)
 	amrdma_users_await();
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
+	amrdma_nodes_exit();
 }
 
 module_init(amrdma_init);

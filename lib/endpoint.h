@@ -242,7 +242,14 @@ static inline bool amr_mark_due(const struct amrdma_peer *peer)
 static inline struct amr_cause amr_peer_cause(const struct amrdma_peer *peer, int error,
 					      enum fate fate)
 {
-	return (struct amr_cause) { .error = error, .rank = peer->team.caller_rank, .fate = fate };
+	bool of_link = error == peer->flow.end_error || error == -ECOMM;
+
+	return (struct amr_cause) {
+		.error = error,
+		.rank = peer->team.caller_rank,
+		.fate = fate,
+		.remedy = of_link ? peer->flow.link_cause : NULL,
+	};
 }
 
 /* Returns @error, with the peer's rank as its cause. Takes 0 too. */

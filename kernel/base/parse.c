@@ -20,6 +20,16 @@ int amrdma_parse_hello(struct amrdma_wire_hello *hello, const void *data, size_t
 	return le16_to_cpu(hello->version) == AMRDMA_WIRE_VERSION ? 0 : -EPROTO;
 }
 
+/* Returns how many of the @size bytes in a greeting's SEND are its addresses. */
+size_t amrdma_parse_addresses(size_t size)
+{
+	size_t list = size - sizeof(struct amrdma_wire_greeting);
+
+	if (list > AMRDMA_ADDRESSES_MAX * sizeof(struct amrdma_wire_address))
+		return 0;
+	return list % sizeof(struct amrdma_wire_address) ? 0 : list;
+}
+
 bool amrdma_parse_greeting(struct amrdma_wire_greeting *greeting, const void *data, size_t size)
 {
 	if (size != sizeof(*greeting))

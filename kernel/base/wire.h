@@ -23,6 +23,8 @@
 #define AMRDMA_PIECE_MAX	((u32)SZ_1M)
 /* The first of those limits, with AMRDMA_FEATURE_PIECES. */
 #define AMRDMA_PIECES_MANY	16
+/* That may follow a greeting. */
+#define AMRDMA_ADDRESSES_MAX	32
 
 enum amrdma_handshake_status {
 	AMRDMA_HANDSHAKE_OK,
@@ -42,6 +44,8 @@ enum amrdma_handshake_status {
 #define AMRDMA_FEATURE_PARTS	BIT(1)
 /* The node takes AMRDMA_PIECES_MANY outstanding PIECEs. */
 #define AMRDMA_FEATURE_PIECES	BIT(2)
+/* Greetings list their senders' addresses, and a lane may resume on any path. */
+#define AMRDMA_FEATURE_PATHS	BIT(3)
 
 /* The private data of a connection's request, and of its accept or reject. */
 struct amrdma_wire_hello {
@@ -49,7 +53,7 @@ struct amrdma_wire_hello {
 	__le16 version;
 	__le16 status;
 	__le32 features;	/* a feature is in use if both sides offer it */
-	__le32 mtu;		/* with AMRDMA_HANDSHAKE_MTU: the most to ask for, in bytes */
+	__le32 detail;		/* with MTU, the most to ask for in bytes; with BUSY, an errno */
 	u8 nonce[16];
 };
 
@@ -64,14 +68,21 @@ struct amrdma_wire_greeting {
 	u8 purpose;
 	u8 status;
 	__le16 window;		/* frames */
-	__le32 device;
+	__le32 interface;
 	__le64 node;		/* random, new each time the module loads */
 	u8 link[AMRDMA_LINK_ID_SIZE];	/* the lane's ID, which is random */
 	__le32 connection;	/* counts the lane's connections */
 	__le32 received;	/* frames */
 	__le32 pieces_done;	/* PIECEs whose DONE has come */
-	__le32 lane;		/* tells apart the lanes of one pair of devices */
+	__le32 lane;		/* tells apart the lanes of one pair of interfaces */
 	u8 proof[AMRDMA_PROOF_SIZE];
+};
+
+/* With AMRDMA_FEATURE_PATHS, these follow the greeting in its SEND. */
+struct amrdma_wire_address {
+	u8 ip[16];
+	__le32 interface;
+	__le32 reserved;
 };
 
 #define AMRDMA_FRAME_PING	BIT(0)
@@ -114,6 +125,7 @@ enum amrdma_reason {
 	AMRDMA_REASON_NO_PORT,
 	AMRDMA_REASON_BAD_KEY,
 	AMRDMA_REASON_FULL,
+	AMRDMA_REASON_MOVED,
 };
 
 struct amrdma_wire_msg {
@@ -131,6 +143,12 @@ struct amrdma_wire_open {
 	__le16 from_port;
 	__le32 reserved;
 	u8 key[AMRDMA_KEY_SIZE];
+};
+
+/* The body of an OPEN, with AMRDMA_FEATURE_PATHS. */
+struct amrdma_wire_open_to {
+	struct amrdma_wire_open open;
+	u8 ip[16];		/* what the opener connected to */
 };
 
 /* What a part of a put or get starts with. */
@@ -159,6 +177,7 @@ struct amrdma_wire_piece {
 /* InfiniBand carries no more than 56 bytes in a request. */
 static_assert(sizeof(struct amrdma_wire_hello) == 32);
 static_assert(sizeof(struct amrdma_wire_greeting) == 80);
+static_assert(sizeof(struct amrdma_wire_address) == 24);
 static_assert(sizeof(struct amrdma_wire_frame) == 16);
 static_assert(sizeof(struct amrdma_wire_msg) == 24);
 static_assert(sizeof(struct amrdma_wire_open) == 40);

@@ -60,6 +60,8 @@ static const struct command commands[] = {
 	[INDEX(AMRDMA_CMD_STAT_FLOW)] =
 		STRUCT_COMMAND(stat_flow, out_bytes_received, HAS_OUTPUT | LOCKS_ITSELF),
 	[INDEX(AMRDMA_CMD_VERIFY)] = STRUCT_COMMAND(verify, length, LOCKS_ITSELF),
+	[INDEX(AMRDMA_CMD_STAT_FAILURE)] =
+		STRUCT_COMMAND(stat_failure, out_text, HAS_OUTPUT | LOCKS_ITSELF),
 };
 
 /* Returns the size that the caller gave. */

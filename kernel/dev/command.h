@@ -25,6 +25,7 @@ union amrdma_arg {
 	struct amrdma_cmd_stat_link stat_link;
 	struct amrdma_cmd_stat_endpoint stat_endpoint;
 	struct amrdma_cmd_stat_flow stat_flow;
+	struct amrdma_cmd_stat_failure stat_failure;
 };
 
 int amrdma_command(struct amrdma_endpoint *ep, u32 number, u64 value);
@@ -57,5 +58,6 @@ int amrdma_run_verify(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 int amrdma_run_stat_link(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 int amrdma_run_stat_endpoint(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 int amrdma_run_stat_flow(struct amrdma_endpoint *ep, union amrdma_arg *arg);
+int amrdma_run_stat_failure(struct amrdma_endpoint *ep, union amrdma_arg *arg);
 
 #endif

@@ -5,9 +5,7 @@
  */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
-#include <linux/nsproxy.h>
 #include <linux/poll.h>
-#include <net/net_namespace.h>
 
 #include "base/compat.h"
 #include "dev/command.h"
@@ -19,9 +17,6 @@ static int device_open(struct inode *inode, struct file *file)
 {
 	struct amrdma_endpoint *ep;
 
-	/* Links and ports belong to the first namespace, and no other may use its network. */
-	if (!net_eq(current->nsproxy->net_ns, &init_net))
-		return -EXDEV;
 	if (!current->mm)
 		return -EINVAL;
 	ep = amrdma_endpoint_create();
@@ -43,6 +38,7 @@ static long device_ioctl(struct file *file, unsigned int number, unsigned long a
 	return amrdma_command(file->private_data, number & ~IOC_IN, arg);
 }
 
+#ifdef AMRDMA_HAVE_URING_CMD
 static int device_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
 	const struct amrdma_uring_cmd *payload = amrdma_uring_payload(cmd);
@@ -52,6 +48,7 @@ static int device_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 		return -EOPNOTSUPP;
 	return amrdma_command(cmd->file->private_data, cmd->cmd_op, READ_ONCE(payload->arg));
 }
+#endif
 
 static int device_mmap(struct file *file, struct vm_area_struct *vma)
 {
@@ -88,7 +85,9 @@ static const struct file_operations device_fops = {
 	.release = device_release,
 	.unlocked_ioctl = device_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
+#ifdef AMRDMA_HAVE_URING_CMD
 	.uring_cmd = device_uring_cmd,
+#endif
 	.mmap = device_mmap,
 	.poll = device_poll,
 };

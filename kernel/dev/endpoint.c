@@ -4,6 +4,7 @@
  * file is released, whichever comes first. Its flows then linger on their own, so that what the
  * process had committed is still delivered. The struct outlives the file by a grace period.
  */
+#include <linux/nsproxy.h>
 #include <linux/poll.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -14,7 +15,8 @@
 #include "region/region.h"
 
 /* The additions to the uapi that SETUP announces. */
-#define FEATURES	AMRDMA_HAS_VERIFY
+#define FEATURES	(AMRDMA_HAS_VERIFY | AMRDMA_HAS_PATHS | \
+			 (__is_defined(AMRDMA_HAVE_URING_CMD) ? 0 : AMRDMA_HAS_ONLY_IOCTL))
 
 /* Returns true for the one caller that ends the endpoint. No flow is added after this. */
 static bool endpoint_end(struct amrdma_endpoint *ep)
@@ -92,7 +94,8 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 	if (!ep)
 		return ERR_PTR(-ENOMEM);
 	ep->user = amrdma_user_get_current();
-	err = ep->user ? amrdma_user_charge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1) : -ENOMEM;
+	ep->node = amrdma_node_get(current->nsproxy->net_ns);
+	err = ep->user && ep->node ? amrdma_user_charge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1) : -ENOMEM;
 	if (err)
 		goto err_user;
 	mutex_init(&ep->lock);
@@ -108,6 +111,7 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 
 	amrdma_user_uncharge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1);
 err_user:
+	amrdma_node_put(ep->node);
 	amrdma_user_put(ep->user);
 	kfree(ep);
 	/* Any signal interrupts the registration, and open() should not fail for that. */
@@ -124,6 +128,7 @@ void amrdma_endpoint_destroy(struct amrdma_endpoint *ep)
 		amrdma_port_put(ep->port);
 	amrdma_user_uncharge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1);
 	amrdma_user_put(ep->user);
+	amrdma_node_put(ep->node);
 	mutex_destroy(&ep->lock);
 	/* Not mmu_notifier_unregister(), which waits for every other task that is in a notifier. */
 	mmu_notifier_put(&ep->notifier);
@@ -172,7 +177,7 @@ int amrdma_run_setup(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 		return -EOPNOTSUPP;
 	if (cmd->deadline_us < AMRDMA_DEADLINE_MIN_US || cmd->deadline_us > AMRDMA_DEADLINE_MAX_US)
 		return -EINVAL;
-	port = amrdma_port_open(cmd, ep->user);
+	port = amrdma_port_open(ep->node, cmd, ep->user);
 	if (IS_ERR(port))
 		return PTR_ERR(port);
 	cmd->out_features = FEATURES;

@@ -10,6 +10,7 @@
 struct amrdma_endpoint {
 	struct mm_struct *mm;
 	struct amrdma_user *user;
+	struct amrdma_node *node;	/* its opener's at the time; held */
 	struct mmu_notifier notifier;
 	struct mutex lock;	/* commands; only the process's own threads take it */
 	/* Set once, under the lock, and held until the file is released. */

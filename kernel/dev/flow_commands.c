@@ -49,9 +49,9 @@ int amrdma_run_connect(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	const struct amrdma_cmd_connect *cmd = &arg->connect;
 	struct amrdma_flow *flow;
 
-	if (cmd->flags || cmd->addr.__reserved)
+	if (cmd->flags || cmd->addr.__reserved || cmd->source.__reserved)
 		return -EOPNOTSUPP;
-	if (!cmd->addr.port)
+	if (!cmd->addr.port || cmd->source.port)
 		return -EINVAL;
 	flow = amrdma_flow_connect(ep->port, cmd);
 	if (IS_ERR(flow))
@@ -102,6 +102,8 @@ int amrdma_run_query(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 		return -ENOENT;
 	cmd->out_addr = flow->addr;
 	cmd->out_ended = amrdma_flow_ended(flow, &cmd->out_error);
+	cmd->out_cause = cmd->out_ended ? amrdma_flow_cause(flow) : AMRDMA_CAUSE(NONE);
+	amrdma_cause_describe(cmd->out_cause, cmd->out_text);
 	return 0;
 }
 

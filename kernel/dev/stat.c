@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The STAT commands. Any user may ask, so nothing here takes a lock that sleeps. Without
- * CAP_NET_ADMIN, users see only their own endpoints. What the uapi calls a link is one lane.
+ * The STAT commands, which show only the asker's node. Any user may ask, so nothing here takes a
+ * lock that sleeps. Without CAP_NET_ADMIN, users see only their own endpoints. What the uapi calls
+ * a link is one lane.
  */
 #include <linux/capability.h>
 #include <linux/cred.h>
+#include <net/net_namespace.h>
 
 #include "dev/command.h"
+#include "dev/endpoint.h"
 #include "flow/flow.h"
 #include "lane/lane.h"
 
@@ -23,15 +26,17 @@ int amrdma_run_stat_link(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 {
 	struct amrdma_cmd_stat_link *cmd = &arg->stat_link;
 	struct amrdma_lane *lane;
+	struct amrdma_path path;
 
 	if (cmd->flags)
 		return -EOPNOTSUPP;
-	lane = amrdma_table_next(cmd->link);
+	lane = amrdma_table_next(ep->node, cmd->link);
 	if (!lane)
 		return -ENOENT;
 	cmd->link = lane->entry.number;
-	cmd->out_addr = lane->addr;
-	strscpy_pad(cmd->out_device, lane->device, sizeof(cmd->out_device));
+	BUILD_BUG_ON(sizeof(cmd->out_device) != IB_DEVICE_NAME_MAX);
+	amrdma_paths_present(lane, &path, cmd->out_device);
+	cmd->out_addr = path.other;
 	cmd->out_state = lane_stat_state(lane);
 	cmd->out_lane = lane->key.index;
 	cmd->out_flows = atomic64_read(&lane->clients.count);
@@ -45,18 +50,25 @@ int amrdma_run_stat_link(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 	return 0;
 }
 
+int amrdma_run_stat_failure(struct amrdma_endpoint *ep, union amrdma_arg *arg)
+{
+	struct amrdma_cmd_stat_failure *cmd = &arg->stat_failure;
+
+	return cmd->flags ? -EOPNOTSUPP : amrdma_failure_stat(&ep->node->failures, cmd);
+}
+
 static bool port_visible(const struct amrdma_port *port)
 {
 	return uid_eq(port->rings.user->uid, current_uid()) ||
-	       ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+	       ns_capable_noaudit(port->node->net->user_ns, CAP_NET_ADMIN);
 }
 
 /* Returns a reference, or NULL. */
-static struct amrdma_port *port_next_visible(u32 number)
+static struct amrdma_port *port_next_visible(struct amrdma_node *node, u32 number)
 {
 	struct amrdma_port *port;
 
-	while ((port = amrdma_port_next(number)) && !port_visible(port)) {
+	while ((port = amrdma_port_next(node, number)) && !port_visible(port)) {
 		number = port->number + 1;
 		amrdma_port_put(port);
 		cond_resched();
@@ -73,7 +85,7 @@ int amrdma_run_stat_endpoint(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 
 	if (cmd->flags)
 		return -EOPNOTSUPP;
-	port = port_next_visible(cmd->port);
+	port = port_next_visible(ep->node, cmd->port);
 	if (!port)
 		return -ENOENT;
 	counts = &port->rings.counts;
@@ -118,7 +130,7 @@ int amrdma_run_stat_flow(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 
 	if (cmd->flags)
 		return -EOPNOTSUPP;
-	port = cmd->port > U16_MAX ? NULL : amrdma_port_find(cmd->port);
+	port = cmd->port > U16_MAX ? NULL : amrdma_port_find(ep->node, cmd->port);
 	if (!port)
 		return -ENOENT;
 	flow = port_visible(port) ? flow_next(port, cmd->flow) : NULL;

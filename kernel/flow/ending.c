@@ -149,6 +149,11 @@ enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
 	flow->ending.peer_note = le64_to_cpu(msg->value);
 	if (msg->type == AMRDMA_MSG_CLOSE) {
 		flow->ending.peer_error = reason_to_error(msg);
+		if (le32_to_cpu(msg->arg) == AMRDMA_REASON_MOVED && flow->state == AMRDMA_FLOW_OPENING) {
+			flow->ending.peer_error = -EHOSTUNREACH;
+			flow->ending.moved = true;
+			amrdma_routes_doubt(&flow->addr);
+		}
 		return AMRDMA_FINISHED;
 	}
 	/* The peer takes no more data, but it still waits for its offers to be fetched. */
@@ -202,4 +207,14 @@ bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error)
 	*error = ended ? -flow->ending.error : 0;
 	amrdma_unlock(&flow->lock);
 	return ended;
+}
+
+/* For a flow that has ended. One that its peer has ended may since have lost its lane too. */
+struct amrdma_cause amrdma_flow_cause(struct amrdma_flow *flow)
+{
+	if (flow->ending.moved)
+		return AMRDMA_CAUSE(MOVED);
+	if (flow->ending.peer_error || !flow->ending.error)
+		return AMRDMA_CAUSE(NONE);
+	return amrdma_client_cause(&flow->client);
 }

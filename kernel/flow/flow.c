@@ -6,6 +6,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "base/compat.h"
 #include "base/trace.h"
 #include "flow/flow.h"
 
@@ -59,10 +60,14 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 					const struct amrdma_cmd_connect *cmd)
 {
 	struct amrdma_user *user = port->rings.user;
+	struct amrdma_wish wish = { port->node, { cmd->source, cmd->addr } };
 	struct amrdma_flow *flow;
-	u32 lane;
 	int err;
 
+	amrdma_addr_tidy(&wish.path.own);
+	amrdma_addr_tidy(&wish.path.other);
+	if (!amrdma_addr_is_any(&wish.path.own) && !amrdma_addr_is_own(wish.node->net, &wish.path.own))
+		return ERR_PTR(-EADDRNOTAVAIL);
 	err = amrdma_user_charge(user, AMRDMA_QUOTA_FLOWS, 1);
 	if (err)
 		return ERR_PTR(err);
@@ -72,8 +77,8 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 		return flow;
 	}
 	memcpy(flow->key, cmd->key, sizeof(flow->key));
-	lane = amrdma_spread_join(&flow->spread, &flow->addr, port->number);
-	err = amrdma_route_attach(&flow->client, &flow->addr, lane, user);
+	amrdma_spread_join(&flow->spread, &wish, port->number, flow->addr.port);
+	err = amrdma_route_attach(&flow->client, &wish, user);
 	/* The flow has its index by now, so it fails as it would later: by an event. */
 	if (err)
 		amrdma_flow_detached(&flow->client, err);
@@ -88,15 +93,16 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 		.type = AMRDMA_EVENT_ARRIVED,
 		.value = amrdma_lane_describe_flows(lane),
 	};
-	struct amrdma_addr addr = *amrdma_lane_addr(lane);
 	struct mem_cgroup *memcg;
 	struct amrdma_flow *flow;
+	struct amrdma_addr addr;
 
 	if (!amrdma_port_admits(port, open->key))
 		return AMRDMA_REASON_BAD_KEY;
 	if (amrdma_user_at_limit(port->rings.user, ended_quota(port)))
 		return AMRDMA_REASON_FULL;
 
+	amrdma_lane_addr(lane, &addr);
 	addr.port = le16_to_cpu(open->from_port);
 	/* The flow is the target's to pay for, whichever task happens to be running the lane. */
 	memcg = set_active_memcg(port->memcg);
@@ -121,13 +127,36 @@ static enum amrdma_reason port_accept(struct amrdma_port *port, struct amrdma_la
 	return AMRDMA_REASON_NONE;
 }
 
+/* All nodes share the local lanes. A flow stays on its lane until its OPEN has had a reply. */
+static struct amrdma_node *target_node(struct amrdma_lane *lane, u64 id)
+{
+	return amrdma_lane_node(lane) ?:
+	       amrdma_client_flow(amrdma_client_find(lane, id ^ 1))->port->node;
+}
+
+/* The opener's route may be older than the address's move to another node. */
+static bool address_has_moved(struct amrdma_lane *lane, const struct amrdma_wire_msg *msg)
+{
+	const struct amrdma_wire_open_to *open = (const void *)msg->body;
+	struct amrdma_addr addr = {};
+
+	if (!amrdma_lane_roams(lane) || le16_to_cpu(msg->size) < sizeof(*open))
+		return false;
+	memcpy(addr.ip, open->ip, sizeof(addr.ip));
+	return !amrdma_addr_is_loopback(&addr) &&
+	       !amrdma_addr_is_own(amrdma_lane_node(lane)->net, &addr);
+}
+
 static enum amrdma_reason flow_accept(struct amrdma_lane *lane, u64 id,
 				      const struct amrdma_wire_msg *msg)
 {
 	const struct amrdma_wire_open *open = (const void *)msg->body;
-	struct amrdma_port *port = amrdma_port_find(le16_to_cpu(open->to_port));
 	enum amrdma_reason reason;
+	struct amrdma_port *port;
 
+	if (address_has_moved(lane, msg))
+		return AMRDMA_REASON_MOVED;
+	port = amrdma_port_find(target_node(lane, id), le16_to_cpu(open->to_port));
 	if (!port)
 		return AMRDMA_REASON_NO_PORT;
 	reason = port_accept(port, lane, id, msg);

@@ -79,6 +79,7 @@ struct amrdma_ending {
 	enum amrdma_reason closing;	/* set once this side has disconnected */
 	bool stop_sent;
 	bool reported;			/* ENDED is posted */
+	bool moved;			/* the address is no longer the peer's */
 	u64 note;
 	struct amrdma_chore linger_chore;
 	struct amrdma_chore drain_chore;
@@ -215,6 +216,7 @@ void amrdma_ending_init(struct amrdma_ending *ending, struct amrdma_user *user);
 void amrdma_flow_disconnect(struct amrdma_flow *flow, enum amrdma_reason reason, u64 note);
 void amrdma_flow_detached(struct amrdma_lane_client *client, int error);
 bool amrdma_flow_ended(struct amrdma_flow *flow, u32 *error);
+struct amrdma_cause amrdma_flow_cause(struct amrdma_flow *flow);
 enum amrdma_verdict amrdma_ending_fill(struct amrdma_flow *flow, struct amrdma_frame *frame);
 enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
 					  const struct amrdma_wire_msg *msg);

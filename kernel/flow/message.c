@@ -8,14 +8,20 @@
 
 static bool open_add(struct amrdma_flow *flow, struct amrdma_frame *frame)
 {
+	bool names_address = amrdma_lane_roams(flow->client.lane);
+	struct amrdma_wire_open_to *to;
 	struct amrdma_wire_open *open;
 	struct amrdma_wire_msg *msg;
 
-	msg = amrdma_frame_add(frame, AMRDMA_MSG_OPEN, flow->client.id, sizeof(*open));
+	msg = amrdma_frame_add(frame, AMRDMA_MSG_OPEN, flow->client.id,
+			       names_address ? sizeof(*to) : sizeof(*open));
 	if (!msg)
 		return false;
 	msg->arg = cpu_to_le32(amrdma_recvring_window(&flow->port->rings.recv));
-	open = (void *)msg->body;
+	to = (void *)msg->body;
+	if (names_address)
+		memcpy(to->ip, flow->addr.ip, sizeof(to->ip));
+	open = &to->open;
 	open->to_port = cpu_to_le16(flow->addr.port);
 	open->from_port = cpu_to_le16(flow->port->number);
 	open->reserved = 0;

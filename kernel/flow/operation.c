@@ -182,6 +182,8 @@ static void run_execute(struct walk *walk, const struct amrdma_run *run)
 		enum amrdma_status status;
 
 		status = operation_execute(walk, run->tag, pos, returns ? copy + 1 : NULL);
+		/* A CPU or a device that sees a later write must see this one too. */
+		dma_wmb();
 		if (status) {
 			/* A run without results gets a copy only from its first failure on. */
 			if (!copy)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The node's ports, their keys and their tables of flows. A port gives up its number when its
+ * A node's ports, their keys and their tables of flows. A port gives up its number when its
  * endpoint ends, but lingering flows keep its rings until they have sent what was committed.
  */
 #include <crypto/algapi.h>
@@ -9,28 +9,28 @@
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
+#include <net/net_namespace.h>
 
 #include "flow/port.h"
+#include "link/link.h"
 
 #define FIRST_UNPRIVILEGED	1024
 #define FIRST_AUTOMATIC		32768
 /* How far past its limit the lanes may take a memory cgroup. */
 #define OVERDRAFT_PAGES		(SZ_16M >> PAGE_SHIFT)
 
-/* Holds no references: a port leaves it before its endpoint lets go. */
-static DEFINE_XARRAY_FLAGS(ports, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
-
 static int port_bind(struct amrdma_port *port, u32 number)
 {
-	static u32 next;
+	struct amrdma_node *node = port->node;
 	int err;
 
 	if (number) {
 		port->number = number;
-		err = xa_insert_bh(&ports, number, port, GFP_KERNEL);
+		err = xa_insert_bh(&node->ports, number, port, GFP_KERNEL);
 	} else {
-		err = xa_alloc_cyclic_bh(&ports, &port->number, port,
-					 XA_LIMIT(FIRST_AUTOMATIC, U16_MAX), &next, GFP_KERNEL);
+		err = xa_alloc_cyclic_bh(&node->ports, &port->number, port,
+					 XA_LIMIT(FIRST_AUTOMATIC, U16_MAX), &node->next_port,
+					 GFP_KERNEL);
 	}
 	/* A positive result only says that the numbers have wrapped. */
 	return err == -EBUSY ? -EADDRINUSE : min(err, 0);
@@ -45,18 +45,22 @@ static void port_free(struct amrdma_chore *chore)
 	mem_cgroup_put(port->memcg);
 	put_pid(port->pid);
 	mmdrop(port->mm);
+	amrdma_serve_end(port->node);
+	amrdma_node_put(port->node);
 	kfree_sensitive(port);
 }
 
 /* Fills in the results in @setup. Flows may arrive as soon as this succeeds. */
-struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrdma_user *user)
+struct amrdma_port *amrdma_port_open(struct amrdma_node *node, struct amrdma_cmd_setup *setup,
+				     struct amrdma_user *user)
 {
 	struct amrdma_port *port;
 	int err;
 
 	if (setup->port > U16_MAX)
 		return ERR_PTR(-EINVAL);
-	if (setup->port && setup->port < FIRST_UNPRIVILEGED && !capable(CAP_NET_BIND_SERVICE))
+	if (setup->port && setup->port < FIRST_UNPRIVILEGED &&
+	    !ns_capable(node->net->user_ns, CAP_NET_BIND_SERVICE))
 		return ERR_PTR(-EPERM);
 
 	port = kzalloc(sizeof(*port), GFP_KERNEL_ACCOUNT);
@@ -73,9 +77,13 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 	get_task_comm(port->command, current->group_leader);
 	port->memcg = get_mem_cgroup_from_mm(current->mm);
 	memcpy(port->key, setup->key, sizeof(port->key));
+	port->node = amrdma_node_hold(node);
 
 	/* Binding comes last, since it lets flows arrive. */
 	err = amrdma_rings_init(&port->rings, setup, user);
+	/* Any other failure to listen would last, and the node's record has it. */
+	if (amrdma_serve_begin(node) == -ENOMEM)
+		err = err ?: -ENOMEM;
 	if (!err)
 		err = port_bind(port, setup->port);
 	if (err) {
@@ -89,35 +97,35 @@ struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrd
 /* Frees the number. No flow is added after this. */
 void amrdma_port_close(struct amrdma_port *port)
 {
-	xa_erase_bh(&ports, port->number);
+	xa_erase_bh(&port->node->ports, port->number);
 	xa_lock_bh(&port->flows);
 	port->closed = true;
 	xa_unlock_bh(&port->flows);
 }
 
 /* Returns a reference, or NULL. */
-struct amrdma_port *amrdma_port_find(u16 number)
+struct amrdma_port *amrdma_port_find(struct amrdma_node *node, u16 number)
 {
 	struct amrdma_port *port;
 
-	xa_lock_bh(&ports);
-	port = xa_load(&ports, number);
+	xa_lock_bh(&node->ports);
+	port = xa_load(&node->ports, number);
 	if (port)
 		kref_get(&port->ref);
-	xa_unlock_bh(&ports);
+	xa_unlock_bh(&node->ports);
 	return port;
 }
 
 /* The same, for the first port from @number on. */
-struct amrdma_port *amrdma_port_next(unsigned long number)
+struct amrdma_port *amrdma_port_next(struct amrdma_node *node, unsigned long number)
 {
 	struct amrdma_port *port;
 
-	xa_lock_bh(&ports);
-	port = xa_find(&ports, &number, U16_MAX, XA_PRESENT);
+	xa_lock_bh(&node->ports);
+	port = xa_find(&node->ports, &number, U16_MAX, XA_PRESENT);
 	if (port)
 		kref_get(&port->ref);
-	xa_unlock_bh(&ports);
+	xa_unlock_bh(&node->ports);
 	return port;
 }
 

@@ -8,6 +8,7 @@
 #include <linux/xarray.h>
 
 #include "base/chore.h"
+#include "base/node.h"
 #include "flow/rings.h"
 
 /* sources.c */
@@ -20,6 +21,7 @@ struct amrdma_sources {
 /* The part of an endpoint that flows use. They keep it alive while they linger. */
 struct amrdma_port {
 	struct kref ref;
+	struct amrdma_node *node;	/* held, and served */
 	u32 number;
 	u32 max_flows;
 	u8 key[AMRDMA_KEY_SIZE];
@@ -36,10 +38,11 @@ struct amrdma_port {
 	struct amrdma_chore free_chore;
 };
 
-struct amrdma_port *amrdma_port_open(struct amrdma_cmd_setup *setup, struct amrdma_user *user);
+struct amrdma_port *amrdma_port_open(struct amrdma_node *node, struct amrdma_cmd_setup *setup,
+				     struct amrdma_user *user);
 void amrdma_port_close(struct amrdma_port *port);
-struct amrdma_port *amrdma_port_find(u16 number);
-struct amrdma_port *amrdma_port_next(unsigned long number);
+struct amrdma_port *amrdma_port_find(struct amrdma_node *node, u16 number);
+struct amrdma_port *amrdma_port_next(struct amrdma_node *node, unsigned long number);
 void amrdma_port_put(struct amrdma_port *port);
 gfp_t amrdma_port_gfp(const struct amrdma_port *port);
 bool amrdma_port_keyed(const struct amrdma_port *port);

@@ -3,6 +3,7 @@
  * The lanes whose CQs can bring an endpoint news. The port keeps its flows in order of their
  * lanes, so that a waiter finds one flow for each lane, however many share it.
  */
+#include "base/compat.h"
 #include "flow/flow.h"
 
 static u64 node_lane(const struct rb_node *node)

@@ -9,6 +9,7 @@
  */
 #include <linux/slab.h>
 
+#include "base/compat.h"
 #include "base/trace.h"
 #include "flow/copied_slot.h"
 #include "flow/flow.h"

@@ -8,6 +8,7 @@
  */
 #include <linux/slab.h>
 
+#include "base/compat.h"
 #include "base/workqueue.h"
 #include "lane/lane.h"
 
@@ -253,6 +254,14 @@ u64 amrdma_client_lane_number(struct amrdma_lane_client *client)
 	struct amrdma_lane *lane = amrdma_client_lane(client);
 
 	return lane ? lane->entry.number : 0;
+}
+
+/* For a client that was detached with an error. */
+struct amrdma_cause amrdma_client_cause(struct amrdma_lane_client *client)
+{
+	struct amrdma_lane *lane = amrdma_client_lane(client);
+
+	return lane ? amrdma_cause_get(&lane->cause) : client->cause;
 }
 
 /* Calls @visit, under the lane's lock, for the other end of a same-node flow that is open. */

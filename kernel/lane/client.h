@@ -13,6 +13,7 @@
 #include "region/access.h"
 
 struct amrdma_lane;
+struct amrdma_node;
 struct amrdma_share;
 
 /* In rising order: scheduling never lowers a client's urgency. */
@@ -28,7 +29,10 @@ enum amrdma_urgency {
 struct amrdma_lane_client {
 	/* Set once, with a reference that amrdma_client_destroy() drops. */
 	struct amrdma_lane *lane;
-	u64 id;
+	union {
+		u64 id;
+		struct amrdma_cause cause;	/* why its route found it no lane */
+	};
 
 	/* Under lane->lock. */
 	struct amrdma_share *share;	/* its user's, and NULL once it is detached */
@@ -132,14 +136,20 @@ int amrdma_client_init(struct amrdma_lane_client *client, const struct amrdma_us
 void amrdma_client_adopt(struct amrdma_lane_client *client, struct amrdma_lane *lane, u64 id);
 void amrdma_client_schedule(struct amrdma_lane_client *client, enum amrdma_urgency urgency);
 u64 amrdma_client_lane_number(struct amrdma_lane_client *client);
+struct amrdma_cause amrdma_client_cause(struct amrdma_lane_client *client);
+struct amrdma_lane_client *amrdma_client_find(struct amrdma_lane *lane, u64 id);
 int amrdma_client_visit_other_end(struct amrdma_lane_client *client,
 				  int (*visit)(struct amrdma_lane_client *other, void *arg),
 				  void *arg);
 void amrdma_client_destroy(struct amrdma_lane_client *client);
 
 /* state.c */
-const struct amrdma_addr *amrdma_lane_addr(const struct amrdma_lane *lane);
+struct amrdma_node *amrdma_lane_node(const struct amrdma_lane *lane);
+bool amrdma_lane_roams(const struct amrdma_lane *lane);
 u64 amrdma_lane_describe_flows(const struct amrdma_lane *lane);
+
+/* path.c */
+void amrdma_lane_addr(struct amrdma_lane *lane, struct amrdma_addr *addr);
 
 /* poll.c. Hold no flow's lock. The first three return whether they took the lane's. */
 bool amrdma_client_kick(struct amrdma_lane_client *client);

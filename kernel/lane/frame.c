@@ -7,8 +7,6 @@
  * A frame stays in its buffer until it is acknowledged, so flows never notice a broken
  * connection. selftests/faults/link.pml models this.
  */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
 #include <linux/bitfield.h>
 
 #include "base/parse.h"
@@ -94,16 +92,13 @@ static int frame_receive(struct amrdma_lane *lane, const struct amrdma_wire_fram
 	return 0;
 }
 
-/* A new connection cures neither a wrong peer nor a device that has gone. */
+/* A new connection does not cure a wrong peer. The connection knows any other cause better. */
 static void lane_fail(struct amrdma_lane *lane, int err)
 {
 	if (err == -EPROTO)
-		pr_notice_ratelimited("dropping the link to %pI6c, which broke the protocol\n",
-				      lane->addr.ip);
-	if (err == -EPROTO || err == -ENODEV)
-		amrdma_lane_kill(lane);
+		amrdma_lane_give_up(lane, AMRDMA_CAUSE(PROTOCOL));
 	else
-		amrdma_lane_break(lane);
+		amrdma_lane_break(lane, AMRDMA_CAUSE(POST, .error = -err));
 }
 
 /* Returns -EAGAIN once the CQ is empty, 0 if the budget ran out first, or an error. */

@@ -5,11 +5,9 @@
  * The lane's first dialler dials again with RESUME. The other side dials with INQUIRE, only to
  * learn whether the lane is still known. Each side destroys its old QP before it greets, and a
  * broken lane neither sends nor receives. So the counts in the greetings are final, and say
- * exactly what must go again. The keepalive limits how long a lane may stay broken.
+ * exactly what must go again. Nothing else ties a lane to its path, so a dial may take
+ * another. The keepalive limits how long a lane may stay broken.
  */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
-#include "base/node.h"
 #include "base/workqueue.h"
 #include "lane/lane.h"
 #include "rdma/handshake.h"
@@ -27,13 +25,18 @@ static bool lane_broken(const struct amrdma_lane *lane)
 static void conn_drop(struct amrdma_lane *lane)
 {
 	struct amrdma_conn *conn = lane->heal.conn;
+	struct amrdma_cause cause;
 
 	lockdep_assert_held(&lane->heal.lock);
 	if (!conn)
 		return;
+	cause = amrdma_cause_get(&conn->qp.cause);
+	if (lane_broken(lane))
+		amrdma_paths_record(lane, AMRDMA_FAILED_CONNECTION, cause);
 	amrdma_window_leave_qp(lane);
 	amrdma_lock(&lane->lock);
 	lane->heal.conn = NULL;
+	lane->heal.cause = cause;
 	amrdma_unlock(&lane->lock);
 
 	/* Not RCU, whose grace period waits for any starved task that was preempted as a reader. */
@@ -67,9 +70,10 @@ static void drop_work(struct work_struct *work)
 	if (lane_broken(lane)) {
 		struct amrdma_conn *conn = lane->heal.conn;
 
-		if (conn && amrdma_conn_reached(conn, AMRDMA_CONN_NEW) == -ENODEV)
-			amrdma_lane_kill(lane);
-		pr_info_ratelimited("the link to %pI6c broke\n", lane->addr.ip);
+		/* The device is out of rdma_cm's list by now, so any other path avoids it. */
+		if (conn && amrdma_conn_reached(conn, AMRDMA_CONN_NEW) == -ENODEV &&
+		    !amrdma_paths_any_other(lane))
+			amrdma_lane_give_up(lane, AMRDMA_CAUSE(CM, .code = RDMA_CM_EVENT_DEVICE_REMOVAL));
 		conn_drop(lane);
 		dial_later(lane, lane->dialled ? 0 : INQUIRE_MS);
 	}
@@ -95,7 +99,7 @@ bool amrdma_lane_supersede(struct amrdma_lane *lane, u32 connection)
 		return false;
 	amrdma_lock(&lane->lock);
 	lane->heal.connection = connection;
-	amrdma_lane_break(lane);
+	amrdma_lane_break(lane, AMRDMA_CAUSE(DROPPED));
 	amrdma_unlock(&lane->lock);
 	conn_drop(lane);
 	return true;
@@ -109,14 +113,19 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 
 	lockdep_assert_held(&lane->heal.lock);
 	amrdma_lock(&lane->lock);
-	/* A dead lane's buffers are freed, though not while the caller has heal.lock. */
-	if (lane_broken(lane))
+	/*
+	 * A dead lane's buffers are freed, though not while the caller has heal.lock. The pieces
+	 * that are to be asked for again must fit the MRs of what may be another device.
+	 */
+	if (lane_broken(lane) && conn->qp.rkeys.mr_pages == lane->heal.mr_pages)
 		err = amrdma_buffers_map(lane, &conn->qp);
 	if (err) {
 		amrdma_unlock(&lane->lock);
 		amrdma_conn_free(conn);
 		return err;
 	}
+	amrdma_paths_take(lane, conn, greeting);
+	lane->heal.tries = 0;
 	lane->heal.conn = conn;
 	WRITE_ONCE(conn->owner, lane);
 	/* Pairs with amrdma_client_poll(). */
@@ -126,7 +135,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 	if (!err)
 		err = amrdma_pieces_resume(lane, le32_to_cpu(greeting->pieces_done));
 	if (err)
-		amrdma_lane_kill(lane);
+		amrdma_lane_give_up(lane, AMRDMA_CAUSE(PROTOCOL));
 
 	spin_lock_irq(&lane->queue_lock);
 	if (lane_broken(lane)) {
@@ -143,7 +152,8 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 }
 
 /* Returns false if the lane needs no dial now. */
-static bool request_prepare(struct amrdma_lane *lane, struct amrdma_wire_greeting *request)
+static bool request_prepare(struct amrdma_lane *lane, struct amrdma_wire_greeting *request,
+			    u32 *turn)
 {
 	bool waiting;
 
@@ -153,44 +163,66 @@ static bool request_prepare(struct amrdma_lane *lane, struct amrdma_wire_greetin
 	/* Each try has a new number, so that the acceptor can tell a late one from the last. */
 	if (waiting && lane->dialled)
 		amrdma_lane_supersede(lane, lane->heal.connection + 1);
-	if (waiting)
+	if (waiting) {
 		amrdma_lane_describe(lane, request);
+		*turn = lane->heal.tries++;
+	}
 	mutex_unlock(&lane->heal.lock);
 	request->purpose = lane->dialled ? AMRDMA_PURPOSE_RESUME : AMRDMA_PURPOSE_INQUIRE;
 	return waiting;
 }
 
-static void dial_attempt(struct amrdma_lane *lane, struct amrdma_wire_greeting *request)
+/*
+ * Takes a proven reply that does not resume the lane. Only the lane's own node can end it, by
+ * saying that it is unknown, or another node that has taken all of that one's addresses.
+ */
+static void refusal_take(struct amrdma_lane *lane, struct amrdma_conn *conn, bool same_node)
 {
-	struct amrdma_wire_greeting reply;
+	if (same_node || (amrdma_paths_strike(lane, conn) && !amrdma_paths_any_other(lane)))
+		amrdma_lane_give_up(lane, AMRDMA_CAUSE(MOVED));
+}
+
+static void dial_attempt(struct amrdma_lane *lane, struct amrdma_wire_greeting *request, u32 turn)
+{
+	struct amrdma_dial dial = { .node = lane->node, .notify = amrdma_lane_notify };
+	struct amrdma_wire_greeting reply = {};
 	struct amrdma_conn *conn;
+	bool same_node;
 	int err;
 
-	/* rdma_cm would wait for seconds before it sent a lost request again. */
-	conn = amrdma_handshake_dial(&lane->own_addr, &lane->addr,
-				     jiffies + amrdma_keepalive_dial_time(), amrdma_lane_notify);
-	if (IS_ERR(conn))
+	if (!amrdma_paths_next(lane, turn, &dial.path))
 		return;
+	/* rdma_cm would wait for seconds before it sent a lost request again. */
+	dial.deadline = jiffies + amrdma_keepalive_dial_time();
+	conn = amrdma_handshake_dial(&dial);
+	if (IS_ERR(conn))
+		goto out_failed;
 	err = amrdma_handshake_exchange(conn, request, &reply);
-	if (!err && lane->dialled) {
+	same_node = le64_to_cpu(reply.node) == lane->key.node;
+	if (!err && same_node && lane->dialled) {
 		mutex_lock(&lane->heal.lock);
 		amrdma_lane_connect(lane, conn, &reply);
 		mutex_unlock(&lane->heal.lock);
 		return;
 	}
+	if (err == -ENOLINK || (!err && !same_node))
+		refusal_take(lane, conn, same_node);
+	else if (err)
+		amrdma_handshake_note(&dial, conn);
 	amrdma_conn_free(conn);
-	/* Only the proven word that the lane is unknown ends it. Anything else may pass. */
-	if (err == -ENOLINK)
-		amrdma_lane_kill(lane);
+out_failed:
+	dial.failure.link = lane->entry.number;
+	amrdma_failure_record(&lane->node->failures, &dial.failure);
 }
 
 static void dial_work(struct work_struct *work)
 {
 	struct amrdma_lane *lane = container_of(work, struct amrdma_lane, heal.dial_work.work);
 	struct amrdma_wire_greeting request = {};
+	u32 turn;
 
-	if (!amrdma_node_stopping() && request_prepare(lane, &request))
-		dial_attempt(lane, &request);
+	if (!amrdma_node_stopped(lane->node) && request_prepare(lane, &request, &turn))
+		dial_attempt(lane, &request, turn);
 	dial_later(lane, lane->dialled ? RETRY_MS : INQUIRE_MS);
 	amrdma_lane_put(lane);
 }

@@ -5,8 +5,6 @@
  * The sign of life is an acknowledgment, because a path that lets only small packets through
  * would pass a weaker test for ever. Counting ticks, and not time, forgives a stall on this side.
  */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
 #include "base/params.h"
 #include "base/workqueue.h"
 #include "lane/lane.h"
@@ -42,18 +40,18 @@ void amrdma_lane_probe(struct amrdma_lane *lane)
 	amrdma_unlock(&lane->lock);
 }
 
-static void lane_give_up(struct amrdma_lane *lane, const char *why)
+/* A dial on another path may have been under way when the outage ended. */
+static unsigned int death_ticks(const struct amrdma_lane *lane)
 {
-	pr_notice_ratelimited("giving up the link to %pI6c, which %s\n", lane->addr.ip, why);
-	amrdma_lane_kill(lane);
+	return DEATH_TICKS + (READ_ONCE(lane->paths.strayed) ? DIAL_TICKS : 0);
 }
 
-/* The first lane stays, so that a new process talks at once. One that was added goes soon. */
+/* Each path's first lane stays, so that a new process talks at once. The others go soon. */
 static unsigned long idle_time(const struct amrdma_lane *lane)
 {
 	unsigned int ms = READ_ONCE(amrdma_idle_ms);
 
-	if (lane->dialled && lane->key.index && !READ_ONCE(amrdma_lanes))
+	if (lane->dialled && lane->key.index & (AMRDMA_LANES_MAX - 1) && !READ_ONCE(amrdma_lanes))
 		ms = min(ms, ADDED_IDLE_MS);
 	return msecs_to_jiffies(ms);
 }
@@ -61,6 +59,7 @@ static unsigned long idle_time(const struct amrdma_lane *lane)
 static void keepalive_tick(struct amrdma_lane *lane)
 {
 	struct amrdma_lane_keepalive *keepalive = &lane->keepalive;
+	const struct amrdma_cause silent = AMRDMA_CAUSE(SILENT);
 
 	lockdep_assert_held(&lane->lock);
 	if (keepalive->acked != lane->tx.acked)
@@ -70,12 +69,13 @@ static void keepalive_tick(struct amrdma_lane *lane)
 	keepalive->conn_ticks++;
 	amrdma_window_tick(lane);
 
-	if (keepalive->silent_ticks >= DEATH_TICKS)
-		lane_give_up(lane, "is silent");
+	/* By then a connection has broken, and that says the most. */
+	if (keepalive->silent_ticks >= death_ticks(lane))
+		amrdma_lane_give_up(lane, lane->heal.cause.kind ? lane->heal.cause : silent);
 	else if (amrdma_pieces_tick(&lane->pieces) > PIECE_TICKS)
-		lane_give_up(lane, "moves no data");
+		amrdma_lane_give_up(lane, silent);
 	else if (min(keepalive->silent_ticks, keepalive->conn_ticks) >= BREAK_TICKS)
-		amrdma_lane_break(lane);
+		amrdma_lane_break(lane, silent);
 	else if (keepalive->silent_ticks == PING_TICKS)
 		amrdma_frames_ping(lane);
 

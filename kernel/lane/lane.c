@@ -25,6 +25,8 @@ static void teardown_work(struct work_struct *work)
 	amrdma_window_stop(lane);
 	/* The QP goes before the pieces end, since their end lets pages be unpinned. */
 	amrdma_heal_stop(lane);
+	if (lane->node)
+		amrdma_paths_record(lane, AMRDMA_FAILED_LINK, amrdma_cause_get(&lane->cause));
 
 	/* Whoever takes the lock after this sees a dead lane, and sends nothing. */
 	amrdma_lock(&lane->lock);
@@ -77,11 +79,13 @@ struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 		return ERR_PTR(-ENOMEM);
 	memcpy(lane->id, greeting->link, sizeof(lane->id));
 	lane->dialled = conn->dialled;
-	strscpy(lane->device, conn->id->device->name, sizeof(lane->device));
+	lane->node = amrdma_node_hold(conn->node);
 	amrdma_conn_addr(conn->id, false, &lane->addr);
-	amrdma_conn_addr(conn->id, true, &lane->own_addr);
+	amrdma_paths_take(lane, conn, greeting);
+	lane->heal.mr_pages = conn->qp.rkeys.mr_pages;
 	lane->key = amrdma_lane_key(conn, greeting);
 	lane->elastic = amrdma_conn_has(conn, AMRDMA_FEATURE_WINDOW);
+	lane->roams = amrdma_conn_has(conn, AMRDMA_FEATURE_PATHS);
 	if (amrdma_conn_has(conn, AMRDMA_FEATURE_PARTS))
 		lane->parts_max = ib_uses_virt_dma(conn->id->device) ? PARTS_MAX_IN_SOFTWARE :
 								       PARTS_MAX;
@@ -120,6 +124,7 @@ struct amrdma_lane *amrdma_lane_alloc_local(void)
 		return NULL;
 	}
 	lane->addr = loopback;
+	lane->paths.path.other = loopback;
 	lane->parts_max = PARTS_MAX;
 	lane->state = AMRDMA_LANE_RUNNING;
 	kref_get(&lane->ref);
@@ -142,7 +147,7 @@ bool amrdma_lane_take_charge(struct amrdma_lane *lane, struct amrdma_user *user,
 	return taken;
 }
 
-/* For unloading: has the lane leave if it can. Returns whether it is worth waiting for. */
+/* For a node that stops: has the lane leave if it can. Returns whether it is worth waiting for. */
 bool amrdma_lane_wind_down(struct amrdma_lane *lane)
 {
 	bool busy;

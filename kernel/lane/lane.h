@@ -13,6 +13,7 @@
 
 #include "base/step.h"
 #include "lane/client.h"
+#include "lane/choice.h"
 #include "lane/pipe.h"
 #include "lane/turns.h"
 #include "rdma/conn.h"
@@ -26,11 +27,15 @@ enum amrdma_lane_state {
 	AMRDMA_LANE_DEAD,
 };
 
-/* The pair of devices that a lane joins, and which of their lanes it is. */
+/* Each path numbers its lanes below this. Those that are not on the link's first path add it. */
+#define AMRDMA_LANES_MAX	8
+
+/* The pair of interfaces that a lane first joined, and which of their lanes it is. */
 struct amrdma_lane_key {
 	u64 node;
-	u32 device;
-	u32 own_device;
+	u64 own_node;
+	u32 interface;
+	u32 own_interface;
 	u64 index;		/* as wide as that, so that there is no padding to compare */
 };
 
@@ -184,11 +189,34 @@ struct amrdma_lane_keepalive {
 	struct delayed_work work;
 };
 
+/* path.c, under lane->queue_lock */
+struct amrdma_lane_paths {
+	struct amrdma_path path;	/* of the last connection */
+	char device[IB_DEVICE_NAME_MAX];
+	u32 own_interface;
+	u32 interface;
+	bool moved;			/* its address leads to another node now */
+	bool strayed;			/* since it broke, other interfaces have been tried */
+	struct amrdma_addresses others;
+	/* Pairs of interfaces between which a dial has failed, of late. */
+	struct amrdma_dead_ends {
+		u32 count;
+		unsigned long since;
+		struct {
+			u32 own;
+			u32 other;
+		} at[8];
+	} dead_ends;
+};
+
 /* heal.c. Changing the connection or its number takes this lock, and then lane->lock. */
 struct amrdma_lane_heal {
 	struct mutex lock;		/* held while a QP is destroyed */
 	struct amrdma_conn *conn;
 	u32 connection;			/* the highest number used */
+	u32 tries;			/* dials since the last connection */
+	u32 mr_pages;			/* that its pieces may need */
+	struct amrdma_cause cause;	/* of the last connection's end; under lane->lock */
 	struct amrdma_qp *qp;		/* the connection's, for a poller without lane->lock */
 	spinlock_t qp_lock;		/* keeps that from being freed */
 	atomic64_t connections;		/* for statistics */
@@ -205,19 +233,20 @@ struct amrdma_lane {
 
 	/* Set by lane.c before anyone can find the lane. */
 	void *local_frame;	/* a local lane has no connection, and parses its own frames */
+	struct amrdma_node *node;	/* held. NULL for a local lane, which serves every node */
 	u8 id[AMRDMA_LINK_ID_SIZE];
 	bool dialled;
-	struct amrdma_addr addr;
-	struct amrdma_addr own_addr;
+	struct amrdma_addr addr;	/* the other node's, on the first path */
 	struct amrdma_lane_key key;
 	bool elastic;		/* both nodes have AMRDMA_FEATURE_WINDOW */
+	bool roams;		/* both have AMRDMA_FEATURE_PATHS */
 	u32 parts_max;		/* 0 unless both have AMRDMA_FEATURE_PARTS */
 	u32 pieces_max;		/* that either node may have outstanding */
 	int numa_node;
-	char device[IB_DEVICE_NAME_MAX];
 
 	struct amrdma_lane_entry entry;
 	struct amrdma_lane_heal heal;
+	struct amrdma_cause cause;	/* state.c: of its end */
 
 	spinlock_t lock;	/* the QP, and the parts that say so */
 	struct amrdma_user *payer;	/* lane.c: whose flows had the lane dialled */
@@ -240,6 +269,7 @@ struct amrdma_lane {
 	struct work_struct move_work;	/* poll.c */
 	struct delayed_work lazy_work;	/* poll.c */
 	struct work_struct teardown_work;
+	struct amrdma_lane_paths paths;
 };
 
 static inline bool amrdma_lane_local(const struct amrdma_lane *lane)
@@ -283,9 +313,22 @@ void amrdma_lane_queue_work(struct amrdma_lane *lane, struct workqueue_struct *q
 void amrdma_lane_poll_soon(struct amrdma_lane *lane);
 void amrdma_lane_move_soon(struct amrdma_lane *lane);
 void amrdma_lane_notify(struct amrdma_qp *qp);
-void amrdma_lane_break(struct amrdma_lane *lane);
+void amrdma_lane_break(struct amrdma_lane *lane, struct amrdma_cause cause);
 void amrdma_lane_kill(struct amrdma_lane *lane);
+void amrdma_lane_give_up(struct amrdma_lane *lane, struct amrdma_cause cause);
 void amrdma_lane_put(struct amrdma_lane *lane);
+
+/* path.c. The last three may sleep. */
+void amrdma_paths_take(struct amrdma_lane *lane, const struct amrdma_conn *conn,
+		       const struct amrdma_wire_greeting *greeting);
+bool amrdma_paths_present(struct amrdma_lane *lane, struct amrdma_path *path, char *device);
+bool amrdma_paths_strike(struct amrdma_lane *lane, const struct amrdma_conn *conn);
+void amrdma_paths_shun(struct amrdma_lane *lane, const struct amrdma_rail *rail);
+void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type,
+			 struct amrdma_cause cause);
+bool amrdma_paths_any_other(struct amrdma_lane *lane);
+bool amrdma_paths_next(struct amrdma_lane *lane, u32 turn, struct amrdma_path *path);
+int amrdma_paths_rail(struct amrdma_lane *lane, u32 turn, int numa_node, struct amrdma_rail *rail);
 
 /* table.c */
 struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
@@ -297,15 +340,15 @@ void amrdma_table_list(struct amrdma_lane *lane);
 void amrdma_table_note_frame(struct amrdma_lane *lane);
 struct amrdma_lane *amrdma_table_elect(struct amrdma_lane *lane);
 struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key);
-struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled);
-struct amrdma_lane *amrdma_table_next(u64 number);
+struct amrdma_lane *amrdma_table_find_id(struct amrdma_node *node, const u8 *id, bool dialled);
+struct amrdma_lane *amrdma_table_next(struct amrdma_node *node, u64 number);
+void amrdma_table_kill(struct amrdma_node *node);
 void amrdma_table_exit(void);
 
 /* client.c. amrdma_client_attach() takes lane->lock, and those after it need it held. */
 extern const struct amrdma_client_ops *amrdma_client_ops;
 void amrdma_clients_init(struct amrdma_lane_clients *clients);
 int amrdma_client_attach(struct amrdma_lane_client *client, struct amrdma_lane *lane);
-struct amrdma_lane_client *amrdma_client_find(struct amrdma_lane *lane, u64 id);
 void amrdma_client_open_acked(struct amrdma_lane_client *client);
 void amrdma_client_detach(struct amrdma_lane_client *client, int error);
 void amrdma_clients_detach_all(struct amrdma_lane *lane);

@@ -76,7 +76,7 @@ void amrdma_lane_notify(struct amrdma_qp *qp)
 }
 
 /* Gives up the connection. Holding the lock makes sure that the caller means the present one. */
-void amrdma_lane_break(struct amrdma_lane *lane)
+void amrdma_lane_break(struct amrdma_lane *lane, struct amrdma_cause cause)
 {
 	lockdep_assert_held(&lane->lock);
 	/* Both sides have agreed to leave, so this is the disconnect that they expect. */
@@ -84,6 +84,8 @@ void amrdma_lane_break(struct amrdma_lane *lane)
 		amrdma_lane_kill(lane);
 		return;
 	}
+	if (lane->heal.conn)
+		amrdma_cause_set(&lane->heal.conn->qp.cause, cause);
 	spin_lock_irq(&lane->queue_lock);
 	if (lane->state == AMRDMA_LANE_RUNNING) {
 		amrdma_lane_set_state(lane, AMRDMA_LANE_BROKEN);
@@ -107,12 +109,20 @@ void amrdma_lane_kill(struct amrdma_lane *lane)
 		queue_work(amrdma_teardown_wq, &lane->teardown_work);
 }
 
+/* The same, for an end that is a failure. */
+void amrdma_lane_give_up(struct amrdma_lane *lane, struct amrdma_cause cause)
+{
+	amrdma_cause_set(&lane->cause, cause);
+	amrdma_lane_kill(lane);
+}
+
 static void lane_free(struct kref *ref)
 {
 	struct amrdma_lane *lane = container_of(ref, struct amrdma_lane, ref);
 
 	mutex_destroy(&lane->heal.lock);
 	kvfree(lane->local_frame);
+	amrdma_node_put(lane->node);
 	/* Whoever knows the ID can take the lane over. */
 	kfree_sensitive(lane);
 }
@@ -122,9 +132,14 @@ void amrdma_lane_put(struct amrdma_lane *lane)
 	kref_put(&lane->ref, lane_free);
 }
 
-const struct amrdma_addr *amrdma_lane_addr(const struct amrdma_lane *lane)
+struct amrdma_node *amrdma_lane_node(const struct amrdma_lane *lane)
 {
-	return &lane->addr;
+	return lane->node;
+}
+
+bool amrdma_lane_roams(const struct amrdma_lane *lane)
+{
+	return lane->roams;
 }
 
 /* The value of the event that opens a flow on this lane. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The table of lanes that lead to a node, by number. It holds no references: a lane's teardown
+ * The table of all namespaces' lanes, by number. It holds no references: a lane's teardown
  * takes it out before dropping its own.
  *
  * A key has one listed lane, however many connections race to be it. The node with the lower
@@ -11,7 +11,6 @@
 #include <crypto/algapi.h>
 #include <linux/xarray.h>
 
-#include "base/node.h"
 #include "base/params.h"
 #include "lane/lane.h"
 
@@ -40,8 +39,9 @@ struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 {
 	return (struct amrdma_lane_key) {
 		.node = le64_to_cpu(greeting->node),
-		.device = le32_to_cpu(greeting->device),
-		.own_device = conn->id->device->index,
+		.own_node = conn->node->id,
+		.interface = le32_to_cpu(greeting->interface),
+		.own_interface = amrdma_interface_id(conn->id),
 		.index = le32_to_cpu(greeting->lane),
 	};
 }
@@ -61,7 +61,7 @@ bool amrdma_table_has_room(u64 index)
 	return READ_ONCE(lanes_all) < max;
 }
 
-static bool address_has_room(const struct amrdma_addr *addr)
+static bool address_has_room(const struct amrdma_lane *new)
 {
 	struct amrdma_lane *lane;
 	XA_STATE(xas, &lanes, 0);
@@ -69,7 +69,7 @@ static bool address_has_room(const struct amrdma_addr *addr)
 
 	lockdep_assert_held(&lanes.xa_lock);
 	while ((lane = table_step(&xas)))
-		same += !memcmp(lane->addr.ip, addr->ip, sizeof(addr->ip));
+		same += lane->node == new->node && amrdma_addr_same_ip(&lane->addr, &new->addr);
 	return same < LANES_PER_ADDRESS;
 }
 
@@ -93,19 +93,23 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	 * Only an acceptor with the higher ID waits for a frame. A node that dials itself opens
 	 * flows from the dialling end only.
 	 */
-	lane->entry.list_on_frame = !lane->dialled && amrdma_node_id > lane->key.node;
+	lane->entry.list_on_frame = !lane->dialled && lane->key.own_node > lane->key.node;
 
 	/* Reserved first, so that the store needs no memory and keeps the lock after the check. */
 	err = xa_reserve_bh(&lanes, number, GFP_KERNEL);
 	if (err)
 		return err;
 	xa_lock_bh(&lanes);
-	if (amrdma_table_has_room(lane->key.index) && address_has_room(&lane->addr)) {
+	/* Under the lock, so that amrdma_table_kill() finds any lane that this has let in. */
+	if (amrdma_node_stopped(lane->node))
+		err = -EHOSTUNREACH;
+	else if (!amrdma_table_has_room(lane->key.index) || !address_has_room(lane))
+		err = -EXFULL;
+	if (err) {
+		__xa_erase(&lanes, number);
+	} else {
 		__xa_store(&lanes, number, lane, GFP_NOWAIT);
 		table_count(lane, 1);
-	} else {
-		__xa_erase(&lanes, number);
-		err = -EXFULL;
 	}
 	xa_unlock_bh(&lanes);
 	return err;
@@ -186,14 +190,14 @@ struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key)
 }
 
 /* Returns a reference to that end of the lane with @id, or NULL. The ID is a secret. */
-struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled)
+struct amrdma_lane *amrdma_table_find_id(struct amrdma_node *node, const u8 *id, bool dialled)
 {
 	struct amrdma_lane *lane, *found = NULL;
 	XA_STATE(xas, &lanes, 0);
 
 	xa_lock_bh(&lanes);
 	while ((lane = table_step(&xas))) {
-		if (lane->dialled == dialled && !amrdma_lane_dead(lane) &&
+		if (lane->node == node && lane->dialled == dialled && !amrdma_lane_dead(lane) &&
 		    !crypto_memneq(lane->id, id, sizeof(lane->id)))
 			found = lane;
 	}
@@ -202,16 +206,41 @@ struct amrdma_lane *amrdma_table_find_id(const u8 *id, bool dialled)
 	return found;
 }
 
-/* Returns a reference to the first lane from @number on, or NULL. */
-struct amrdma_lane *amrdma_table_next(u64 number)
+/*
+ * Returns a reference to the first lane of @node from @number on, or NULL. A NULL @node stands
+ * for all. Users can ask in a loop, so it holds the lock for one lane at a time, and may sleep.
+ */
+struct amrdma_lane *amrdma_table_next(struct amrdma_node *node, u64 number)
 {
 	unsigned long index = min_t(u64, number, ULONG_MAX);
 	struct amrdma_lane *lane;
+	bool other;
+
+	for (;; index++) {
+		xa_lock_bh(&lanes);
+		lane = xa_find(&lanes, &index, ULONG_MAX, XA_PRESENT);
+		other = lane && node && lane->node != node;
+		if (!other)
+			lane_hold(lane);
+		xa_unlock_bh(&lanes);
+		if (!other)
+			return lane;
+		cond_resched();
+	}
+}
+
+/* Kills the lanes of @node, or with NULL all. */
+void amrdma_table_kill(struct amrdma_node *node)
+{
+	struct amrdma_lane *lane;
+	XA_STATE(xas, &lanes, 0);
 
 	xa_lock_bh(&lanes);
-	lane = lane_hold(xa_find(&lanes, &index, ULONG_MAX, XA_PRESENT));
+	while ((lane = table_step(&xas))) {
+		if (!node || lane->node == node)
+			amrdma_lane_kill(lane);
+	}
 	xa_unlock_bh(&lanes);
-	return lane;
 }
 
 /* Not xa_empty(), since a reservation that failed may have left empty nodes behind. */
@@ -225,13 +254,7 @@ static bool table_empty(void)
 /* Kills every lane, and waits until it has gone. Nobody may be making lanes any more. */
 void amrdma_table_exit(void)
 {
-	struct amrdma_lane *lane;
-	XA_STATE(xas, &lanes, 0);
-
-	xa_lock_bh(&lanes);
-	while ((lane = table_step(&xas)))
-		amrdma_lane_kill(lane);
-	xa_unlock_bh(&lanes);
+	amrdma_table_kill(NULL);
 	wait_event(amrdma_lanes_wait, table_empty());
 	xa_destroy(&lanes);
 }

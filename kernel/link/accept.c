@@ -4,16 +4,25 @@
  * whether one is still known. The greeting's proof has been checked, but a node's identity is
  * still only its claim. So nothing here displaces a live lane without that lane's random ID.
  */
-#include "base/node.h"
 #include "lane/lane.h"
 #include "link/link.h"
 #include "rdma/handshake.h"
+
+void amrdma_link_record_refusal(struct amrdma_node *node, const struct rdma_cm_id *id,
+				struct amrdma_cause cause)
+{
+	struct amrdma_failure failure = { .type = AMRDMA_FAILED_ACCEPT, .cause = cause };
+
+	amrdma_conn_addr(id, false, &failure.addr);
+	amrdma_conn_device(id, failure.device);
+	amrdma_failure_record(&node->failures, &failure);
+}
 
 /* Returns a reference to the lane that makes this one needless, if there is one. */
 static struct amrdma_lane *rival_find(struct amrdma_lane *lane)
 {
 	/* A node that dials itself holds its election at the dialling end. */
-	if (lane->key.node == amrdma_node_id)
+	if (lane->key.node == lane->key.own_node)
 		return NULL;
 	/* The dialler has the lower ID, so the choice among new lanes is its own. */
 	if (lane->entry.list_on_frame)
@@ -80,19 +89,29 @@ static enum amrdma_handshake_status new_accept(struct amrdma_conn *conn,
 	return rival ? duplicate_refuse(rival) : AMRDMA_HANDSHAKE_OK;
 }
 
+/* A node that has not agreed to other paths knows its lanes only by their devices. */
+static bool lane_may_resume(const struct amrdma_lane *lane, const struct amrdma_conn *conn,
+			    const struct amrdma_wire_greeting *request)
+{
+	struct amrdma_lane_key key = amrdma_lane_key(conn, request);
+
+	if (lane->roams && amrdma_conn_has(conn, AMRDMA_FEATURE_PATHS))
+		return key.node == lane->key.node && key.index == lane->key.index;
+	return !memcmp(&key, &lane->key, sizeof(key));
+}
+
 static enum amrdma_handshake_status resume_accept(struct amrdma_conn *conn,
 						  const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_lane *lane = amrdma_table_find_id(request->link, false);
-	struct amrdma_lane_key key = amrdma_lane_key(conn, request);
+	struct amrdma_lane *lane = amrdma_table_find_id(conn->node, request->link, false);
 	enum amrdma_handshake_status status = AMRDMA_HANDSHAKE_OK;
 
 	if (!lane)
 		return AMRDMA_HANDSHAKE_UNKNOWN;
 	mutex_lock(&lane->heal.lock);
-	if (memcmp(&key, &lane->key, sizeof(key))) {
+	if (!lane_may_resume(lane, conn, request)) {
 		/* One of its devices has gone. */
-		amrdma_lane_kill(lane);
+		amrdma_lane_give_up(lane, AMRDMA_CAUSE(MOVED));
 		status = AMRDMA_HANDSHAKE_UNKNOWN;
 	} else if (!amrdma_lane_supersede(lane, le32_to_cpu(request->connection))) {
 		status = AMRDMA_HANDSHAKE_BUSY;
@@ -107,15 +126,16 @@ static enum amrdma_handshake_status resume_accept(struct amrdma_conn *conn,
 }
 
 /* The other side has lost the connection with this number, so this side drops it too. */
-static enum amrdma_handshake_status inquire_accept(const struct amrdma_wire_greeting *request)
+static enum amrdma_handshake_status inquire_accept(struct amrdma_node *node,
+						   const struct amrdma_wire_greeting *request)
 {
-	struct amrdma_lane *lane = amrdma_table_find_id(request->link, true);
+	struct amrdma_lane *lane = amrdma_table_find_id(node, request->link, true);
 
 	if (!lane)
 		return AMRDMA_HANDSHAKE_UNKNOWN;
 	amrdma_lock(&lane->lock);
 	if (lane->heal.connection == le32_to_cpu(request->connection))
-		amrdma_lane_break(lane);
+		amrdma_lane_break(lane, AMRDMA_CAUSE(DROPPED));
 	amrdma_unlock(&lane->lock);
 	amrdma_lane_put(lane);
 	return AMRDMA_HANDSHAKE_OK;
@@ -136,7 +156,10 @@ void amrdma_link_accept(struct amrdma_conn *conn, const struct amrdma_wire_greet
 	else if (request->purpose == AMRDMA_PURPOSE_RESUME)
 		reply.status = resume_accept(conn, request);
 	else
-		reply.status = inquire_accept(request);
+		reply.status = inquire_accept(conn->node, request);
+	if (reply.status == AMRDMA_HANDSHAKE_FULL)
+		amrdma_link_record_refusal(conn->node, conn->id,
+					   AMRDMA_CAUSE(REFUSED, .code = reply.status));
 	if (reply.status || request->purpose == AMRDMA_PURPOSE_INQUIRE) {
 		amrdma_handshake_send_last(conn, &reply);
 		amrdma_conn_free(conn);

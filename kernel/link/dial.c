@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Opening a lane to an address, or learning that one already leads there. Only the handshake
+ * Opening a lane on one path, or learning that one already leads there. Only the handshake
  * tells which node and device an address means, so a dial may end with a lane that exists.
  * lane/table.c says which lane wins when both nodes dial at once.
  */
 #include <linux/random.h>
 
-#include "base/node.h"
 #include "lane/lane.h"
 #include "link/link.h"
 #include "rdma/handshake.h"
@@ -25,7 +24,7 @@ static struct amrdma_lane *lane_start(struct amrdma_conn *conn,
 		return lane;
 	}
 	/* The node with the lower ID elects. If that is the other, accepting was its choice. */
-	if (amrdma_node_id <= lane->key.node)
+	if (lane->key.own_node <= lane->key.node)
 		rival = amrdma_table_elect(lane);
 	else
 		amrdma_table_list(lane);
@@ -45,24 +44,30 @@ static struct amrdma_lane *lane_start(struct amrdma_conn *conn,
 }
 
 /* With -EALREADY, @key tells which lane there is. */
-static struct amrdma_lane *dial_attempt(const struct amrdma_addr *addr, unsigned long deadline,
+static struct amrdma_lane *dial_attempt(struct amrdma_dial *dial, u32 index,
 					struct amrdma_lane_key *key)
 {
 	struct amrdma_wire_greeting request = { .purpose = AMRDMA_PURPOSE_NEW }, reply;
-	struct amrdma_conn *conn = amrdma_handshake_dial(NULL, addr, deadline, amrdma_lane_notify);
+	struct amrdma_conn *conn = amrdma_handshake_dial(dial);
+	struct amrdma_lane *lane;
 	int err;
 
 	if (IS_ERR(conn))
 		return ERR_CAST(conn);
-	request.lane = cpu_to_le32(addr->port);
+	request.lane = cpu_to_le32(index);
 	get_random_bytes(request.link, sizeof(request.link));
 	err = amrdma_handshake_exchange(conn, &request, &reply);
+	amrdma_handshake_note(dial, conn);
 	if (!err || err == -EALREADY)
 		*key = amrdma_lane_key(conn, &reply);
-	if (!err)
-		return lane_start(conn, &reply);
-	amrdma_conn_free(conn);
-	return ERR_PTR(err);
+	if (err) {
+		amrdma_conn_free(conn);
+		return ERR_PTR(err);
+	}
+	lane = lane_start(conn, &reply);
+	if (lane == ERR_PTR(-EXFULL) || lane == ERR_PTR(-ENOMEM))
+		dial->failure.cause = AMRDMA_CAUSE(RESOURCE, .error = -PTR_ERR(lane));
+	return lane;
 }
 
 static struct amrdma_lane *lane_find_usable(const struct amrdma_lane_key *key)
@@ -75,25 +80,32 @@ static struct amrdma_lane *lane_find_usable(const struct amrdma_lane_key *key)
 	return NULL;
 }
 
-/* The port in @addr is the lane's index. Sleeps until about @deadline. Returns a reference. */
-struct amrdma_lane *amrdma_link_dial(const struct amrdma_addr *addr, unsigned long deadline)
+/* A busy acceptor that names another error than this has a device that cannot serve. */
+static int busy_error(struct amrdma_cause cause)
 {
+	return !cause.error || cause.error == ENOMEM ? -EXFULL : -ENODEV;
+}
+
+static struct amrdma_lane *dial_until_deadline(struct amrdma_dial *dial, u32 index)
+{
+	struct amrdma_failure last = {};
+	int err, verdict = -EHOSTUNREACH;
 	struct amrdma_lane_key key;
 	struct amrdma_lane *lane;
-	bool busy = false;
-	int err;
 
-	while (time_before(jiffies, deadline) && !amrdma_node_stopping()) {
-		lane = dial_attempt(addr, deadline, &key);
+	while (time_before(jiffies, dial->deadline) && !amrdma_node_stopped(dial->node)) {
+		lane = dial_attempt(dial, index, &key);
 		err = PTR_ERR_OR_ZERO(lane);
 		/* A try that the deadline cut short must not hide the reply before it. */
-		if (err == -EHOSTUNREACH && time_after_eq(jiffies, deadline))
+		if (err == -EHOSTUNREACH && time_after_eq(jiffies, dial->deadline))
 			break;
 		if (err != -EALREADY && err != -EBUSY && err != -ECONNRESET)
 			return lane;
 		/* Nor must a reset, which is how a full node evicts. */
 		if (err != -ECONNRESET)
-			busy = err == -EBUSY;
+			verdict = err == -EBUSY ? busy_error(dial->failure.cause) : -EHOSTUNREACH;
+		if (err != -ECONNRESET || verdict == -EHOSTUNREACH)
+			last = dial->failure;
 
 		/*
 		 * After -EALREADY, that lane is usable here, or is about to be, or
@@ -106,5 +118,25 @@ struct amrdma_lane *amrdma_link_dial(const struct amrdma_addr *addr, unsigned lo
 		if (lane)
 			return lane;
 	}
-	return ERR_PTR(busy ? -EXFULL : -EHOSTUNREACH);
+	if (last.cause.kind)
+		dial->failure = last;
+	return ERR_PTR(verdict);
+}
+
+/* Sleeps until about the deadline. Returns a reference, or an error whose cause it records. */
+struct amrdma_lane *amrdma_link_dial(struct amrdma_dial *dial, u32 index)
+{
+	struct amrdma_lane *lane;
+
+	dial->notify = amrdma_lane_notify;
+	/* If its time has passed in a queue, nothing more will be known. */
+	dial->failure = (struct amrdma_failure) {
+		.type = AMRDMA_FAILED_DIAL,
+		.addr = dial->path.other,
+		.cause = AMRDMA_CAUSE(SILENT),
+	};
+	lane = dial_until_deadline(dial, index);
+	if (IS_ERR(lane))
+		amrdma_failure_record(&dial->node->failures, &dial->failure);
+	return lane;
 }

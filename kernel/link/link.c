@@ -3,8 +3,8 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/delay.h>
+#include <net/net_namespace.h>
 
-#include "base/node.h"
 #include "base/params.h"
 #include "lane/lane.h"
 #include "link/link.h"
@@ -12,24 +12,25 @@
 #define DRAIN_MS	1000
 #define DRAIN_STEP_MS	20
 
-/* On failure too, call amrdma_links_exit(). Other nodes may open flows before this returns. */
-int amrdma_links_init(const struct amrdma_client_ops *ops)
+/* The first namespace is served for as long as the module is loaded. */
+static int first_node_serve(void)
 {
-	int err;
+	struct amrdma_node *node = amrdma_node_get(&init_net);
+	int err = node ? amrdma_serve_begin(node) : -ENOMEM;
 
-	amrdma_node_init();
-	amrdma_clients_set_ops(ops);
-	err = amrdma_local_init();
-	if (err)
-		return err;
-	err = amrdma_route_init();
-	if (err)
-		return err;
-	err = amrdma_listen_init();
+	amrdma_node_put(node);
 	if (err)
 		pr_err("cannot listen on rdma_cm port %u (%pe); see the cm_port parameter\n",
 		       amrdma_cm_port, ERR_PTR(err));
 	return err;
+}
+
+/* On failure too, call amrdma_links_exit(). Other nodes may open flows before this returns. */
+int amrdma_links_init(const struct amrdma_client_ops *ops)
+{
+	amrdma_clients_set_ops(ops);
+	return amrdma_local_init() ?: amrdma_route_init() ?: amrdma_listen_init() ?:
+	       amrdma_serve_init() ?: first_node_serve();
 }
 
 static bool lanes_wind_down(void)
@@ -38,7 +39,7 @@ static bool lanes_wind_down(void)
 	struct amrdma_lane *lane;
 	u64 number = 0;
 
-	while ((lane = amrdma_table_next(number))) {
+	while ((lane = amrdma_table_next(NULL, number))) {
 		number = lane->entry.number + 1;
 		busy |= amrdma_lane_wind_down(lane);
 		amrdma_lane_put(lane);
@@ -58,7 +59,7 @@ void amrdma_links_drain(void)
 void amrdma_links_exit(void)
 {
 	/* This cuts short the handshakes and dials that the next two wait for. */
-	amrdma_node_stop();
+	amrdma_serve_exit();
 	amrdma_listen_exit();
 	amrdma_route_exit();
 	amrdma_local_exit();

@@ -9,7 +9,6 @@
 #include <linux/ipv6.h>
 #include <linux/slab.h>
 
-#include "base/addr.h"
 #include "base/params.h"
 #include "base/parse.h"
 #include "lane/lane.h"
@@ -23,6 +22,7 @@
 /* An accepted connection that no lane has taken yet. */
 struct half_open {
 	struct list_head node;
+	struct amrdma_node *acceptor;
 	struct amrdma_addr addr;
 	struct amrdma_conn *conn;
 	bool evictable;		/* under half_open_lock; the connection then exists */
@@ -31,7 +31,6 @@ struct half_open {
 	struct work_struct work;
 };
 
-static struct rdma_cm_id *listener4, *listener6;
 static struct workqueue_struct *accept_wq;
 static DEFINE_SPINLOCK(half_open_lock);
 static LIST_HEAD(half_open);
@@ -63,6 +62,10 @@ static void accept_work(struct work_struct *work)
 		amrdma_handshake_send_last(entry->conn, &refusal);
 	/* From here on the connection may be freed, so no eviction may touch it. */
 	half_open_set_evictable(entry, false);
+	/* Diallers give up all the time, and their own nodes record that. */
+	if (err == -EKEYREVOKED || err == -EPROTO || !entry->accepted)
+		amrdma_link_record_refusal(entry->acceptor, entry->conn->id,
+					   amrdma_cause_get(&entry->conn->qp.cause));
 	if (err)
 		amrdma_conn_free(entry->conn);
 	else
@@ -71,18 +74,19 @@ static void accept_work(struct work_struct *work)
 }
 
 /*
- * Keeps those from @addr, or with NULL all, within @limit. The oldest stranger makes way,
- * or anyone who stayed silent could keep real nodes out. Those that are on their way out
- * may make up as many again.
+ * Keeps those from the address of @new, or with NULL all, within @limit. The oldest stranger
+ * makes way, or anyone who stayed silent could keep real nodes out. Those that are on their way
+ * out may make up as many again.
  */
-static bool half_open_make_room(const struct amrdma_addr *addr, unsigned int limit)
+static bool half_open_make_room(const struct half_open *new, unsigned int limit)
 {
 	struct half_open *entry, *oldest = NULL;
 	unsigned int count = 0, leaving = 0;
 
 	lockdep_assert_held(&half_open_lock);
 	list_for_each_entry(entry, &half_open, node) {
-		if (addr && memcmp(entry->addr.ip, addr->ip, sizeof(addr->ip)))
+		if (new && (entry->acceptor != new->acceptor ||
+			    !amrdma_addr_same_ip(&entry->addr, &new->addr)))
 			continue;
 		count++;
 		leaving += entry->evicted;
@@ -102,17 +106,18 @@ static bool half_open_make_room(const struct amrdma_addr *addr, unsigned int lim
 	return true;
 }
 
-static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
+static struct half_open *half_open_alloc(struct amrdma_node *node, const struct amrdma_addr *addr)
 {
 	struct half_open *entry = kzalloc(sizeof(*entry), GFP_KERNEL);
 	bool room;
 
 	if (!entry)
 		return NULL;
+	entry->acceptor = node;
 	entry->addr = *addr;
 	INIT_WORK(&entry->work, accept_work);
 	spin_lock(&half_open_lock);
-	room = half_open_make_room(addr, HALF_OPEN_PER_ADDRESS) &&
+	room = half_open_make_room(entry, HALF_OPEN_PER_ADDRESS) &&
 	       half_open_make_room(NULL, READ_ONCE(amrdma_max_half_open));
 	if (room)
 		list_add(&entry->node, &half_open);
@@ -124,34 +129,36 @@ static struct half_open *half_open_alloc(const struct amrdma_addr *addr)
 }
 
 /* Unless it refuses, the work now owns @id. */
-static enum amrdma_handshake_status request_take(struct rdma_cm_id *id,
+static enum amrdma_handshake_status request_take(struct amrdma_node *node, struct rdma_cm_id *id,
 						 const struct rdma_conn_param *request)
 {
 	struct amrdma_wire_hello hello;
 	struct half_open *entry;
 	struct amrdma_addr addr;
+	int err;
 
 	amrdma_conn_addr(id, false, &addr);
 	if (amrdma_parse_hello(&hello, request->private_data, request->private_data_len))
 		return AMRDMA_HANDSHAKE_VERSION;
 	if (!amrdma_policy_allows_device(id->device) || !amrdma_policy_allows_addr(&addr) ||
-	    !amrdma_conn_addrs_true(id))
+	    !amrdma_conn_addrs_true(node, id))
 		return AMRDMA_HANDSHAKE_POLICY;
 	if (!amrdma_conn_mtu_fits(id))
 		return AMRDMA_HANDSHAKE_MTU;
-	entry = half_open_alloc(&addr);
+	entry = half_open_alloc(node, &addr);
 	if (!entry)
 		return AMRDMA_HANDSHAKE_BUSY;
-	entry->conn = amrdma_conn_alloc(id, amrdma_lane_notify);
+	entry->conn = amrdma_conn_alloc(node, id, amrdma_lane_notify);
 	if (IS_ERR(entry->conn)) {
 		half_open_free(entry);
 		return AMRDMA_HANDSHAKE_BUSY;
 	}
 
-	entry->accepted = !amrdma_conn_accept(entry->conn, request, &hello);
+	err = amrdma_conn_accept(entry->conn, request, &hello);
+	entry->accepted = !err;
 	/* The ID has this connection's handler by now, so only the worker can destroy it. */
-	if (!entry->accepted)
-		amrdma_conn_reject(id, AMRDMA_HANDSHAKE_BUSY);
+	if (err)
+		amrdma_conn_reject(id, AMRDMA_HANDSHAKE_BUSY, err);
 	half_open_set_evictable(entry, true);
 	queue_work(accept_wq, &entry->work);
 	return AMRDMA_HANDSHAKE_OK;
@@ -160,24 +167,29 @@ static enum amrdma_handshake_status request_take(struct rdma_cm_id *id,
 /* An error has rdma_cm destroy @id. */
 static int listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
+	struct amrdma_node *node = id->context;
 	enum amrdma_handshake_status status;
 
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
-	status = request_take(id, &event->param.conn);
+	status = request_take(node, id, &event->param.conn);
 	if (status)
-		amrdma_conn_reject(id, status);
+		amrdma_conn_reject(id, status, 0);
+	/* The dialler tries again with a smaller MTU, so that is no failure. */
+	if (status && status != AMRDMA_HANDSHAKE_MTU)
+		amrdma_link_record_refusal(node, id, AMRDMA_CAUSE(REFUSED, .code = status));
 	return amrdma_handshake_error(status);
 }
 
 /* A wildcard listener also covers the devices and addresses that appear later. */
-static int listener_start(struct rdma_cm_id **listener, const struct amrdma_addr *any)
+static int listener_start(struct amrdma_node *node, struct rdma_cm_id **listener,
+			  const struct amrdma_addr *any)
 {
 	struct sockaddr_storage socket;
 	struct rdma_cm_id *id;
 	int err;
 
-	id = rdma_create_id(&init_net, listener_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
+	id = rdma_create_id(node->net, listener_event, node, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(id))
 		return PTR_ERR(id);
 	amrdma_addr_to_socket(any, amrdma_cm_port, &socket);
@@ -194,29 +206,45 @@ static int listener_start(struct rdma_cm_id **listener, const struct amrdma_addr
 	return err;
 }
 
+/* Starts the listeners that the node lacks. */
+int amrdma_listen_start(struct amrdma_node *node)
+{
+	static const struct amrdma_addr any[] = { { .ip = { [10] = 0xff, 0xff } }, {} };
+	struct amrdma_failure failure = { .type = AMRDMA_FAILED_LISTEN };
+	int i, err = 0;
+
+	for (i = 0; i < 1 + ipv6_mod_enabled() && !err; i++) {
+		failure.addr = any[i];
+		if (!node->listeners[i])
+			err = listener_start(node, &node->listeners[i], &any[i]);
+	}
+	failure.cause = AMRDMA_CAUSE(RESOURCE, .error = -err);
+	if (err)
+		amrdma_failure_record(&node->failures, &failure);
+	return err;
+}
+
+void amrdma_listen_stop(struct amrdma_node *node)
+{
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(node->listeners); i++) {
+		if (node->listeners[i])
+			rdma_destroy_id(node->listeners[i]);
+		node->listeners[i] = NULL;
+	}
+}
+
 /* On failure too, call amrdma_listen_exit(). */
 int amrdma_listen_init(void)
 {
-	static const struct amrdma_addr any4 = { .ip = { [10] = 0xff, 0xff } };
-	static const struct amrdma_addr any6;
-	int err;
-
 	accept_wq = alloc_workqueue("amrdma_accept", WQ_UNBOUND, 0);
-	if (!accept_wq)
-		return -ENOMEM;
-	err = listener_start(&listener4, &any4);
-	if (err || !ipv6_mod_enabled())
-		return err;
-	return listener_start(&listener6, &any6);
+	return accept_wq ? 0 : -ENOMEM;
 }
 
-/* Call amrdma_node_stop() first, which cuts the handshakes short. */
+/* Stop every node first, which cuts the handshakes short. */
 void amrdma_listen_exit(void)
 {
-	if (listener4)
-		rdma_destroy_id(listener4);
-	if (listener6)
-		rdma_destroy_id(listener6);
 	if (accept_wq)
 		destroy_workqueue(accept_wq);
 }

@@ -3,6 +3,9 @@
  * The lanes of same-node flows, which last from loading to unloading. They run the same flow
  * code as any other lane, with no RDMA device. Each has one lock, so flows take them in turn.
  */
+#include <linux/inetdevice.h>
+#include <net/ipv6.h>
+
 #include "lane/lane.h"
 #include "link/link.h"
 
@@ -28,6 +31,32 @@ struct amrdma_lane *amrdma_local_pick(void)
 	static atomic_t next;
 
 	return lanes[(u32)atomic_inc_return(&next) % lane_count];
+}
+
+/* For a flow that is to go through a device. On Ethernet, rdma_cm cannot reach a loopback address. */
+void amrdma_local_replace_loopback(struct net *net, struct amrdma_addr *addr)
+{
+	struct net_device *netdev;
+	struct ib_device *device;
+	struct in6_addr ip;
+	__be32 ip4 = 0;
+
+	rcu_read_lock();
+	for_each_netdev_rcu(net, netdev) {
+		device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
+		if (!device)
+			continue;
+		ib_device_put(device);
+		if (netif_running(netdev))
+			ip4 = inet_select_addr(netdev, 0, RT_SCOPE_LINK);
+		if (ip4)
+			break;
+	}
+	rcu_read_unlock();
+	if (ip4) {
+		ipv6_addr_set_v4mapped(ip4, &ip);
+		memcpy(addr->ip, &ip, sizeof(ip));
+	}
 }
 
 /* Returns whether any flow still lingers. */

@@ -5,11 +5,10 @@
  * A route is only a cache: it is dropped as soon as its lane is found unusable. Dials run on
  * workers, so connecting never waits for the network, and each user has only so many at once.
  */
-#include <linux/inetdevice.h>
+#include <linux/jhash.h>
 #include <linux/slab.h>
-#include <net/ipv6.h>
 
-#include "base/addr.h"
+#include "base/compat.h"
 #include "base/params.h"
 #include "base/user.h"
 #include "lane/lane.h"
@@ -20,22 +19,28 @@
 
 /* While it dials, a route is its user's alone. Two that reach one node get one lane. */
 struct route_key {
-	struct amrdma_addr addr;	/* its port is the lane's index */
+	struct amrdma_wish wish;
 	struct amrdma_user *user;	/* NULL after the dial */
 };
 
 /* Keys are compared as bytes, so they must have no padding. */
-static_assert(sizeof(struct route_key) == sizeof(struct amrdma_addr) + sizeof(void *));
+static_assert(sizeof(struct route_key) == sizeof(struct amrdma_path) + 8 + 2 * sizeof(void *));
 
+/* It holds its node. */
 struct route {
 	struct rb_node node;
 	struct route_key key;
 	struct amrdma_lane *lane;	/* NULL while dialling */
+	int doubts;			/* the count for its address when it began */
 	bool adding;			/* a lane that its flows can do without */
+	bool stood_in;			/* and they have to */
 	enum amrdma_quota quota;	/* what the dial is charged to */
 	unsigned long deadline;
+	int error;			/* that of the route which it has followed */
+	struct amrdma_cause cause;
 	struct list_head queued;
 	struct list_head waiting;
+	struct list_head followers;	/* routes that need this one's lane, to learn the paths */
 	struct work_struct dial_work;
 };
 
@@ -45,37 +50,23 @@ static struct rb_root routes;
 /* Apart from the teardowns, which a queue full of sleeping dials must not hold up. */
 static struct workqueue_struct *dial_wq;
 
-static bool ip_is_loopback(const struct in6_addr *ip)
+/* Addresses share these. A needless doubt only costs a dial. */
+static atomic_t *doubts_of(const struct amrdma_addr *addr)
 {
-	if (ipv6_addr_v4mapped(ip))
-		return !ip->s6_addr32[3] || ipv4_is_loopback(ip->s6_addr32[3]);
-	return ipv6_addr_any(ip) || ipv6_addr_loopback(ip);
+	static atomic_t doubts[1024];
+
+	return &doubts[jhash(addr->ip, sizeof(addr->ip), 0) % ARRAY_SIZE(doubts)];
 }
 
-/* On Ethernet, rdma_cm cannot reach a loopback address, so use a device's own. */
-static void loopback_replace(struct amrdma_addr *addr)
+/* Has the next flow to an address that has moved dial again. It takes no lock, so a lane may call. */
+void amrdma_routes_doubt(const struct amrdma_addr *addr)
 {
-	struct net_device *netdev;
-	struct ib_device *device;
-	struct in6_addr ip;
-	__be32 ip4 = 0;
+	atomic_inc(doubts_of(addr));
+}
 
-	rcu_read_lock();
-	for_each_netdev_rcu(&init_net, netdev) {
-		device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
-		if (!device)
-			continue;
-		ib_device_put(device);
-		if (netif_running(netdev))
-			ip4 = inet_select_addr(netdev, 0, RT_SCOPE_LINK);
-		if (ip4)
-			break;
-	}
-	rcu_read_unlock();
-	if (ip4) {
-		ipv6_addr_set_v4mapped(ip4, &ip);
-		memcpy(addr->ip, &ip, sizeof(ip));
-	}
+static struct amrdma_wish wish_for_first_lane(const struct amrdma_wish *wish)
+{
+	return (struct amrdma_wish) { wish->node, wish->path };
 }
 
 static int key_compare(const void *key, const struct rb_node *node)
@@ -88,9 +79,9 @@ static bool route_less(struct rb_node *a, const struct rb_node *b)
 	return key_compare(&rb_entry(a, struct route, node)->key, b) < 0;
 }
 
-static struct route *route_find(const struct amrdma_addr *addr, struct amrdma_user *user)
+static struct route *route_find(const struct amrdma_wish *wish, struct amrdma_user *user)
 {
-	const struct route_key key = { *addr, user };
+	const struct route_key key = { *wish, user };
 
 	lockdep_assert_held(&routes_lock);
 	return rb_entry_safe(rb_find(&key, &routes, key_compare), struct route, node);
@@ -101,14 +92,18 @@ static void route_free(struct route *route)
 	rb_erase(&route->node, &routes);
 	if (route->lane)
 		amrdma_lane_put(route->lane);
+	amrdma_node_put(route->key.wish.node);
 	kfree(route);
 }
 
 /* Takes NULL too. Returns false if the route is gone. */
 static bool route_keep(struct route *route)
 {
-	if (!route || !route->lane || amrdma_lane_usable(route->lane))
+	if (!route || !route->lane)
 		return route;
+	if (amrdma_lane_usable(route->lane) &&
+	    route->doubts == atomic_read(doubts_of(&route->key.wish.path.other)))
+		return true;
 	route_free(route);
 	return false;
 }
@@ -116,7 +111,7 @@ static bool route_keep(struct route *route)
 /* Makes a route that has dialled everyone's. */
 static void route_publish(struct route *route)
 {
-	struct route *old = route_find(&route->key.addr, NULL);
+	struct route *old = route_find(&route->key.wish, NULL);
 
 	if (old)
 		route_free(old);
@@ -154,10 +149,12 @@ static bool waiting_attach(struct route *route, struct amrdma_lane *lane) __must
 		client = list_first_entry(&route->waiting, struct amrdma_lane_client, queue);
 		list_del(&client->queue);
 		spin_unlock(&routes_lock);
-		if (IS_ERR(lane))
+		if (IS_ERR(lane)) {
+			client->cause = route->cause;
 			amrdma_client_ops->detached(client, PTR_ERR(lane));
-		else
+		} else {
 			err = amrdma_client_attach(client, lane);
+		}
 		cond_resched();
 		spin_lock(&routes_lock);
 		if (err)
@@ -166,14 +163,14 @@ static bool waiting_attach(struct route *route, struct amrdma_lane *lane) __must
 	return !err;
 }
 
-/* Returns a reference to the usable lane that is known to lead to @addr, or NULL. */
-static struct amrdma_lane *lane_find(const struct amrdma_addr *addr)
+/* Returns a reference to the usable lane that is known for @wish, or NULL. */
+static struct amrdma_lane *lane_find(const struct amrdma_wish *wish)
 {
 	struct amrdma_lane *lane = NULL;
 	struct route *route;
 
 	spin_lock(&routes_lock);
-	route = route_find(addr, NULL);
+	route = route_find(wish, NULL);
 	if (route_keep(route)) {
 		lane = route->lane;
 		kref_get(&lane->ref);
@@ -194,28 +191,57 @@ static bool route_charge_as_link(struct route *route)
 	return true;
 }
 
+static struct amrdma_lane *route_seek(struct route *route, unsigned long deadline)
+{
+	struct amrdma_wish wish = route->key.wish, plain = wish_for_first_lane(&wish);
+	struct amrdma_lane *first = wish.rail ? lane_find(&plain) : NULL, *lane;
+
+	if (!first)
+		return amrdma_link_seek(&wish, deadline, &route->cause);
+	lane = amrdma_link_seek_beside(first, &wish, deadline, &route->cause);
+	amrdma_lane_put(first);
+	return lane;
+}
+
 /* A lane that is only to be added gets half of the time, and its flows then take the first. */
 static struct amrdma_lane *route_dial(struct route *route)
 {
-	struct amrdma_addr addr = route->key.addr;
+	struct amrdma_wish plain = wish_for_first_lane(&route->key.wish);
 	struct amrdma_lane *lane;
 
+	if (route->error)
+		return ERR_PTR(route->error);
 	if (!route->adding)
-		return amrdma_link_dial(&addr, route->deadline);
+		return route_seek(route, route->deadline);
 	/* A dial that this node then refused would leave the other with a lane for nothing. */
-	if (route->quota == AMRDMA_QUOTA_LANES && amrdma_table_has_room(addr.port)) {
-		lane = amrdma_link_dial(&addr, route->deadline - amrdma_timeout() / 2);
+	if (route->quota == AMRDMA_QUOTA_LANES && amrdma_table_has_room(1)) {
+		lane = route_seek(route, route->deadline - amrdma_timeout() / 2);
 		if (!IS_ERR(lane))
 			return lane;
 	}
+	route->stood_in = true;
 	/* A full node of release 0.1 would refuse even a dial that only finds the first lane. */
-	addr.port = 0;
-	lane = lane_find(&addr);
+	lane = lane_find(&plain);
 	if (lane)
 		return lane;
+	route->cause = AMRDMA_CAUSE(NONE);
 	if (!route_charge_as_link(route))
 		return ERR_PTR(-EXFULL);
-	return amrdma_link_dial(&addr, route->deadline);
+	return amrdma_link_seek(&plain, route->deadline, &route->cause);
+}
+
+/* Their own time starts now. They share a failure, so that no flow waits for it twice. */
+static void followers_release(struct route *route, int error)
+{
+	struct route *follower;
+
+	lockdep_assert_held(&routes_lock);
+	list_for_each_entry(follower, &route->followers, queued) {
+		follower->deadline = jiffies + amrdma_timeout();
+		follower->error = error;
+		follower->cause = route->cause;
+	}
+	list_splice_tail(&route->followers, &route->key.user->dials.queued);
 }
 
 static void dial_work(struct work_struct *work)
@@ -243,8 +269,9 @@ static void dial_work(struct work_struct *work)
 		amrdma_lane_poll_soon(lane);
 		route->lane = lane;
 	}
+	followers_release(route, PTR_ERR_OR_ZERO(lane));
 	/* If the first lane stood in, later flows try again for their own. */
-	if (route->lane && lane->key.index == route->key.addr.port)
+	if (route->lane && !route->stood_in && !amrdma_node_stopped(route->key.wish.node))
 		route_publish(route);
 	else
 		route_free(route);
@@ -256,94 +283,130 @@ static void dial_work(struct work_struct *work)
 	amrdma_user_put(user);
 }
 
-/* Returns false at the user's quota. A flow cannot do without a lane that the site has fixed. */
-static bool route_start(struct route *route, const struct amrdma_addr *addr,
-			struct amrdma_user *user)
+/*
+ * It dials once @leader has, if there is one. Returns false at the user's quota. A flow cannot do
+ * without a lane that the site has fixed.
+ */
+static bool route_start(struct route *route, const struct amrdma_wish *wish,
+			struct amrdma_user *user, struct route *leader)
 {
-	route->adding = addr->port && !READ_ONCE(amrdma_lanes);
+	route->adding = (wish->lane || wish->rail) && !READ_ONCE(amrdma_lanes);
 	route->quota = route->adding ? AMRDMA_QUOTA_LANES : AMRDMA_QUOTA_LINKS;
 	if (amrdma_user_charge(user, route->quota, 1))
 		return false;
-	route->key = (struct route_key) { *addr, amrdma_user_hold(user) };
+	route->key = (struct route_key) { *wish, amrdma_user_hold(user) };
+	amrdma_node_hold(wish->node);
+	route->doubts = atomic_read(doubts_of(&wish->path.other));
 	route->deadline = jiffies + amrdma_timeout();
 	INIT_LIST_HEAD(&route->waiting);
+	INIT_LIST_HEAD(&route->followers);
 	INIT_WORK(&route->dial_work, dial_work);
 	rb_add(&route->node, &routes, route_less);
-	list_add_tail(&route->queued, &user->dials.queued);
+	list_add_tail(&route->queued, leader ? &leader->followers : &user->dials.queued);
 	dials_start(user);
 	return true;
 }
 
-/* Returns the route that leads to @addr or is dialling it, which may be @new. NULL at the quota. */
-static struct route *route_choose(struct route *new, const struct amrdma_addr *addr,
+/* Returns the route that has the lane or is dialling it, or NULL. */
+static struct route *route_known(const struct amrdma_wish *wish, struct amrdma_user *user)
+{
+	struct route *route = route_find(wish, NULL);
+
+	return route_keep(route) ? route : route_find(wish, user);
+}
+
+/* Returns the route to wait for, or NULL at the quota. It may take either of @spares. */
+static struct route *route_choose(struct route **spares, const struct amrdma_wish *wish,
 				  struct amrdma_user *user)
 {
-	struct route *route = route_find(addr, NULL);
+	struct amrdma_wish plain = wish_for_first_lane(wish);
+	struct route *route = route_known(wish, user), *first;
 
-	if (route_keep(route))
-		return route;
-	route = route_find(addr, user);
 	if (route)
 		return route;
-	return route_start(new, addr, user) ? new : NULL;
+	if (!wish->rail && route_start(spares[0], wish, user, NULL))
+		return xchg(&spares[0], NULL);
+	first = route_known(&plain, user);
+	if (!first && route_start(spares[0], &plain, user, NULL))
+		first = xchg(&spares[0], NULL);
+	if (first && wish->rail && route_start(spares[1], wish, user, first->lane ? NULL : first))
+		return xchg(&spares[1], NULL);
+	/* At the quota, a link's first lane stands in. */
+	return first;
 }
 
 /* Returns a reference to the lane, or NULL if the client now waits for a dial, or an error. */
 static struct amrdma_lane *route_get(struct amrdma_lane_client *client,
-				     const struct amrdma_addr *addr, struct amrdma_user *user)
+				     const struct amrdma_wish *wish, struct amrdma_user *user)
 {
-	struct route *new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT), *route;
-	struct amrdma_addr first = *addr;
-	struct amrdma_lane *lane;
+	struct amrdma_lane *lane = ERR_PTR(-ENOMEM);
+	struct route *spares[2] = {}, *route;
 
-	if (!new)
-		return ERR_PTR(-ENOMEM);
-	first.port = 0;
+	spares[0] = kzalloc(sizeof(*route), GFP_KERNEL_ACCOUNT);
+	if (wish->rail)
+		spares[1] = kzalloc(sizeof(*route), GFP_KERNEL_ACCOUNT);
+	if (!spares[0] || (wish->rail && !spares[1]))
+		goto out;
 	spin_lock(&routes_lock);
-	/* At the quota, a link's first lane stands in. */
-	route = route_choose(new, addr, user) ?: route_choose(new, &first, user);
+	route = route_choose(spares, wish, user);
 	lane = route ? route->lane : ERR_PTR(-EXFULL);
 	if (!IS_ERR_OR_NULL(lane))
 		kref_get(&lane->ref);
 	else if (!lane)
 		list_add_tail(&client->queue, &route->waiting);
 	spin_unlock(&routes_lock);
-	if (route != new)
-		kfree(new);
+out:
+	kfree(spares[0]);
+	kfree(spares[1]);
 	return lane;
 }
 
 /*
- * Attaches @client to that lane to @addr, now or when the lane is up. After
- * success, the detached op is sure to be called some day.
+ * Attaches @client to a lane, now or when the lane is up. After success, the detached op is sure
+ * to be called some day.
  */
-int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_addr *addr,
-			u32 lane_index, struct amrdma_user *user)
+int amrdma_route_attach(struct amrdma_lane_client *client, const struct amrdma_wish *given,
+			struct amrdma_user *user)
 {
-	struct amrdma_addr node = *addr;
+	bool loopback = amrdma_addr_is_loopback(&given->path.other);
+	struct amrdma_wish wish = *given;
 	struct amrdma_lane *lane;
-	struct in6_addr ip;
 	int err;
 
-	memcpy(&ip, addr->ip, sizeof(ip));
-	node.port = lane_index;
-	if (!(ipv6_addr_type(&ip) & IPV6_ADDR_LINKLOCAL))
-		node.scope_id = 0;
-
-	if (READ_ONCE(amrdma_local_bypass) && (ip_is_loopback(&ip) || amrdma_addr_is_own(&node)))
+	if (READ_ONCE(amrdma_local_bypass) &&
+	    (loopback || amrdma_addr_is_own(wish.node->net, &wish.path.other)))
 		return amrdma_client_attach(client, amrdma_local_pick());
 
-	if (ip_is_loopback(&ip))
-		loopback_replace(&node);
+	if (loopback)
+		amrdma_local_replace_loopback(wish.node->net, &wish.path.other);
 	/* A lane that refuses is unusable, so the next round dials. */
 	do {
-		lane = route_get(client, &node, user);
+		lane = route_get(client, &wish, user);
 		if (IS_ERR_OR_NULL(lane))
 			return PTR_ERR(lane);
 		err = amrdma_client_attach(client, lane);
 		amrdma_lane_put(lane);
 	} while (err);
 	return 0;
+}
+
+static int node_compare(const void *node, const struct rb_node *entry)
+{
+	return memcmp(&node, &rb_entry(entry, struct route, node)->key.wish.node, sizeof(node));
+}
+
+/* For a node that has stopped. Its dials publish nothing more, and free their own routes. */
+void amrdma_routes_drop(struct amrdma_node *node)
+{
+	struct rb_node *entry, *next;
+
+	spin_lock(&routes_lock);
+	for (entry = rb_find_first(node, &routes, node_compare); entry; entry = next) {
+		next = rb_next_match(node, entry, node_compare);
+		if (rb_entry(entry, struct route, node)->lane)
+			route_free(rb_entry(entry, struct route, node));
+	}
+	spin_unlock(&routes_lock);
 }
 
 /* On failure too, call amrdma_route_exit(). */
@@ -353,11 +416,9 @@ int amrdma_route_init(void)
 	return dial_wq ? 0 : -ENOMEM;
 }
 
-/* Call amrdma_node_stop() first, which cuts the dials short. */
+/* Stop every node first, which cuts the dials short. */
 void amrdma_route_exit(void)
 {
 	if (dial_wq)
 		destroy_workqueue(dial_wq);
-	while (routes.rb_node)
-		route_free(rb_entry(routes.rb_node, struct route, node));
 }

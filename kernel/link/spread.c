@@ -7,12 +7,17 @@
  * the next few another, and so on. Once all places are taken, the port picks the lane. The side
  * with more endpoints decides, so that one client of many servers is spread too. Only flows
  * that this node has opened are counted.
+ *
+ * On a machine with several RDMA ports, the endpoints also take the link's paths in turn. Only
+ * a link that is up knows its paths, so link/seek.c finishes that choice.
  */
 #include <linux/hash.h>
 #include <linux/slab.h>
 
+#include "base/compat.h"
 #include "base/params.h"
 #include "link/link.h"
+#include "rdma/dma.h"
 
 #define LANES_MAX	4
 #define PER_LANE	4
@@ -29,7 +34,10 @@ struct side {
 /* The endpoints between this node and one address. It lasts as long as it counts a flow. */
 struct amrdma_spread {
 	struct rb_node node;
-	u8 ip[16];
+	struct {
+		const struct amrdma_node *node;
+		u8 ip[16];
+	} key;
 	unsigned long flows;
 	struct side sides[SIDES];
 };
@@ -37,11 +45,16 @@ struct amrdma_spread {
 static DEFINE_SPINLOCK(spreads_lock);
 static struct rb_root spreads;
 
-static int spread_compare(struct rb_node *a, const struct rb_node *b)
+static int key_compare(const void *key, const struct rb_node *node)
 {
-	const struct amrdma_spread *first = rb_entry(a, struct amrdma_spread, node);
+	const struct amrdma_spread *spread = rb_entry(node, struct amrdma_spread, node);
 
-	return memcmp(first->ip, rb_entry(b, struct amrdma_spread, node)->ip, sizeof(first->ip));
+	return memcmp(key, &spread->key, sizeof(spread->key));
+}
+
+static bool spread_less(struct rb_node *a, const struct rb_node *b)
+{
+	return key_compare(&rb_entry(a, struct amrdma_spread, node)->key, b) < 0;
 }
 
 /* Returns the endpoint's place, or PLACES if all are taken. */
@@ -64,25 +77,23 @@ static u8 side_join(struct side *side, u16 port)
 	return place;
 }
 
-/* Returns the lane's index. Call amrdma_spread_leave() when the flow ends. */
-u32 amrdma_spread_join(struct amrdma_spread_use *use, const struct amrdma_addr *addr, u16 own_port)
+/* Returns the place that decides. For an endpoint that has none, its port gives one. */
+static u32 place_take(struct amrdma_spread_use *use, const struct amrdma_wish *wish,
+		      const u16 *ports)
 {
-	u32 lanes = min(num_online_cpus() / 2, (u32)LANES_MAX), fixed = READ_ONCE(amrdma_lanes);
-	const u16 ports[SIDES] = { own_port, addr->port };
-	struct amrdma_spread *new, *spread;
+	struct amrdma_spread *new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT), *spread;
 	struct rb_node *found;
 	int side;
 
-	/* The sum gives two endpoints the same lane, whichever of them connects. */
-	if (fixed)
-		return (own_port + addr->port) % fixed;
-	new = lanes > 1 ? kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT) : NULL;
 	if (!new)
 		return 0;
-	memcpy(new->ip, addr->ip, sizeof(new->ip));
+	new->key.node = wish->node;
+	memcpy(new->key.ip, wish->path.other.ip, sizeof(new->key.ip));
 
 	spin_lock_bh(&spreads_lock);
-	found = rb_find_add(&new->node, &spreads, spread_compare);
+	found = rb_find(&new->key, &spreads, key_compare);
+	if (!found)
+		rb_add(&new->node, &spreads, spread_less);
 	spread = found ? rb_entry(found, struct amrdma_spread, node) : new;
 	spread->flows++;
 	for (side = 0; side < SIDES; side++)
@@ -93,9 +104,36 @@ u32 amrdma_spread_join(struct amrdma_spread_use *use, const struct amrdma_addr *
 		kfree(new);
 
 	use->spread = spread;
-	if (use->places[side] < PLACES)
-		return use->places[side] / PER_LANE % lanes;
-	return reciprocal_scale(hash_32(ports[side], 32), lanes);
+	/* Twelve groups divide evenly among any number of lanes. */
+	if (use->places[side] == PLACES)
+		return reciprocal_scale(hash_32(ports[side], 32), 12 * PER_LANE);
+	return use->places[side];
+}
+
+/* Fills in the rest of @wish. Call amrdma_spread_leave() when the flow ends. */
+void amrdma_spread_join(struct amrdma_spread_use *use, struct amrdma_wish *wish, u16 own_port,
+			u16 port)
+{
+	u32 lanes = clamp(num_online_cpus() / 2, 1U, (u32)LANES_MAX), fixed = READ_ONCE(amrdma_lanes);
+	const u16 ports[SIDES] = { own_port, port };
+	u32 rails = 1, place = 0;
+	bool apart = false;
+
+	if (amrdma_addr_is_any(&wish->path.own))
+		rails = clamp(amrdma_adapters_survey(&apart), 1U, (u32)PLACES);
+	if (fixed) {
+		/* The sum gives two endpoints the same lane, whichever of them connects. */
+		wish->lane = (own_port + port) % fixed;
+		place = wish->lane;
+		apart = false;
+	} else if (lanes > 1 || rails > 1) {
+		place = place_take(use, wish, ports);
+		wish->lane = place / PER_LANE % lanes;
+	}
+	if (rails > 1 && (apart || wish->lane || place % rails)) {
+		wish->rail = 1 + place % rails;
+		wish->numa_node = apart ? numa_node_id() : NUMA_NO_NODE;
+	}
 }
 
 /* Takes a @use that is all zeros too. */

@@ -9,10 +9,10 @@
 #include <net/ipv6.h>
 #include <rdma/ib_cm.h>
 
-#include "base/addr.h"
 #include "base/parse.h"
 #include "base/workqueue.h"
 #include "rdma/conn.h"
+#include "rdma/policy.h"
 
 /* 7 would retry for ever on rxe. */
 #define RETRY_COUNT	6
@@ -53,6 +53,7 @@ static int reject_error(struct amrdma_conn *conn, const struct rdma_cm_event *ev
 {
 	int err = reply_read(conn, event);
 	u32 status = le16_to_cpu(conn->reply.status);
+	struct amrdma_cause cause = AMRDMA_CAUSE(REFUSED, .code = status);
 
 	/* Only the word that nobody listens is final. The rest come from the stack's state. */
 	if (err == -EHOSTDOWN && event->status != IB_CM_REJ_INVALID_SERVICE_ID &&
@@ -63,7 +64,19 @@ static int reject_error(struct amrdma_conn *conn, const struct rdma_cm_event *ev
 	/* The higher statuses need a proof, so a reject cannot give them. */
 	if (!status || status > AMRDMA_HANDSHAKE_MTU)
 		return -EPROTO;
+	if (status == AMRDMA_HANDSHAKE_BUSY)
+		cause.error = min_t(u32, le32_to_cpu(conn->reply.detail), MAX_ERRNO);
+	amrdma_cause_set(&conn->qp.cause, cause);
 	return amrdma_handshake_error(status);
+}
+
+static struct amrdma_cause event_cause(const struct rdma_cm_event *event, int err)
+{
+	if (event->event == RDMA_CM_EVENT_ADDR_ERROR)
+		return AMRDMA_CAUSE(ADDRESS, .error = -event->status);
+	if (err == -EPROTO)
+		return AMRDMA_CAUSE(PROTOCOL);
+	return AMRDMA_CAUSE(CM, .code = event->event, .detail = event->status);
 }
 
 static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
@@ -113,6 +126,8 @@ static int cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	default:
 		return 0;
 	}
+	if (err)
+		amrdma_cause_set(&conn->qp.cause, event_cause(event, err));
 	/* Both publish conn->reply to amrdma_conn_reached(). */
 	smp_store_release(&conn->stage, stage);
 	smp_store_release(&conn->error, err);	/* as above */
@@ -132,7 +147,7 @@ int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage)
 }
 
 /* Takes over @request, from inside its CONNECT_REQUEST event, or makes a new ID. */
-struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
+struct amrdma_conn *amrdma_conn_alloc(struct amrdma_node *node, struct rdma_cm_id *request,
 				      void (*notify)(struct amrdma_qp *qp))
 {
 	struct amrdma_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
@@ -140,6 +155,7 @@ struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
 
 	if (!conn)
 		return ERR_PTR(-ENOMEM);
+	conn->node = node;
 	conn->dialled = !request;
 	init_waitqueue_head(&conn->wait);
 	conn->qp.notify = notify;
@@ -147,7 +163,7 @@ struct amrdma_conn *amrdma_conn_alloc(struct rdma_cm_id *request,
 		request->context = conn;
 		request->event_handler = cm_event;
 	} else {
-		id = rdma_create_id(&init_net, cm_event, conn, RDMA_PS_TCP, IB_QPT_RC);
+		id = rdma_create_id(node->net, cm_event, conn, RDMA_PS_TCP, IB_QPT_RC);
 	}
 	if (IS_ERR(id)) {
 		kfree(conn);
@@ -188,7 +204,7 @@ static void hello_init(struct amrdma_wire_hello *hello)
 		.magic = cpu_to_le32(AMRDMA_WIRE_MAGIC),
 		.version = cpu_to_le16(AMRDMA_WIRE_VERSION),
 		.features = cpu_to_le32(AMRDMA_FEATURE_WINDOW | AMRDMA_FEATURE_PARTS |
-					AMRDMA_FEATURE_PIECES),
+					AMRDMA_FEATURE_PIECES | AMRDMA_FEATURE_PATHS),
 	};
 	get_random_bytes(hello->nonce, sizeof(hello->nonce));
 }
@@ -234,15 +250,24 @@ bool amrdma_conn_mtu_fits(struct rdma_cm_id *request)
  * But for iWARP, a request's addresses are only its dialler's word. A false one for this end
  * would let a proof be relayed. The other end's can be checked on RoCE, where it is the GID.
  */
-bool amrdma_conn_addrs_true(struct rdma_cm_id *request)
+bool amrdma_conn_addrs_true(struct amrdma_node *node, struct rdma_cm_id *request)
 {
 	struct sa_path_rec *path = roce_path(request);
 	struct amrdma_addr own, other;
 
 	amrdma_conn_addr(request, true, &own);
 	amrdma_conn_addr(request, false, &other);
-	return amrdma_addr_is_own(&own) &&
+	return amrdma_addr_is_own(node->net, &own) &&
 	       (!path || !memcmp(other.ip, path->dgid.raw, sizeof(other.ip)));
+}
+
+static int qp_create(struct amrdma_conn *conn)
+{
+	int err = amrdma_qp_create(&conn->qp, conn->id);
+
+	if (err)
+		amrdma_cause_set(&conn->qp.cause, AMRDMA_CAUSE(RESOURCE, .error = -err));
+	return err;
 }
 
 /* @mtu is the most that the other side takes, in bytes, or 0 if it has not said. */
@@ -255,20 +280,20 @@ int amrdma_conn_connect(struct amrdma_conn *conn, u32 mtu)
 	if (path && mtu)
 		path->mtu = min_t(u8, path->mtu, ib_mtu_int_to_enum(min_t(u32, mtu, INT_MAX)));
 	hello_init(&conn->request);
-	err = amrdma_qp_create(&conn->qp, conn->id);
+	err = qp_create(conn);
 	if (err)
-		return err;
+		return err == -ENOMEM ? err : -ENODEV;
 	return rdma_connect(conn->id, &param);
 }
 
-void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status status)
+/* With BUSY, @err may tell the dialler what failed here. */
+void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status status, int err)
 {
 	struct amrdma_wire_hello hello;
 
 	hello_init(&hello);
 	hello.status = cpu_to_le16(status);
-	if (status == AMRDMA_HANDSHAKE_MTU)
-		hello.mtu = cpu_to_le32(port_mtu(id));
+	hello.detail = cpu_to_le32(status == AMRDMA_HANDSHAKE_MTU ? port_mtu(id) : -err);
 	rdma_reject(id, &hello, sizeof(hello), IB_CM_REJ_CONSUMER_DEFINED);
 }
 
@@ -283,7 +308,8 @@ int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *r
 	hello_init(&conn->reply);
 	param.responder_resources = min(param.responder_resources, request->responder_resources);
 	param.initiator_depth = min(param.initiator_depth, request->initiator_depth);
-	err = amrdma_qp_create(&conn->qp, conn->id);
+	amrdma_policy_set_ack_timeout(conn->id);
+	err = qp_create(conn);
 	if (err)
 		return err;
 	return rdma_accept(conn->id, &param);
@@ -308,4 +334,10 @@ void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr 
 			addr->scope_id = v6->sin6_scope_id ?: both->dev_addr.bound_dev_if;
 	}
 	memcpy(addr->ip, &ip, sizeof(ip));
+}
+
+/* The name is empty if the ID has found no device. */
+void amrdma_conn_device(const struct rdma_cm_id *id, char name[IB_DEVICE_NAME_MAX])
+{
+	strscpy_pad(name, id->device ? id->device->name : "", IB_DEVICE_NAME_MAX);
 }

@@ -11,8 +11,9 @@
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <rdma/ib_verbs.h>
+#include <rdma/ib_cache.h>
 
+#include "base/compat.h"
 #include "rdma/dma.h"
 
 /* After so many runs, the user's other chores get a turn. */
@@ -267,6 +268,30 @@ struct amrdma_adapter *amrdma_adapter_get(const struct ib_device *device)
 	}
 	spin_unlock_bh(&maps_lock);
 	return found;
+}
+
+/* Returns how many ports of the machine are active, and whether their NUMA nodes differ. */
+u32 amrdma_adapters_survey(bool *apart)
+{
+	struct amrdma_adapter *adapter;
+	int numa_node = NUMA_NO_NODE;
+	enum ib_port_state state;
+	unsigned int port;
+	u32 count = 0;
+
+	*apart = false;
+	spin_lock_bh(&maps_lock);
+	list_for_each_entry(adapter, &adapters, node) {
+		rdma_for_each_port(adapter->device, port) {
+			if (ib_get_cached_port_state(adapter->device, port, &state) ||
+			    state != IB_PORT_ACTIVE)
+				continue;
+			*apart |= count++ && numa_node != ibdev_to_node(adapter->device);
+			numa_node = ibdev_to_node(adapter->device);
+		}
+	}
+	spin_unlock_bh(&maps_lock);
+	return count;
 }
 
 static void adapter_free(struct kref *ref)

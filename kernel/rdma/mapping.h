@@ -31,7 +31,8 @@ struct amrdma_mapping {
 
 /* rkey.c. A piece has the entry of its own index in its ring. */
 struct amrdma_rkeys {
-	u32 mr_pages;
+	u32 mr_pages;			/* of the CPU's size */
+	u32 mr_page_size;
 	struct scatterlist *lists;	/* AMRDMA_ALONE_MAX of them, each of mr_pages entries */
 	unsigned long free_lists;	/* a bit for each */
 	u32 mr_count;			/* at least AMRDMA_PIECES */
@@ -76,6 +77,7 @@ static inline u32 amrdma_rkeys_room(const struct amrdma_rkeys *rkeys)
 }
 
 /* rkey.c */
+u32 amrdma_rkeys_page_size(u64 supported, u32 cpu_page_size);
 void amrdma_rkeys_size_qp(struct ib_qp_init_attr *attr);
 int amrdma_rkeys_init(struct amrdma_qp *qp);
 void amrdma_rkeys_destroy(struct amrdma_qp *qp);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Root's say in where links may go: devices, subnets and the traffic class. The policy is
+ * Root's say in where links may go: devices, subnets, the traffic class and the ACK timeout. It is
  * checked when a connection is made, so a change leaves established ones alone.
  */
 #include <linux/inet.h>
@@ -11,6 +11,10 @@
 
 #define LIST_MAX	1024
 #define SEPARATORS	" ,\n"
+/* rdma_cm's own is 0.5 s or more on RoCE, and each lost packet would stall a lane for so long. */
+#define ROCE_ACK_TIMEOUT_MS	64
+/* A queue pair's timeout is this, times a power of two. */
+#define ACK_TIMEOUT_UNIT_NS	4096
 
 /* Kept as root wrote it, and parsed at each use. An empty list allows everything. */
 struct list {
@@ -21,6 +25,7 @@ struct list {
 
 static DEFINE_MUTEX(policy_lock);
 static u8 traffic_class;
+static unsigned int ack_timeout_ms;
 
 static int device_covers(const char *entry, size_t length, const void *name)
 {
@@ -99,6 +104,20 @@ void amrdma_policy_apply(struct rdma_cm_id *id)
 		rdma_set_service_type(id, traffic_class);
 }
 
+/*
+ * Call once @id has its device, and before it has a route or a queue pair. On InfiniBand the
+ * subnet manager knows best, and a software device is too slow for a short timeout.
+ */
+void amrdma_policy_set_ack_timeout(struct rdma_cm_id *id)
+{
+	u64 ms = READ_ONCE(ack_timeout_ms);
+
+	if (!ms && rdma_protocol_roce(id->device, id->port_num) && !ib_uses_virt_dma(id->device))
+		ms = ROCE_ACK_TIMEOUT_MS;
+	if (ms)
+		rdma_set_ack_timeout(id, min(fls64(ms * NSEC_PER_MSEC / ACK_TIMEOUT_UNIT_NS), 31));
+}
+
 static int list_set(const char *value, const struct kernel_param *param)
 {
 	struct list *list = param->arg;
@@ -134,3 +153,5 @@ module_param_cb(subnets, &list_ops, &subnets, 0644);
 MODULE_PARM_DESC(subnets, "Where other nodes may be, as 192.0.2.0/24,2001:db8::/64 (default: all)");
 module_param(traffic_class, byte, 0444);
 MODULE_PARM_DESC(traffic_class, "IP traffic class of links, or 0 for the device's (default: 0)");
+module_param(ack_timeout_ms, uint, 0644);
+MODULE_PARM_DESC(ack_timeout_ms, "Resend a packet after this long, or 0 to choose (default: 0)");

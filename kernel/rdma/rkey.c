@@ -16,10 +16,18 @@ void amrdma_rkeys_size_qp(struct ib_qp_init_attr *attr)
 	attr->cap.max_send_wr += 2 * AMRDMA_PIECES_MANY;
 }
 
+/* The largest that the device supports, of those that divide the CPU's pages. 0 if there is none. */
+u32 amrdma_rkeys_page_size(u64 supported, u32 cpu_page_size)
+{
+	supported &= 2 * cpu_page_size - 1;
+	return supported ? rounddown_pow_of_two(supported) : 0;
+}
+
 /* It may sleep, and changes nothing in @qp, so the QP's owner holds no lock for it. */
 struct ib_mr *amrdma_rkeys_alloc_mr(struct amrdma_qp *qp)
 {
-	return ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG, qp->rkeys.mr_pages);
+	return ib_alloc_mr(qp->pd, IB_MR_TYPE_MEM_REG,
+			   qp->rkeys.mr_pages * (PAGE_SIZE / qp->rkeys.mr_page_size));
 }
 
 void amrdma_rkeys_add_mr(struct amrdma_rkeys *rkeys, struct ib_mr *mr)
@@ -41,17 +49,19 @@ struct ib_mr *amrdma_rkeys_remove_mr(struct amrdma_rkeys *rkeys)
 int amrdma_rkeys_init(struct amrdma_qp *qp)
 {
 	struct ib_device *device = qp->id->device;
-	u32 pages = device->attrs.max_fast_reg_page_list_len;
 	struct amrdma_rkeys *rkeys = &qp->rkeys;
 	struct ib_mr *mr;
+	u64 pages;
 
+	rkeys->mr_page_size = amrdma_rkeys_page_size(device->attrs.page_size_cap, PAGE_SIZE);
+	pages = (u64)device->attrs.max_fast_reg_page_list_len * rkeys->mr_page_size >> PAGE_SHIFT;
 	if (pages < 2)
-		return -ENODEV;
+		return -EOPNOTSUPP;
 	/* There the peer reads through one MR, whose pages need not line up with these. */
 	if (rdma_protocol_iwarp(device, qp->id->port_num))
 		pages--;
 	/* One more, because a piece need not start at a page's start. */
-	rkeys->mr_pages = min_t(u32, pages, AMRDMA_OWN_PIECE_MAX / PAGE_SIZE + 1);
+	rkeys->mr_pages = min_t(u64, pages, AMRDMA_OWN_PIECE_MAX / PAGE_SIZE + 1);
 
 	/* They are just over a power of two, to which kmalloc() would round. */
 	rkeys->lists = vmalloc_node(AMRDMA_ALONE_MAX * rkeys->mr_pages * sizeof(*rkeys->lists),
@@ -121,7 +131,7 @@ static int mr_fill(struct amrdma_qp *qp, struct ib_mr *mr, struct amrdma_mapping
 		count = list_from_map(sg, range, addrs);
 	else
 		count = list_map(qp, mapping, number, range);
-	if (count > 0 && ib_map_mr_sg(mr, sg, count, NULL, PAGE_SIZE) == count)
+	if (count > 0 && ib_map_mr_sg(mr, sg, count, NULL, qp->rkeys.mr_page_size) == count)
 		return 0;
 	list_unmap(qp, mapping);
 	return -ENOMEM;

@@ -38,7 +38,7 @@ static void async_event(struct ib_event *event, void *context)
 	case IB_EVENT_QP_FATAL:
 	case IB_EVENT_QP_REQ_ERR:
 	case IB_EVENT_QP_ACCESS_ERR:
-		amrdma_qp_fail(qp);
+		amrdma_qp_fail(qp, AMRDMA_CAUSE(EVENT, .code = event->event));
 		break;
 	default:
 		break;
@@ -88,6 +88,15 @@ void amrdma_qp_unmap_send(struct amrdma_qp *qp, u32 index)
 	buffer_unmap(qp, &qp->send[index], DMA_TO_DEVICE);
 }
 
+/* Takes what a post returned. */
+static int post_check(struct amrdma_qp *qp, int err)
+{
+	if (!err)
+		return 0;
+	amrdma_cause_set(&qp->cause, AMRDMA_CAUSE(POST, .error = abs(err)));
+	return -EIO;
+}
+
 static int receive_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffer)
 {
 	struct ib_sge sge = {
@@ -97,7 +106,7 @@ static int receive_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *bu
 	};
 	struct ib_recv_wr wr = { .wr_cqe = &qp->recv_cqe, .sg_list = &sge, .num_sge = 1 };
 
-	return ib_post_recv(qp->id->qp, &wr, NULL);
+	return post_check(qp, ib_post_recv(qp->id->qp, &wr, NULL));
 }
 
 /* The receives are a ring, in the order in which they were posted. */
@@ -135,19 +144,17 @@ int amrdma_qp_fill_receives(struct amrdma_qp *qp, u32 count)
 	return err;
 }
 
-/* No device says how much it can take inline, except by refusing. */
-static int qp_create_inline(struct amrdma_qp *qp, const struct ib_qp_init_attr *wanted)
+/* Hardly any kernel client sends inline, so drivers get it wrong: bnxt_re sends no bytes. */
+static u32 inline_max(const struct ib_device *device)
 {
-	struct ib_qp_init_attr attr = *wanted;
-	int err = rdma_create_qp(qp->id, qp->pd, &attr);
-
-	if (err == -EINVAL) {
-		attr = *wanted;
-		attr.cap.max_inline_data = 0;
-		err = rdma_create_qp(qp->id, qp->pd, &attr);
+	switch (device->ops.driver_id) {
+	case RDMA_DRIVER_MLX5:
+	case RDMA_DRIVER_RXE:
+	case RDMA_DRIVER_SIW:
+		return INLINE_MAX;
+	default:
+		return 0;
 	}
-	qp->inline_max = min_t(u32, attr.cap.max_inline_data, INLINE_MAX);
-	return err;
 }
 
 /* On failure too, amrdma_qp_destroy() frees whatever was made. */
@@ -166,7 +173,7 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 			.max_send_wr = AMRDMA_SENDS_MAX + 2,
 			.max_recv_wr = AMRDMA_WINDOW,
 			.max_recv_sge = 1,
-			.max_inline_data = INLINE_MAX,
+			.max_inline_data = inline_max(device),
 		},
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
@@ -200,7 +207,8 @@ int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id)
 	err = amrdma_rkeys_init(qp);
 	if (err)
 		return err;
-	err = qp_create_inline(qp, &attr);
+	qp->inline_max = attr.cap.max_inline_data;
+	err = rdma_create_qp(id, pd, &attr);
 	/* iWARP ends a connection on which a SEND finds no receive, so these are posted first. */
 	return err ?: amrdma_qp_fill_receives(qp, AMRDMA_WINDOW_MIN);
 }
@@ -223,19 +231,17 @@ static int send_post(struct amrdma_qp *qp, const struct amrdma_dma_buffer *buffe
 		sge.addr = (uintptr_t)buffer->data;
 		wr.send_flags |= IB_SEND_INLINE;
 	}
-	return ib_post_send(qp->id->qp, &wr, NULL) ? -EIO : 0;
+	return post_check(qp, ib_post_send(qp->id->qp, &wr, NULL));
 }
 
-/* Once for each queue pair. */
-int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting)
+/* Once for each queue pair. Takes over @greeting, which is from kmalloc(). */
+int amrdma_qp_greet(struct amrdma_qp *qp, void *greeting, u32 size)
 {
-	void *copy = kmemdup(greeting, sizeof(*greeting), GFP_KERNEL);
-
-	if (buffer_map(qp, &qp->greeting, copy, sizeof(*greeting), DMA_TO_DEVICE)) {
-		kfree(copy);
+	if (buffer_map(qp, &qp->greeting, greeting, size, DMA_TO_DEVICE)) {
+		kfree(greeting);
 		return -ENOMEM;
 	}
-	return send_post(qp, &qp->greeting, sizeof(*greeting), &qp->greeting_cqe);
+	return send_post(qp, &qp->greeting, size, &qp->greeting_cqe);
 }
 
 /*
@@ -260,7 +266,7 @@ int amrdma_qp_write_empty(struct amrdma_qp *qp)
 	if (!qp->greeting_slot_free)
 		return 0;
 	qp->greeting_slot_free = false;
-	return ib_post_send(qp->id->qp, &write.wr, NULL) ? -EIO : 0;
+	return post_check(qp, ib_post_send(qp->id->qp, &write.wr, NULL));
 }
 
 /* Gives the CPU a part of a buffer. The device must have finished any send from it. */
@@ -308,7 +314,7 @@ static bool completions_refill(struct amrdma_qp *qp)
 	if (qp->wc_next != qp->wc_count)
 		return true;
 	count = ib_poll_cq(qp->cq, ARRAY_SIZE(qp->wc), qp->wc);
-	if (count < 0)
+	if (post_check(qp, min(count, 0)))
 		WRITE_ONCE(qp->failed, true);
 	qp->wc_count = max(count, 0);
 	qp->wc_next = 0;
@@ -337,7 +343,11 @@ static int completion_next(struct amrdma_qp *qp, struct ib_wc *wc)
 	spin_unlock_bh(&qp->wc_lock);
 	if (!found)
 		return READ_ONCE(qp->failed) ? -EIO : -EAGAIN;
-	return wc->status == IB_WC_SUCCESS ? 0 : -EIO;
+	if (wc->status == IB_WC_SUCCESS)
+		return 0;
+	amrdma_cause_set(&qp->cause,
+			 AMRDMA_CAUSE(COMPLETION, .code = wc->status, .detail = wc->vendor_err));
+	return -EIO;
 }
 
 /*
@@ -379,7 +389,7 @@ int amrdma_qp_repost(struct amrdma_qp *qp)
 	qp->next_receive = (qp->next_receive + 1) % AMRDMA_WINDOW;
 	ib_dma_sync_single_for_device(qp->id->device, buffer->dma, AMRDMA_FRAME_SIZE,
 				      DMA_FROM_DEVICE);
-	return receive_post(qp, buffer) ? -EIO : 0;
+	return receive_post(qp, buffer);
 }
 
 /* Frees that buffer instead. */

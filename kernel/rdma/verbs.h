@@ -4,6 +4,7 @@
 
 #include <rdma/rdma_cm.h>
 
+#include "base/cause.h"
 #include "rdma/mapping.h"
 
 /* The most frames in flight each way. Two windows of buffers keep a lane within 2 MiB. */
@@ -33,6 +34,7 @@ struct amrdma_qp {
 	struct amrdma_adapter *adapter;	/* may be NULL */
 	/* Asks for amrdma_qp_poll(). Called in any context. */
 	void (*notify)(struct amrdma_qp *qp);
+	struct amrdma_cause cause;	/* of the connection's end */
 	bool failed;		/* never cleared */
 	bool greeting_slot_free;	/* the greeting, or the last empty WRITE, has completed */
 	u32 sends_posted;
@@ -59,8 +61,9 @@ struct amrdma_qp {
 };
 
 /* In any context. The next amrdma_qp_poll() that finds no completion returns -EIO. */
-static inline void amrdma_qp_fail(struct amrdma_qp *qp)
+static inline void amrdma_qp_fail(struct amrdma_qp *qp, struct amrdma_cause cause)
 {
+	amrdma_cause_set(&qp->cause, cause);
 	WRITE_ONCE(qp->failed, true);
 	qp->notify(qp);
 }
@@ -68,16 +71,17 @@ static inline void amrdma_qp_fail(struct amrdma_qp *qp)
 /* A post that fails may have been done in part, so only the QP's end frees the memory. */
 static inline bool amrdma_qp_post(struct amrdma_qp *qp, const struct ib_send_wr *wr)
 {
-	if (!ib_post_send(qp->id->qp, wr, NULL))
-		return true;
-	amrdma_qp_fail(qp);
-	return false;
+	int err = ib_post_send(qp->id->qp, wr, NULL);
+
+	if (err)
+		amrdma_qp_fail(qp, AMRDMA_CAUSE(POST, .error = abs(err)));
+	return !err;
 }
 
 void *amrdma_frame_alloc(int numa_node);
 int amrdma_qp_create(struct amrdma_qp *qp, struct rdma_cm_id *id);
 void amrdma_qp_destroy(struct amrdma_qp *qp);
-int amrdma_qp_greet(struct amrdma_qp *qp, const struct amrdma_wire_greeting *greeting);
+int amrdma_qp_greet(struct amrdma_qp *qp, void *greeting, u32 size);
 int amrdma_qp_write_empty(struct amrdma_qp *qp);
 int amrdma_qp_add_receive(struct amrdma_qp *qp, void *data);
 int amrdma_qp_fill_receives(struct amrdma_qp *qp, u32 count);

@@ -7,6 +7,7 @@
 #include <linux/nospec.h>
 #include <linux/scatterlist.h>
 
+#include "base/compat.h"
 #include "region/access.h"
 #include "region/watch.h"
 
@@ -95,7 +96,7 @@ u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_o
 /* A pinned folio cannot be split, so the answer never changes. */
 static bool page_follows(struct page *page, struct page *before)
 {
-	return page == before + 1 && page_folio(page) == page_folio(before);
+	return page == before + 1 && compound_head(page) == compound_head(before);
 }
 
 /* Returns how many pages from @index on are neighbours in memory: from 1 up to @most. */

@@ -5,6 +5,8 @@
  */
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 
@@ -96,6 +98,63 @@ int amr_resolve(const char *text, struct amrdma_addr *addrs, int max)
 	}
 	free(copy);
 	return found < 0 ? found : count;
+}
+
+static bool address_is_v4(const struct amrdma_addr *addr)
+{
+	static const uint8_t mapped[12] = { [10] = 0xff, 0xff };
+
+	return !memcmp(addr->ip, mapped, sizeof(mapped));
+}
+
+/* Whether @own is the address that @name gives, or is on the interface of that name. */
+static bool source_matches(const struct ifaddrs *own, const char *name, const struct addrinfo *named,
+			   const struct amrdma_addr *to, struct amrdma_addr *source)
+{
+	struct amrdma_addr each;
+
+	if (!own->ifa_addr || own->ifa_addr->sa_family != (address_is_v4(to) ? AF_INET : AF_INET6))
+		return false;
+	address_from_socket(source, own->ifa_addr, 0);
+	if (!strcmp(own->ifa_name, name))
+		return !source->scope_id == !to->scope_id;
+	for (; named; named = named->ai_next) {
+		address_from_socket(&each, named->ai_addr, 0);
+		if (!memcmp(each.ip, source->ip, sizeof(each.ip)) &&
+		    (!each.scope_id || each.scope_id == source->scope_id))
+			return true;
+	}
+	return false;
+}
+
+/* Finds the address of this node that @text names, in the family of @to. */
+int amr_resolve_source(const char *text, const struct amrdma_addr *to, struct amrdma_addr *source)
+{
+	static const struct amr_cause none = {
+		-EADDRNOTAVAIL,
+		.text =
+			"the source is no address or interface of this node, in the target's family; see 'ip address'",
+	};
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct addrinfo *named = NULL;
+	struct ifaddrs *all, *own;
+	char name[NI_MAXHOST];
+	int err = 0;
+
+	text += strspn(text, " \t[");
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(text, " \t\n]"), text);
+	if (getifaddrs(&all))
+		return -errno;
+	if (!if_nametoindex(name) && getaddrinfo(name, NULL, &hints, &named))
+		named = NULL;
+	for (own = all; own && !source_matches(own, name, named, to, source);)
+		own = own->ifa_next;
+	if (!own)
+		err = amr_cause_set(&none);
+	if (named)
+		freeaddrinfo(named);
+	freeifaddrs(all);
+	return err;
 }
 
 int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size)

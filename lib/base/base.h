@@ -47,13 +47,14 @@ int amr_copy_key(uint8_t *to, const char *key);
 
 /* address.c */
 int amr_resolve(const char *text, struct amrdma_addr *addrs, int max);
+int amr_resolve_source(const char *text, const struct amrdma_addr *to, struct amrdma_addr *source);
 int amr_format_address(const struct amrdma_addr *addr, char *text, size_t size);
 
 /* error.c */
 const char *amr_error_message(int error);
 
 /* cause.c */
-#define FAILURE_TEXT_SIZE	160
+#define FAILURE_TEXT_SIZE	400
 #define CAUSE_TEXT_SIZE		512
 #define BAD_ID_TEXT		"a handler's ID must be at most AMRDMA_ID_MAX, which is 65279"
 
@@ -78,6 +79,7 @@ void amr_cause_clear(void);
 struct amr_cause amr_cause_of(int error);
 int amr_cause_invalid(const char *text);
 int amr_cause_not_made(int error, uint32_t id);
+const char *amr_cause_of_link(const struct amrdma_cmd_query *query);
 void amr_failure_text_set(const char *text);
 
 /* wait.c. A deadline is a time on CLOCK_MONOTONIC, in nanoseconds. */

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #include "base/base.h"
+#include "base/remedy.h"
 
 /* Beyond so many different texts, errors get their general messages. */
 #define TEXTS_MAX	4096
@@ -126,6 +127,22 @@ static const char *text_keep(const char *text, bool beyond_limit)
 	return NULL;
 }
 
+/* Returns lasting text with the cause of a flow's failed dial or link, and its remedy; or NULL. */
+const char *amr_cause_of_link(const struct amrdma_cmd_query *query)
+{
+	char text[CAUSE_TEXT_SIZE];
+	const char *kept;
+
+	if (!query->out_cause.kind)
+		return NULL;
+	snprintf(text, sizeof(text), "cause: %s; %s", query->out_text,
+		 amr_link_remedy(&query->out_cause));
+	pthread_mutex_lock(&texts_lock);
+	kept = text_keep(text, false);
+	pthread_mutex_unlock(&texts_lock);
+	return kept;
+}
+
 const char *amrdma_strerror(int error)
 {
 	struct amr_cause cause = amr_cause_of(error == EOWNERDEAD ? -error : error);
@@ -133,7 +150,7 @@ const char *amrdma_strerror(int error)
 	char text[CAUSE_TEXT_SIZE];
 	const char *kept;
 
-	if (!own && !loss && !cause.rank && !cause.handler && !cause.text)
+	if (!own && !loss && !cause.rank && !cause.handler && !cause.text && !cause.remedy)
 		return amr_error_message(error);
 	pthread_mutex_lock(&texts_lock);
 	cause_write(text, &cause);

@@ -24,7 +24,7 @@ static const char *const messages[] = {
 	[ENODATA] =
 		"this call pulled no data, so it has no buffer",
 	[EXDEV] =
-		"amrdma serves only the host's network namespace; use host networking",
+		"this release of the module serves only the host's network namespace; upgrade it, or use host networking",
 	[EPERM] =
 		"ports below 1024 need CAP_NET_BIND_SERVICE; choose a higher port",
 	[EADDRINUSE] =
@@ -38,7 +38,7 @@ static const char *const messages[] = {
 	[EHOSTUNREACH] =
 		"the node is unreachable over RDMA; check the address, and that the node is up and has an RDMA device there",
 	[EHOSTDOWN] =
-		"the node answers but has no amrdma; load the module there, with the same cm_port",
+		"the node answers but has no amrdma; load the module there, with the same cm_port, and in a container open an endpoint first",
 	[ECONNREFUSED] =
 		"no endpoint is open on that port; start the server, or check the port number",
 	[EKEYREJECTED] =

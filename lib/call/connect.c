@@ -7,6 +7,19 @@
 
 #define ADDRESSES_MAX	16
 #define RETRY_MS	20
+/* A container listens only while it has an endpoint. That looks like a node without the module. */
+#define ABSENT_RETRY_MS	250
+#define ABSENT_MS	10000
+
+/* What each try of one amrdma_connect() needs. */
+struct connect {
+	struct amrdma_cmd_connect cmd;
+	struct amrdma_addr addrs[ADDRESSES_MAX];
+	int count;
+	int from;		/* a retry begins here, past the dead ends */
+	const char *source;
+	int64_t deadline;
+};
 
 int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
 		      struct amrdma_peer **peer)
@@ -28,27 +41,31 @@ static bool connect_settled(const void *arg)
 	return peer->flow.connected || amr_peer_announced(peer);
 }
 
-static int connect_attempt(struct amrdma_endpoint *ep, const struct amrdma_cmd_connect *cmd,
-			   int64_t deadline, struct amrdma_peer **result)
+/* Sets @moved if the flow was sent over a link whose node no longer has the address. */
+static int connect_attempt(struct amrdma_endpoint *ep, const struct connect *connect, bool *moved,
+			   struct amrdma_peer **result)
 {
 	struct amrdma_peer *peer;
-	int err = amr_connect_start(ep, cmd, &peer);
+	struct amr_cause cause;
+	int err;
 
+	*moved = false;
+	err = amr_connect_start(ep, &connect->cmd, &peer);
 	if (err)
 		return err;
 	amr_peer_set_awaited(peer);
 	amr_peer_pin(peer);
-	err = amr_await(ep, connect_settled, peer, deadline);
+	err = amr_await(ep, connect_settled, peer, connect->deadline);
 	if (amr_forked(ep))
 		return -EBADF;
-	if (!err && peer->flow.connected) {
-		*result = peer;
-	} else {
-		err = err ?: peer->flow.error;
+	cause = amr_peer_cause(peer, err ?: peer->flow.connected ? 0 : peer->flow.error, FATE_UNKNOWN);
+	*moved = cause.error && peer->flow.moved;
+	if (cause.error)
 		amrdma_disconnect(peer);
-	}
+	else
+		*result = peer;
 	amr_peer_unpin(peer);
-	return err;
+	return amr_cause_set(&cause);
 }
 
 /* The pause between retries runs handlers, and only its deadline ends it. */
@@ -57,23 +74,61 @@ static bool pause_over(const void *arg)
 	return false;
 }
 
-/* Not every address may be an RDMA device's. A retry begins at @from, past the dead ends. */
-static int connect_try_each(struct amrdma_endpoint *ep, struct amrdma_cmd_connect *cmd,
-			    const struct amrdma_addr *addrs, int *from, int count, int64_t deadline,
+static int connect_aim(struct connect *connect)
+{
+	connect->cmd.addr = connect->addrs[connect->from];
+	if (!connect->source)
+		return 0;
+	return amr_resolve_source(connect->source, &connect->cmd.addr, &connect->cmd.source);
+}
+
+/* Not every address may be an RDMA device's, or be of the source's family. */
+static int connect_try_each(struct amrdma_endpoint *ep, struct connect *connect,
 			    struct amrdma_peer **peer)
 {
-	int first = 0;
+	struct amr_cause first = {};
 
-	for (; *from < count; ++*from) {
-		int err;
+	for (; connect->from < connect->count; connect->from++) {
+		int err = connect_aim(connect);
+		bool moved = false;
 
-		cmd->addr = addrs[*from];
-		err = connect_attempt(ep, cmd, deadline, peer);
-		if (err != -EHOSTUNREACH && err != -ENODEV && err != -ENETUNREACH)
+		err = err ?: connect_attempt(ep, connect, &moved, peer);
+		/* The module has dropped that route by now. */
+		if (moved)
+			err = connect_attempt(ep, connect, &moved, peer);
+		if (err != -EHOSTUNREACH && err != -ENODEV && err != -ENETUNREACH &&
+		    err != -EADDRNOTAVAIL)
 			return err;
-		first = first ?: err;
+		if (!first.error || first.error == -EADDRNOTAVAIL)
+			first = amr_cause_of(err);
 	}
-	return first;
+	return amr_cause_set(&first);
+}
+
+static int connect_retry(struct amrdma_endpoint *ep, struct connect *connect,
+			 struct amrdma_peer **peer)
+{
+	int64_t patience = connect->deadline == NO_DEADLINE ? amr_deadline(ABSENT_MS) : NO_DEADLINE;
+	struct amr_cause refusal = {};
+
+	for (;;) {
+		int64_t next = amr_deadline(RETRY_MS);
+		int err = connect_try_each(ep, connect, peer);
+
+		/* The deadline may fall within a retry, but the refusal is still the cause. */
+		if (err == -ETIMEDOUT && refusal.error)
+			return amr_cause_set(&refusal);
+		if (err == -EHOSTDOWN && !amr_expired(patience))
+			next = amr_deadline(ABSENT_RETRY_MS);
+		else if (err != -ECONNREFUSED)
+			return err;
+		if (next >= connect->deadline)
+			return err;
+		refusal = amr_cause_of(err);
+		err = amr_await(ep, pause_over, NULL, next);
+		if (err != -ETIMEDOUT)
+			return err;
+	}
 }
 
 static int connect_read_options(struct amrdma_connect_options *options,
@@ -95,40 +150,28 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 		   const struct amrdma_connect_options *user_options, struct amrdma_peer **peer)
 {
 	AMR_GUARD(ep);
-	struct amrdma_cmd_connect cmd = { .size = sizeof(cmd) };
-	struct amrdma_addr addrs[ADDRESSES_MAX];
+	struct connect connect = { .cmd.size = sizeof(connect.cmd) };
 	struct amrdma_connect_options options;
-	int64_t deadline;
-	int from = 0, count, err;
+	int err;
 
 	if (!address || !peer)
 		return -EINVAL;
 	*peer = NULL;
-	err = amr_check_endpoint(ep) ?: connect_read_options(&options, user_options, cmd.key);
+	amr_cause_clear();
+	err = amr_check_endpoint(ep) ?: connect_read_options(&options, user_options, connect.cmd.key);
 	if (err)
 		return err;
 	if (ep->in_handler && options.flags != AMRDMA_ASYNC)
 		return -EDEADLK;
-	count = amr_resolve(address, addrs, ADDRESSES_MAX);
-	if (count < 0)
-		return count;
-	if (options.flags == AMRDMA_ASYNC) {
-		cmd.addr = addrs[0];
-		return amr_connect_start(ep, &cmd, peer);
-	}
+	connect.count = amr_resolve(address, connect.addrs, ADDRESSES_MAX);
+	if (connect.count < 0)
+		return connect.count;
+	connect.source = options.source;
+	connect.deadline = amr_deadline(options.timeout_ms ?: -1);
 
-	deadline = amr_deadline(options.timeout_ms ?: -1);
-	for (bool refused = false;; refused = true) {
-		int64_t next = amr_deadline(RETRY_MS);
-
-		err = connect_try_each(ep, &cmd, addrs, &from, count, deadline, peer);
-		/* The deadline may fall within a retry, but the refusal is still the cause. */
-		if (err == -ETIMEDOUT && refused)
-			return -ECONNREFUSED;
-		if (err != -ECONNREFUSED || options.flags != AMRDMA_RETRY || next >= deadline)
-			return err;
-		err = amr_await(ep, pause_over, NULL, next);
-		if (err != -ETIMEDOUT)
-			return err;
-	}
+	if (options.flags == AMRDMA_ASYNC)
+		return connect_aim(&connect) ?: amr_connect_start(ep, &connect.cmd, peer);
+	if (options.flags == AMRDMA_RETRY)
+		return connect_retry(ep, &connect, peer);
+	return connect_try_each(ep, &connect, peer);
 }

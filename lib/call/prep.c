@@ -24,6 +24,11 @@ int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe)
 
 	if (err)
 		return err;
+	if (ep->module_features & AMRDMA_HAS_ONLY_IOCTL) {
+		memset(sqe, 0, sizeof(*sqe));
+		io_uring_prep_nop(sqe);
+		return amrdma_flush_all(ep);
+	}
 	amr_command_prepare(&ep->device, sqe, AMRDMA_CMD_DOORBELL, amr_seal_all(ep));
 	return 0;
 }

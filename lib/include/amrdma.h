@@ -92,7 +92,7 @@ enum amrdma_peer_event {
 #define AMRDMA_IOCTL		(1U << 2)
 /* amrdma_connect() returns at once; calls wait for the flow to open. */
 #define AMRDMA_ASYNC		(1U << 3)
-/* amrdma_connect() keeps trying while the port is closed. */
+/* amrdma_connect() keeps trying while the port is closed, or a container has no port open yet. */
 #define AMRDMA_RETRY		(1U << 4)
 /* amrdma_poll() flushes after it has run handlers. */
 #define AMRDMA_FLUSH		(1U << 5)
@@ -178,12 +178,15 @@ struct amrdma_options {
  * @flags: %AMRDMA_ASYNC or %AMRDMA_RETRY
  * @timeout_ms: how long to wait; by default, until the module gives up
  * @key: the target's key
+ * @source: where the flow starts: an address or host name of this node, with no port, or
+ *	the name of an interface. By default, any that reaches the target
  */
 struct amrdma_connect_options {
 	size_t size;
 	unsigned int flags;
 	int timeout_ms;
 	const char *key;
+	const char *source;
 };
 
 /**
@@ -219,8 +222,10 @@ struct amrdma_call_options {
  *
  * A child of fork() gets -EBADF from the handles that it inherits.
  *
- * Return: 0; -ENOENT without the module; -EACCES without permission; -EXDEV in
- * another network namespace; -EADDRINUSE; -EPERM for a port below 1024.
+ * The endpoint belongs to the calling thread's network namespace.
+ *
+ * Return: 0; -ENOENT without the module; -EACCES without permission; -EADDRINUSE;
+ * -EPERM for a port below 1024.
  */
 int amrdma_open(const struct amrdma_options *options, struct amrdma_endpoint **ep);
 
@@ -342,7 +347,8 @@ int amrdma_prep_wait(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe);
  * @sqe: as for amrdma_prep_wait()
  *
  * It completes at once with 0 or a negative errno. If it is never submitted, the
- * batches still leave by their deadline.
+ * batches still leave by their deadline. On a kernel without io_uring passthrough,
+ * this function flushes, and the entry does nothing.
  *
  * Return: 0.
  */
@@ -361,7 +367,7 @@ int amrdma_prep_flush(struct amrdma_endpoint *ep, struct io_uring_sqe *sqe);
  * Commas may join up to 16 addresses of one endpoint. The first that leads to a
  * node is used; with %AMRDMA_ASYNC, the first of all.
  *
- * Return: 0; -EDESTADDRREQ or -EADDRNOTAVAIL for a bad address or host name;
+ * Return: 0; -EDESTADDRREQ or -EADDRNOTAVAIL for a bad address, host name or source;
  * -ECONNREFUSED; -EKEYREJECTED; -EHOSTUNREACH; -EHOSTDOWN; -ENODEV; -ETIMEDOUT.
  */
 int amrdma_connect(struct amrdma_endpoint *ep, const char *address,

@@ -3,6 +3,7 @@
  * Finding the addresses by which other nodes can reach this one over RDMA. The host's name is
  * the last resort, because it often leads to a management network that has no RDMA device.
  */
+#include <arpa/inet.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -62,31 +63,76 @@ static bool interface_has_rdma(const char *interface) /* NOLINT(misc-no-recursio
 	return found;
 }
 
-/* Leaves out what does not fit. */
-static void list_append(char *list, size_t size, const struct ifaddrs *each, int family, int port)
+/* A link-local address has a scope, which means nothing elsewhere. */
+static bool address_serves(const struct ifaddrs *each, int family)
 {
-	char ip[INET6_ADDRSTRLEN + IF_NAMESIZE + 1], interface[IF_NAMESIZE];
+	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)each->ifa_addr;
+	char interface[IF_NAMESIZE];
 
-	for (; each; each = each->ifa_next) {
-		size_t used = strlen(list);
+	if (!v6 || v6->sin6_family != family || !each->ifa_netmask ||
+	    (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)))
+		return false;
+	/* An address's label is its interface's name, a colon and an alias. */
+	snprintf(interface, sizeof(interface), "%.*s", (int)strcspn(each->ifa_name, ":"),
+		 each->ifa_name);
+	return each->ifa_flags & IFF_RUNNING && !(each->ifa_flags & IFF_LOOPBACK) &&
+	       interface_has_rdma(interface);
+}
 
-		/* An address's label is its interface's name, a colon and an alias. */
-		snprintf(interface, sizeof(interface), "%.*s", (int)strcspn(each->ifa_name, ":"),
-			 each->ifa_name);
-		if (!each->ifa_addr || each->ifa_addr->sa_family != family ||
-		    !(each->ifa_flags & IFF_RUNNING) || each->ifa_flags & IFF_LOOPBACK ||
-		    !interface_has_rdma(interface))
+/* Puts IPv4 in the last four bytes, and leaves the others. */
+static void ip_copy(uint8_t ip[16], const struct sockaddr *socket, int family)
+{
+	if (family == AF_INET)
+		memcpy(ip + 12, &((const struct sockaddr_in *)socket)->sin_addr, 4);
+	else
+		memcpy(ip, &((const struct sockaddr_in6 *)socket)->sin6_addr, 16);
+}
+
+static int subnets_append(struct subnet *subnets, int count, const struct ifaddrs *each, int family)
+{
+	for (; each && count < SUBNETS_MAX; each = each->ifa_next) {
+		struct subnet subnet = { .ip = { [10] = 0xff, 0xff } };
+		uint8_t mask[16];
+
+		if (!address_serves(each, family))
 			continue;
-		/* A link-local address has a scope, which means nothing elsewhere. */
-		if (getnameinfo(each->ifa_addr, sizeof(struct sockaddr_in6), ip, sizeof(ip), NULL,
-				0, NI_NUMERICHOST) ||
-		    strchr(ip, '%'))
-			continue;
-		if ((size_t)snprintf(list + used, size - used,
-				     family == AF_INET ? "%s%s:%d" : "%s[%s]:%d", used ? "," : "",
-				     ip, port) >= size - used)
-			list[used] = '\0';
+		memset(mask, 0xff, sizeof(mask));
+		ip_copy(mask, each->ifa_netmask, family);
+		ip_copy(subnet.ip, each->ifa_addr, family);
+		for (size_t i = 0; i < sizeof(mask); i++)
+			subnet.prefix += __builtin_popcount(mask[i]);
+		subnets[count++] = subnet;
 	}
+	return count;
+}
+
+/* Lists the addresses of the RDMA interfaces, IPv4 first. Returns how many. */
+int amr_host_subnets(struct subnet subnets[SUBNETS_MAX])
+{
+	struct ifaddrs *all;
+	int count;
+
+	if (getifaddrs(&all))
+		return 0;
+	count = subnets_append(subnets, subnets_append(subnets, 0, all, AF_INET), all, AF_INET6);
+	freeifaddrs(all);
+	return count;
+}
+
+/* Leaves it out if it does not fit. */
+static void list_append(char *list, size_t size, const struct subnet *subnet, int port)
+{
+	char ip[INET6_ADDRSTRLEN];
+	size_t used = strlen(list);
+	struct in6_addr v6;
+	bool v4;
+
+	memcpy(&v6, subnet->ip, sizeof(v6));
+	v4 = IN6_IS_ADDR_V4MAPPED(&v6);
+	inet_ntop(v4 ? AF_INET : AF_INET6, subnet->ip + (v4 ? 12 : 0), ip, sizeof(ip));
+	if ((size_t)snprintf(list + used, size - used, v4 ? "%s%s:%d" : "%s[%s]:%d", used ? "," : "",
+			     ip, port) >= size - used)
+		list[used] = '\0';
 }
 
 /* AMRDMA_HOST, else every RDMA interface's addresses, else the host's name; each with @port. */
@@ -94,14 +140,12 @@ void amr_host_addresses(char *list, size_t size, int port)
 {
 	const char *given = getenv("AMRDMA_HOST");
 	char name[NI_MAXHOST] = "localhost";
-	struct ifaddrs *all;
+	struct subnet subnets[SUBNETS_MAX];
+	int count = given ? 0 : amr_host_subnets(subnets);
 
 	*list = '\0';
-	if (!given && !getifaddrs(&all)) {
-		list_append(list, size, all, AF_INET, port);
-		list_append(list, size, all, AF_INET6, port);
-		freeifaddrs(all);
-	}
+	for (int i = 0; i < count; i++)
+		list_append(list, size, &subnets[i], port);
 	if (*list)
 		return;
 	gethostname(name, sizeof(name));

@@ -29,6 +29,8 @@ static int job_destroy(struct amrdma_job *job)
 		closed = amr_close(member->ep);
 		err = err ?: closed;
 	}
+	if (job->claims_launcher)
+		amr_launcher_release();
 	amr_team_destroy(team);
 	free(job);
 	return err;
@@ -105,11 +107,16 @@ int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma
 
 	if (!err)
 		err = amr_team_start(&job->team, &amr_job_hooks);
-	if (!err)
-		*result = job;
-	else if (job)
-		job_destroy(job);
-	return err;
+	if (err) {
+		if (job)
+			job_destroy(job);
+		return err;
+	}
+	job->claims_launcher = launch.processes > 1;
+	if (job->claims_launcher)
+		amr_launcher_claim();
+	*result = job;
+	return 0;
 }
 
 /* Polls each endpoint that has no thread of its own. Returns whether any rank is still leaving. */

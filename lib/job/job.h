@@ -11,6 +11,7 @@
 
 struct amrdma_job {
 	struct team team;
+	bool claims_launcher;
 	struct coll_member members[];	/* what team.locals points to */
 };
 
@@ -26,6 +27,16 @@ struct launch {
 	char key[TEAM_KEY_SIZE];	/* that of the meeting, not of the job */
 	struct amrdma_endpoint *meeting;
 };
+
+/* subnets.c */
+struct subnets {
+	int count;
+	struct subnet at[SUBNETS_MAX];
+};
+
+const uint8_t *amr_subnets_propose(const struct subnets *own, const struct subnets *other,
+				   const uint8_t *known);
+bool amr_subnets_route(const struct subnets *own, const uint8_t *ip);
 
 /* meet.c */
 int amr_random_key(char *key);
@@ -57,6 +68,11 @@ int amr_launch_by_exchange(struct launch *launch, const struct exchange *exchang
 int amr_env_number(const char *name);
 void amr_launcher_excuse(int process, int processes);
 int amr_launch_by_environment(struct launch *launch);
+
+/* inherit.c */
+const char *amr_launcher_setting(const char *name);
+void amr_launcher_claim(void);
+void amr_launcher_release(void);
 
 /* launch.c */
 int amr_launch_find(struct launch *launch, int endpoints);

@@ -4,7 +4,8 @@
  * endpoint of its own, so that the job's endpoints never accept the launcher's key.
  *
  *   1. Each process asks process 0 for the job's key, and says what shape it takes the job to have.
- *   2. It opens its endpoints with that key, and gives their ports.
+ *   2. It opens its endpoints with that key, and gives their ports. From another node, it gives
+ *      its subnets first, which release 0.1 does not take.
  *   3. Process 0 replies to all of those requests together, with everyone's addresses. It does so
  *      when all have come, or when it is clear who will not.
  *
@@ -20,7 +21,7 @@
 #define REPLY_MARGIN_MS	10000
 
 /* The handlers of process 0's meeting endpoint. */
-enum { MEET_ASK_KEY, MEET_GIVE_PORTS };
+enum { MEET_ASK_KEY, MEET_GIVE_PORTS, MEET_GIVE_SUBNETS };
 
 struct introduction {
 	__le32 process;
@@ -29,7 +30,10 @@ struct introduction {
 	__le32 has_service;
 };
 
-/* Followed by each process's IP address and then by all ports. */
+/*
+ * Followed by each process's IP address and then by all ports. A process that gave its subnets
+ * also gets the address that is proposed to it for each process.
+ */
 struct verdict {
 	__le32 lost;		/* 1 + the process, or 0 */
 	__le32 loss;
@@ -40,6 +44,8 @@ enum attendance { ABSENT, INTRODUCED, WAITING, GONE };
 struct attendee {
 	enum attendance attendance;
 	struct amrdma_peer *peer;
+	bool gave_subnets;
+	struct subnets subnets;
 	struct amrdma_call *call;	/* its MEET_GIVE_PORTS, deferred */
 };
 
@@ -88,6 +94,11 @@ static size_t ports_size(const struct team *team)
 static size_t table_size(const struct team *team)
 {
 	return sizeof(struct verdict) + team->processes * (sizeof(loopback.ip) + ports_size(team));
+}
+
+static size_t proposals_size(const struct team *team)
+{
+	return team->processes * sizeof(loopback.ip);
 }
 
 /* Between the host's byte order and the wire's, either way. */
@@ -141,6 +152,19 @@ static void meeting_give_key(struct amrdma_call *call, const void *data, size_t 
 	amrdma_reply(call, team->key, AMRDMA_KEY_MAX);
 }
 
+static void meeting_take_subnets(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct attendee *attendee = amrdma_peer_data(amrdma_caller(call));
+
+	if (!attendee || size > sizeof(attendee->subnets.at)) {
+		amrdma_reply_error(call, -EBADE);
+		return;
+	}
+	memcpy(attendee->subnets.at, data, size);
+	attendee->subnets.count = (int)(size / sizeof(struct subnet));
+	attendee->gave_subnets = true;
+}
+
 static void meeting_take_ports(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct attendee *attendee = amrdma_peer_data(amrdma_caller(call));
@@ -192,10 +216,22 @@ static int verdict_to_error(const struct team *team, const struct verdict *verdi
 	return amr_describe_loss((int)(lost - 1) * team->endpoints, team->endpoints, loss);
 }
 
+/* @table has room for the proposals. */
+static void meeting_reply(const struct meeting *meeting, const struct attendee *to, void *table)
+{
+	const struct team *team = meeting->team;
+	char *next = (char *)table + table_size(team);
+
+	for (int i = 0; to->gave_subnets && i < team->processes; i++)
+		next = mempcpy(next, amr_subnets_propose(&to->subnets, &meeting->attendees[i].subnets,
+							 team->hosts[i].ip), sizeof(loopback.ip));
+	amrdma_reply(to->call, table, next - (char *)table);
+}
+
 static void meeting_reply_to_all(struct meeting *meeting)
 {
 	const struct team *team = meeting->team;
-	struct verdict *table = malloc(table_size(team));
+	struct verdict *table = malloc(table_size(team) + proposals_size(team));
 	char *next;
 
 	if (!table) {
@@ -211,7 +247,7 @@ static void meeting_reply_to_all(struct meeting *meeting)
 		if (meeting->attendees[i].call && meeting->error)
 			amrdma_reply_error(meeting->attendees[i].call, meeting->error);
 		else if (meeting->attendees[i].call)
-			amrdma_reply(meeting->attendees[i].call, table, table_size(team));
+			meeting_reply(meeting, &meeting->attendees[i], table);
 	}
 	free(table);
 }
@@ -231,6 +267,8 @@ static int meeting_host(struct team *team, struct amrdma_endpoint *ep, int timeo
 	if (!err)
 		err = amrdma_register(ep, MEET_GIVE_PORTS, meeting_take_ports, &meeting);
 	if (!err)
+		err = amrdma_register(ep, MEET_GIVE_SUBNETS, meeting_take_subnets, NULL);
+	if (!err)
 		err = amr_await(ep, meeting_is_full, &meeting, amr_deadline(timeout_ms));
 	for (int i = 1; err == -ETIMEDOUT && i < team->processes; i++) {
 		if (meeting.attendees[i].attendance < WAITING)
@@ -244,6 +282,7 @@ static int meeting_host(struct team *team, struct amrdma_endpoint *ep, int timeo
 	ep->options.on_peer = NULL;
 	amrdma_register(ep, MEET_ASK_KEY, NULL, NULL);
 	amrdma_register(ep, MEET_GIVE_PORTS, NULL, NULL);
+	amrdma_register(ep, MEET_GIVE_SUBNETS, NULL, NULL);
 	free(meeting.attendees);
 	return meeting.error ?: verdict_to_error(team, &meeting.verdict);
 }
@@ -259,6 +298,31 @@ static void table_read(struct team *team, const char *next, const struct amrdma_
 	ports_swap(team->ports, (const uint16_t *)next, team->processes * ports_size(team));
 }
 
+static void proposals_read(struct team *team, const uint8_t *next, const struct subnets *own)
+{
+	for (int i = 0; i < team->processes; i++, next += sizeof(loopback.ip)) {
+		uint8_t *known = team->hosts[i].ip;
+
+		if (memcmp(next, loopback.ip, sizeof(loopback.ip)) != 0 &&
+		    memcmp(next, known, sizeof(loopback.ip)) != 0 && !amr_subnets_route(own, known))
+			memcpy(known, next, sizeof(loopback.ip));
+	}
+}
+
+/* Leaves @own empty unless process 0 has taken them. */
+static int subnets_give(struct amrdma_peer *root, struct subnets *own, int timeout_ms)
+{
+	int ret = 0;
+
+	own->count = root->flow.description & AMRDMA_FLOW_LOCAL ? 0 : amr_host_subnets(own->at);
+	if (own->count)
+		ret = amrdma_invoke(root, MEET_GIVE_SUBNETS, own->at, own->count * sizeof(*own->at),
+				    NULL, 0, timeout_ms);
+	if (ret == -ENOSYS)
+		own->count = 0;
+	return own->count ? ret : 0;
+}
+
 static int meeting_exchange(struct team *team, struct amrdma_peer *root, struct verdict *table,
 			    const struct amrdma_options *options, int timeout_ms)
 {
@@ -267,6 +331,8 @@ static int meeting_exchange(struct team *team, struct amrdma_peer *root, struct 
 		htole32(team->has_service),
 	};
 	struct amrdma_addr addr;
+	struct subnets own;
+	size_t size;
 	int ret;
 
 	ret = peer_query_address(root, &addr);
@@ -276,18 +342,20 @@ static int meeting_exchange(struct team *team, struct amrdma_peer *root, struct 
 			    timeout_ms);
 	if (ret < 0)
 		return ret;
-	ret = amr_team_open(team, options);
+	ret = subnets_give(root, &own, timeout_ms) ?: amr_team_open(team, options);
 	if (ret)
 		return ret;
+	size = table_size(team) + (own.count ? proposals_size(team) : 0);
 	ports_swap((uint16_t *)table, team->ports + team->process * team_local_count(team),
 		   ports_size(team));
-	ret = amrdma_invoke(root, MEET_GIVE_PORTS, table, ports_size(team), table, table_size(team),
-			    timeout_ms);
+	ret = amrdma_invoke(root, MEET_GIVE_PORTS, table, ports_size(team), table, size, timeout_ms);
 	if (ret < 0)
 		return ret;
-	if ((size_t)ret != table_size(team))
+	if ((size_t)ret != size)
 		return -EPROTO;
 	table_read(team, (const char *)(table + 1), &addr);
+	if (own.count)
+		proposals_read(team, (const uint8_t *)table + table_size(team), &own);
 	return verdict_to_error(team, table);
 }
 
@@ -314,7 +382,7 @@ static int meeting_attend(struct team *team, const struct launch *launch,
 
 	if (timeout_ms >= 0 || timeout_ms == AMRDMA_NO_WAIT)
 		timeout_ms = (int)min((int64_t)max(timeout_ms, 0) + REPLY_MARGIN_MS, INT32_MAX);
-	table = malloc(table_size(team));
+	table = malloc(table_size(team) + proposals_size(team));
 	err = table ? meeting_exchange(team, root, table, options, timeout_ms) : -ENOMEM;
 	free(table);
 	if (err == -ETIMEDOUT || err == -ENOLINK)

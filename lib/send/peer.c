@@ -26,6 +26,16 @@ void amr_peer_blame(struct amrdma_peer *peer, int error)
 	peer->flow.error = error;
 }
 
+static void flow_ask_cause(struct amrdma_peer *peer)
+{
+	struct amrdma_cmd_query query;
+
+	if (amr_flow_query(&peer->ep->device, amr_flow(peer), &query))
+		return;
+	peer->flow.moved = query.out_cause.kind == AMRDMA_CAUSE_MOVED;
+	peer->flow.link_cause = amr_cause_of_link(&query);
+}
+
 static void flow_record_end(struct amrdma_peer *peer, const struct amrdma_event *event)
 {
 	struct amr_flow *flow = &peer->flow;
@@ -33,6 +43,8 @@ static void flow_record_end(struct amrdma_peer *peer, const struct amrdma_event 
 	flow->ending = ENDING_ENDED;
 	flow->end_error = -event->error;
 	flow->end_note = event->value;
+	if (event->error && event->error != EPIPE && peer->ep->module_features & AMRDMA_HAS_PATHS)
+		flow_ask_cause(peer);
 	/* The kernel put the flow's last entry in the ring before it posted this event. */
 	flow->end_position = load_acquire(&peer->ep->control->recv_tail);
 	/* It may have begun to close, and then been cut short. */

@@ -17,10 +17,12 @@ static const char *const explanations[] = {
 /* Returns -EOWNERDEAD, whose text this then is. */
 int amr_describe_loss(int rank, int endpoints, enum loss loss)
 {
+	/* Whoever has just seen a link fail has set this. */
+	const char *why = amr_cause_of(-EHOSTUNREACH).remedy ?: amr_cause_of(-ENOLINK).remedy;
 	char text[FAILURE_TEXT_SIZE];
 
-	snprintf(text, sizeof(text), "rank %d (process %d) %s", rank, rank / endpoints,
-		 explanations[loss]);
+	snprintf(text, sizeof(text), "rank %d (process %d) %s%s%s", rank, rank / endpoints,
+		 explanations[loss], why ? "; " : "", why ?: "");
 	amr_failure_text_set(text);
 	return -EOWNERDEAD;
 }

@@ -141,6 +141,7 @@ void amr_member_peer_ended(struct amrdma_peer *peer)
 	/* A service endpoint has no rank, so its process's first rank takes the blame. */
 	if (index >= team_size(team))
 		index = (index - team_size(team)) * team->endpoints;
+	amr_cause_set(&(struct amr_cause) { -ENOLINK, .remedy = peer->flow.link_cause });
 	amr_team_lose(team, index, loss);
 	amr_peer_blame(peer, -EOWNERDEAD);
 }

@@ -173,13 +173,38 @@ ONCE_TEST(an_ordinary_user_has_all_but_the_low_ports)
 	party_await(&self->me, &self->me.tally.calls, 5);
 }
 
-ONCE_TEST(another_network_namespace)
+static const char *loopback(int port)
 {
-	struct amrdma_endpoint *ep;
+	static char address[32];
+
+	snprintf(address, sizeof(address), "127.0.0.1:%d", port);
+	return address;
+}
+
+/* faults/namespaces has those with RDMA devices, which need a newer kernel. */
+ONCE_TEST(another_network_namespace_has_its_own_ports)
+{
+	struct amrdma_peer *peer;
+	struct party inside;
+	int port;
 
 	NEED_ROOT();
+	party_open(&self->me, NULL);
+	port = amrdma_port(self->me.ep);
 	ASSERT_EQ(0, unshare(CLONE_NEWNET));
-	ASSERT_ERROR(-EXDEV, amrdma_open(NULL, &ep), "network namespace", "host networking");
+	party_open(&inside, OPTIONS(.port = 7000));
+	ASSERT_EQ(-ECONNREFUSED, amrdma_connect(inside.ep, loopback(port), NULL, &peer));
+	ASSERT_EQ(0, amrdma_close(inside.ep));
+
+	party_open(&inside, OPTIONS(.port = port));
+	ASSERT_EQ(0, amrdma_connect(inside.ep, loopback(port), NULL, &peer));
+	send_numbered(peer, 5, 8);
+	party_await(&inside, &inside.tally.calls, 5);
+	ASSERT_EQ(0, amrdma_poll(self->me.ep, 0, 0));
+	/* An endpoint stays in the namespace where it was opened. */
+	ASSERT_EQ(0, amrdma_connect(self->me.ep, loopback(port), NULL, &peer));
+	send_numbered(peer, 3, 8);
+	party_await(&self->me, &self->me.tally.calls, 3);
 }
 
 TEST_HARNESS_MAIN

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Channels and semaphores on a real GPU. This needs no module. */
+/* Channels and semaphores on a real GPU. This needs no module. "make test-gpu" passes --need-gpu. */
 #include <amrdma/cuda.cuh>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BLOCKS = 16, THREADS = 64, WRITERS = BLOCKS * THREADS, EACH = 200, ROUNDS = 100 };
+enum { BLOCKS = 16, THREADS = 64, WRITERS = BLOCKS * THREADS, EACH = 200, ROUNDS = 1000 };
 enum { RECORD_ID = 7, BATCH = 16384, BATCHES = 4, PATIENCE_MS = 60000, TESTS = 4 };
 
 struct stream {
@@ -66,6 +66,7 @@ static bool channel_works(void *memory)
 	uint64_t *failures = (uint64_t *)mapped(8);
 	struct amrdma_channel *channel;
 	struct amrdma_reader *reader;
+	int64_t start;
 
 	options.size = sizeof(options);
 	options.flags = AMRDMA_POLLED;
@@ -77,10 +78,14 @@ static bool channel_works(void *memory)
 	     !amrdma_channel_reader(channel, &reader) &&
 	     !amrdma_reader_register(reader, RECORD_ID, check_record, stream) &&
 	     !amrdma_reader_start(reader, NULL, NULL), "opening the channel");
+	start = amrdma_device_now_ns();
 	write_records<<<BLOCKS, THREADS>>>(memory, failures);
 	need(!cudaDeviceSynchronize(), "the writers");
-	return !amrdma_channel_close(channel, PATIENCE_MS) && !amrdma_reader_close(reader) &&
-	       !*failures && !stream->wrong && stream->records == WRITERS * EACH;
+	if (amrdma_channel_close(channel, PATIENCE_MS) || amrdma_reader_close(reader))
+		return false;
+	printf("# %.0f records a second, from %d threads\n",
+	       1e9 * stream->records / (amrdma_device_now_ns() - start), WRITERS);
+	return !*failures && !stream->wrong && stream->records == WRITERS * EACH;
 }
 
 /* Two sides take turns to add to a ball. Each has a word, and a count of what it has taken. */
@@ -88,15 +93,21 @@ struct game {
 	uint64_t words[2][16];
 	uint64_t taken[2][16];
 	uint64_t ball;
+	int64_t took_ns;	/* all but the first round, which waits for the other side to start */
 };
 
 static __host__ __device__ void play(struct game *game, int side)
 {
 	struct amrdma_device_semaphore own = { game->words[side], game->taken[side] };
+	int64_t start = 0;
 
 	for (int i = 0; i < ROUNDS; i++) {
 		if ((side || i) && amrdma_device_wait(own, 1, PATIENCE_MS))
 			return;
+		if (i == 1)
+			start = amrdma_device_now_ns();
+		if (!side && i == ROUNDS - 1)
+			game->took_ns = amrdma_device_now_ns() - start;
 		if (game->ball == 2U * i + side && !amrdma_device_poll(own))
 			game->ball++;
 		amrdma_device_signal(game->words[!side], 1);
@@ -116,6 +127,7 @@ static bool semaphores_work(bool with_host)
 	if (with_host)
 		play(game, 0);
 	need(!cudaDeviceSynchronize(), "the game");
+	printf("# %.2f us for a round trip\n", game->took_ns / 1e3 / (ROUNDS - 2));
 	return game->ball == 2 * ROUNDS;
 }
 
@@ -126,7 +138,11 @@ static bool report(int number, const char *name, const char *skip, bool ok)
 	return skip || ok;
 }
 
-int main(void)
+static __global__ void do_nothing(void)
+{
+}
+
+int main(int argc, char **argv)
 {
 	const size_t size = AMRDMA_CHANNEL_HEADER + BATCHES * BATCH;
 	int devices = 0, concurrent = 0;
@@ -134,8 +150,16 @@ int main(void)
 	void *managed = NULL;
 	bool ok = true;
 
-	if (!skip)
-		cudaDeviceGetAttribute(&concurrent, cudaDevAttrConcurrentManagedAccess, 0);
+	need(!skip || argc < 2 || strcmp(argv[1], "--need-gpu"), "no GPU was found");
+	if (!skip) {
+		cudaDeviceProp device;
+
+		/* The first launch loads the code, which is not to be timed. */
+		do_nothing<<<1, 1>>>();
+		need(!cudaDeviceSynchronize() && !cudaGetDeviceProperties(&device, 0), "a first launch");
+		printf("# %s\n", device.name);
+		concurrent = device.concurrentManagedAccess;
+	}
 	if (concurrent)
 		need(!cudaMallocManaged(&managed, size), "cudaMallocManaged");
 	printf("1..%d\n", TESTS);

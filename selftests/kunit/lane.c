@@ -77,8 +77,8 @@ static void lost_frames_go_again_across_the_wrap(struct kunit *test)
 	pair_lock(p);
 	messages_send(&p->a, MESSAGES);
 	messages_send(&p->b, MESSAGES);
-	amrdma_lane_break(lane_of(&p->a));
-	amrdma_lane_break(lane_of(&p->b));
+	amrdma_lane_break(lane_of(&p->a), AMRDMA_CAUSE(NONE));
+	amrdma_lane_break(lane_of(&p->b), AMRDMA_CAUSE(NONE));
 	pair_unlock(p);
 	expect_messages(test, p);
 	expect_connections(test, p, 2);
@@ -205,8 +205,8 @@ static void a_quiet_lane_takes_a_whole_window_when_it_resumes(struct kunit *test
 	pair_lock(p);
 	messages_send(&p->a, MESSAGES);
 	lane_of(&p->b)->window.busy = false;
-	amrdma_lane_break(lane_of(&p->a));
-	amrdma_lane_break(lane_of(&p->b));
+	amrdma_lane_break(lane_of(&p->a), AMRDMA_CAUSE(NONE));
+	amrdma_lane_break(lane_of(&p->b), AMRDMA_CAUSE(NONE));
 	pair_unlock(p);
 	expect_messages(test, p);
 	expect_connections(test, p, 2);
@@ -238,7 +238,7 @@ static void a_lost_bye_goes_again_and_gets_its_stay(struct kunit *test)
 	pair_lock(p);
 	bye_send(&p->a);
 	KUNIT_EXPECT_FALSE(test, amrdma_lane_usable(lane_of(&p->a)));
-	amrdma_lane_break(lane_of(&p->b));
+	amrdma_lane_break(lane_of(&p->b), AMRDMA_CAUSE(NONE));
 	pair_unlock(p);
 	AWAIT(test, amrdma_lane_usable(lane_of(&p->a)));
 	expect_connections(test, p, 2);

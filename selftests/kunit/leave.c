@@ -69,7 +69,7 @@ static void two_idle_sides_agree(struct kunit *test)
 
 	/* The disconnect that follows is no reason to heal. */
 	amrdma_lock(&b->lane->lock);
-	amrdma_lane_break(b->lane);
+	amrdma_lane_break(b->lane, AMRDMA_CAUSE(NONE));
 	amrdma_unlock(&b->lane->lock);
 	KUNIT_EXPECT_TRUE(test, amrdma_lane_dead(b->lane));
 }

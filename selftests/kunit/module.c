@@ -11,10 +11,13 @@
 
 static int __init tests_init(void)
 {
-	int err = amrdma_regions_init();
+	int err = amrdma_nodes_init();
 
 	if (err)
 		return err;
+	err = amrdma_regions_init();
+	if (err)
+		goto err_nodes;
 	err = amrdma_workqueues_init() ?: amrdma_adapters_init();
 	if (!err) {
 		err = amrdma_links_init(&amrdma_flow_ops);
@@ -25,6 +28,8 @@ static int __init tests_init(void)
 	}
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
+err_nodes:
+	amrdma_nodes_exit();
 	return err;
 }
 
@@ -36,6 +41,7 @@ static void __exit tests_exit(void)
 	amrdma_users_await();
 	amrdma_workqueues_exit();
 	amrdma_regions_exit();
+	amrdma_nodes_exit();
 }
 
 module_init(tests_init);

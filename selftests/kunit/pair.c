@@ -36,7 +36,7 @@ void lane_deafen(struct amrdma_lane *lane)
 void lane_break_and_listen(struct amrdma_lane *lane)
 {
 	amrdma_lock(&lane->lock);
-	amrdma_lane_break(lane);
+	amrdma_lane_break(lane, AMRDMA_CAUSE(NONE));
 	atomic_set(&lane->poller.present, 0);
 	amrdma_unlock(&lane->lock);
 }
@@ -151,6 +151,7 @@ static struct amrdma_region *region_make_random(struct kunit *test, u32 page_off
 int pair_init(struct kunit *test)
 {
 	struct pair *p = test_alloc(test, sizeof(*p));
+	struct amrdma_wish wish = { .path.other = test_loopback };
 	int err;
 
 	test->priv = p;
@@ -164,7 +165,10 @@ int pair_init(struct kunit *test)
 	test_client_init(test, &p->b, NULL);
 
 	WRITE_ONCE(amrdma_local_bypass, false);
-	err = amrdma_route_attach(&p->a.base, &test_loopback, 0, p->a.region->user);
+	amrdma_addr_tidy(&wish.path.other);
+	wish.node = amrdma_node_get(&init_net);
+	err = amrdma_route_attach(&p->a.base, &wish, p->a.region->user);
+	amrdma_node_put(wish.node);
 	WRITE_ONCE(amrdma_local_bypass, true);
 	KUNIT_ASSERT_EQ(test, err, 0);
 	AWAIT(test, lane_of(&p->b) || READ_ONCE(p->a.detached));

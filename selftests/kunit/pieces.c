@@ -69,7 +69,7 @@ static void lost_pieces_are_asked_for_again(struct kunit *test)
 
 	pair_lock(p);
 	pieces_ask(&p->a, AMRDMA_TRANSFER_PUT);
-	amrdma_lane_break(lane_of(&p->b));
+	amrdma_lane_break(lane_of(&p->b), AMRDMA_CAUSE(NONE));
 	pair_unlock(p);
 	expect_pieces(test, p);
 	KUNIT_EXPECT_EQ(test, p->a.pieces_repeated, AMRDMA_PIECES_MANY);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <glob.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "fabric.h"
 #include "node.h"
@@ -63,4 +64,23 @@ int await_qps(int node, int count)
 int await_connections(int node, int count)
 {
 	return await_count(count_connections, node, count);
+}
+
+/* Evaluates a filter of jq on what "amrdma stat --json" says on that node. */
+const char *stat_says(int node, const char *filter)
+{
+	CHECK(!shell(node, "amrdma stat --json | jq -cj '%s'", filter));
+	return shell_output;
+}
+
+/* Returns whether the filter came to be true in time. */
+bool await_stat(int node, const char *filter)
+{
+	int64_t deadline = now_ms() + PATIENCE_MS;
+
+	while (strcmp(stat_says(node, filter), "true") != 0) {
+		if (now_ms() > deadline)
+			return false;
+	}
+	return true;
 }

@@ -3,6 +3,7 @@
 #ifndef FABRIC_H
 #define FABRIC_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* No RDMA packet carries more. */
@@ -12,5 +13,7 @@ int64_t packets_sent(void);
 int count_qps(int node);
 int await_qps(int node, int count);
 int await_connections(int node, int count);
+const char *stat_says(int node, const char *filter);
+bool await_stat(int node, const char *filter);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -221,4 +222,14 @@ void party_await(struct party *party, const int64_t *count, int64_t value)
 {
 	while (*count < value)
 		CHECK_OK(amrdma_wait(party->ep, PATIENCE_MS));
+}
+
+struct amrdma_peer *party_connect_to(struct party *party, const char *host, int port)
+{
+	struct amrdma_peer *peer;
+	char address[300];
+
+	snprintf(address, sizeof(address), "%s:%d", host, port);
+	CHECK_OK(amrdma_connect(party->ep, address, NULL, &peer));
+	return peer;
 }

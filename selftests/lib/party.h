@@ -61,6 +61,7 @@ struct party {
 
 void party_open(struct party *party, const struct amrdma_options *options);
 struct amrdma_peer *party_connect(struct party *party, int node, int port);
+struct amrdma_peer *party_connect_to(struct party *party, const char *host, int port);
 /* Runs handlers until a count in the party's tally reaches @value. */
 void party_await(struct party *party, const int64_t *count, int64_t value);
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* rejoin [TIMEOUT_MS]: joins its job twice, and adds up the ranks each time. */
+/*
+ * rejoin [TIMEOUT_MS]: joins its job twice, and adds up the ranks each time.
+ * While it is in the job, it runs the command in $REJOIN_CHILD.
+ */
 #include <amrdma.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +30,8 @@ int main(int argc, char **argv)
 		sum = amrdma_rank(ep);
 		check(amrdma_allreduce(ep, &sum, 1, AMRDMA_INT64, AMRDMA_SUM, -1));
 		printf("%d ranks add up to %d\n", amrdma_job_size(job), (int)sum);
+		if (!round && getenv("REJOIN_CHILD"))
+			check(-system("c=$REJOIN_CHILD; unset REJOIN_CHILD; eval \"$c\"")); /* NOLINT(cert-env33-c) */
 		check(amrdma_job_leave(job, -1));
 	}
 	return 0;

@@ -14,6 +14,7 @@ enum { EXIT_USAGE = 2 };
 struct client {
 	const char *address;
 	const char *key;
+	const char *source;
 	uint64_t size;
 	uint64_t count;
 	int timeout_ms;

@@ -11,6 +11,7 @@
 
 static const char common_usage[] =
 	"  -k, --key KEY        the server's key (default $AMRDMA_KEY)\n"
+	"  -I, --source FROM    start from this address or interface\n"
 	"  -t, --timeout SECS   give up on a silent server (default 30)\n"
 	"  -w, --wait           keep trying until the server has started\n"
 	"      --sqpoll         send through a polling thread of the kernel's, and never sleep\n"
@@ -31,6 +32,7 @@ void client_parse(struct client *client, int argc, char **argv, const char *usag
 		{ "size", required_argument, NULL, 's' },
 		{ "count", required_argument, NULL, 'c' },
 		{ "key", required_argument, NULL, 'k' },
+		{ "source", required_argument, NULL, 'I' },
 		{ "timeout", required_argument, NULL, 't' },
 		{ "wait", no_argument, NULL, 'w' },
 		{ "sqpoll", no_argument, NULL, 'q' },
@@ -42,7 +44,7 @@ void client_parse(struct client *client, int argc, char **argv, const char *usag
 
 	client->key = default_key();
 	client->timeout_ms = 30000;
-	while ((option = getopt_long(argc, argv, ":s:c:n:k:t:wh", long_options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":s:c:n:k:I:t:wh", long_options, NULL)) != -1) {
 		switch (option) {
 		case 's':
 			client->size = parse_number("the payload size", optarg, 0,
@@ -54,6 +56,9 @@ void client_parse(struct client *client, int argc, char **argv, const char *usag
 			break;
 		case 'k':
 			client->key = optarg;
+			break;
+		case 'I':
+			client->source = optarg;
 			break;
 		case 't':
 			client->timeout_ms = 1000 * (int)parse_number("--timeout", optarg, 1,
@@ -108,6 +113,7 @@ void client_connect(struct client *client)
 		.flags = client->wait ? AMRDMA_RETRY : 0,
 		.timeout_ms = client->timeout_ms,
 		.key = client->key,
+		.source = client->source,
 	};
 	int err;
 

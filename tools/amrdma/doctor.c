@@ -11,18 +11,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/remedy.h"
 #include "cli.h"
 #include "doctor.h"
+#include "snapshot.h"
 
 static const char usage[] =
 	"Usage: amrdma doctor [HOST[:PORT]]\n"
 	"Check the module, permissions, RDMA devices, memlock and io_uring; and the path to\n"
 	"HOST, if one is given. Print the command that mends each fault. Exit with 1 if\n"
-	"there is a fault, but not for a warning.\n"
+	"there is a fault, but not for a warning, such as a recent failure of a link.\n"
 	"\n"
 	"Example: amrdma doctor node2\n";
 
 #define MEMLOCK_AMPLE	(256 << 20)
+#define FAILURES_SHOWN	5
 
 static void no_permission(void)
 {
@@ -90,6 +93,15 @@ static int try_passthrough(struct io_uring *uring, struct amrdma_endpoint *ep)
 	return err < 0 ? err : io_uring_wait_cqe(uring, &cqe) ?: cqe->res;
 }
 
+static bool kernel_lacks_passthrough(void)
+{
+	struct io_uring_probe *probe = io_uring_get_probe();
+	bool lacks = probe && !io_uring_opcode_supported(probe, IORING_OP_URING_CMD);
+
+	io_uring_free_probe(probe);
+	return lacks;
+}
+
 static void check_uring(struct amrdma_endpoint *ep)
 {
 	struct io_uring uring;
@@ -101,7 +113,9 @@ static void check_uring(struct amrdma_endpoint *ep)
 		io_uring_queue_exit(&uring);
 	}
 	if (!err) {
-		finding(FINE, "io_uring works");
+		finding(FINE, "%s", kernel_lacks_passthrough() ?
+			"this kernel's io_uring has no passthrough, so the library uses ioctl()" :
+			"io_uring works");
 		return;
 	}
 	finding(WARNING, "io_uring is refused (%s), so the library uses ioctl()", strerror(-err));
@@ -110,6 +124,23 @@ static void check_uring(struct amrdma_endpoint *ep)
 		remedy("sudo sysctl kernel.io_uring_disabled=0");
 	else
 		remedy("grep Seccomp /proc/self/status   # is there a filter? Or SELinux?");
+}
+
+/* They may be long past, so they only warn. */
+static void check_failures(struct amrdma_endpoint *ep)
+{
+	struct snapshot now;
+
+	snapshot_take(&now, amrdma_fd(ep));
+	for (size_t i = now.failure_count; i && now.failure_count - i < FAILURES_SHOWN; i--) {
+		const struct amrdma_cmd_stat_failure *failure = &now.failures[i - 1];
+
+		finding(WARNING, "%s failed %llu s ago, with %s%s%s: %s", failure_type_text(failure),
+			failure->out_age_ms / 1000, address_text(&failure->out_addr, false),
+			*failure->out_device ? " on " : "", failure->out_device, failure->out_text);
+		labelled("  mend:", "%s", amr_link_remedy(&failure->out_cause));
+	}
+	snapshot_free(&now);
 }
 
 static int try_connect(struct amrdma_endpoint *ep, const char *address)
@@ -173,6 +204,8 @@ int doctor_main(int argc, char **argv)
 	check_fabric();
 	check_memlock();
 	check_uring(ep);
+	if (ep)
+		check_failures(ep);
 	if (optind < argc && ep)
 		check_path(ep, argv[optind]);
 	else if (optind < argc)

@@ -45,6 +45,23 @@ static const struct metric endpoint_metrics[] = {
 	{}
 };
 
+/* A failure that repeats stays in the node's record, so its count only rises. */
+static void print_failures(const struct snapshot *snapshot)
+{
+	puts("# HELP amrdma_failures_total Failed dials and links, among the node's latest.");
+	puts("# TYPE amrdma_failures_total counter");
+	for (size_t i = 0; i < snapshot->failure_count; i++) {
+		const struct amrdma_cmd_stat_failure *failure = &snapshot->failures[i];
+
+		printf("amrdma_failures_total{failed=\"%s\",node=\"%s\",device=",
+		       failure_type_text(failure), address_text(&failure->out_addr, false));
+		print_label(failure->out_device);
+		fputs(",cause=", stdout);
+		print_label(failure->out_text);
+		printf("} %u\n", failure->out_count);
+	}
+}
+
 static void link_labels(const void *object)
 {
 	const struct amrdma_cmd_stat_link *link = object;
@@ -88,4 +105,5 @@ void snapshot_print_prometheus(const struct snapshot *snapshot)
 		   sizeof(*snapshot->links), link_labels);
 	print_kind("endpoint", endpoint_metrics, snapshot->endpoints, snapshot->endpoint_count,
 		   sizeof(*snapshot->endpoints), endpoint_labels);
+	print_failures(snapshot);
 }

@@ -66,6 +66,7 @@ static void job_describe(const char *key)
 	/* An outer launcher's, which the library would take for one that a process started. */
 	unsetenv("PMIX_NAMESPACE");
 	unsetenv("PMI_FD");
+	unsetenv("AMRDMA_JOINED");
 	unsetenv("SLURM_STEP_NUM_TASKS");
 
 	if (part.remote)

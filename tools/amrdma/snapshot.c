@@ -14,7 +14,8 @@ static bool ask(int device, unsigned long command, void *stat)
 {
 	if (!ioctl(device, command, stat))
 		return true;
-	if (errno != ENOENT)
+	/* An older module lacks some of the commands. */
+	if (errno != ENOENT && errno != ENOTTY)
 		die(EXIT_FAILURE, "cannot read the statistics: %s", amrdma_strerror(-errno));
 	return false;
 }
@@ -33,12 +34,16 @@ static void *append(void *array, size_t *count, const void *item, size_t size)
 void snapshot_take(struct snapshot *snapshot, int device)
 {
 	struct amrdma_cmd_stat_endpoint endpoint = { .size = sizeof(endpoint) };
+	struct amrdma_cmd_stat_failure failure = { .size = sizeof(failure) };
 	struct amrdma_cmd_stat_link link = { .size = sizeof(link) };
 
 	*snapshot = (struct snapshot) { .time = seconds() };
 	for (; ask(device, AMRDMA_CMD_STAT_LINK, &link); link.link++)
 		snapshot->links = append(snapshot->links, &snapshot->link_count, &link,
 					 sizeof(link));
+	for (; ask(device, AMRDMA_CMD_STAT_FAILURE, &failure); failure.failure++)
+		snapshot->failures = append(snapshot->failures, &snapshot->failure_count, &failure,
+					    sizeof(failure));
 	for (; ask(device, AMRDMA_CMD_STAT_ENDPOINT, &endpoint); endpoint.port++) {
 		struct amrdma_cmd_stat_flow flow = { .size = sizeof(flow), .port = endpoint.port };
 
@@ -55,6 +60,7 @@ void snapshot_free(struct snapshot *snapshot)
 	free(snapshot->links);
 	free(snapshot->endpoints);
 	free(snapshot->flows);
+	free(snapshot->failures);
 }
 
 struct amrdma_cmd_stat_link snapshot_link(const struct snapshot *snapshot,
@@ -78,6 +84,15 @@ struct amrdma_cmd_stat_endpoint snapshot_endpoint(const struct snapshot *snapsho
 			return *old;
 	}
 	return (struct amrdma_cmd_stat_endpoint) {};
+}
+
+const char *failure_type_text(const struct amrdma_cmd_stat_failure *failure)
+{
+	static const char *const names[] = {
+		"unknown", "dial", "accept", "connection", "link", "listen",
+	};
+
+	return names[failure->out_type <= AMRDMA_FAILED_LISTEN ? failure->out_type : 0];
 }
 
 const char *address_text(const struct amrdma_addr *addr, bool with_port)

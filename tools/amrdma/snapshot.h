@@ -12,14 +12,17 @@ struct snapshot {
 	struct amrdma_cmd_stat_link *links;
 	struct amrdma_cmd_stat_endpoint *endpoints;
 	struct amrdma_cmd_stat_flow *flows;
+	struct amrdma_cmd_stat_failure *failures;
 	size_t link_count;
 	size_t endpoint_count;
 	size_t flow_count;
+	size_t failure_count;
 };
 
 void snapshot_take(struct snapshot *snapshot, int device);
 void snapshot_free(struct snapshot *snapshot);
 void snapshot_print_prometheus(const struct snapshot *snapshot);
+const char *failure_type_text(const struct amrdma_cmd_stat_failure *failure);
 /* Valid until the next call. */
 const char *address_text(const struct amrdma_addr *addr, bool with_port);
 

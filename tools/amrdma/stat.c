@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/remedy.h"
 #include "cli.h"
 #include "snapshot.h"
 #include "table.h"
@@ -17,6 +18,7 @@
 static const char usage[] =
 	"Usage: amrdma stat [-i SECS [-c COUNT]] [--all] [--json | --prometheus]\n"
 	"Show this node's links, your endpoints and their flows. Root sees everyone's.\n"
+	"Then show the latest failures of dials and links, each with its cause.\n"
 	"\n"
 	"  -i, --interval SECS   report again and again, with rates over that time\n"
 	"  -c, --count COUNT     stop after that many reports\n"
@@ -129,6 +131,26 @@ static void flow_row(struct table *table, const struct report *report, size_t in
 		   flow->out_error ? strerrorname_np((int)flow->out_error) ?: "unknown" : "");
 }
 
+/* The newest first. */
+static void failure_row(struct table *table, const struct report *report, size_t index)
+{
+	const struct amrdma_cmd_stat_failure *failure =
+		&report->now.failures[report->now.failure_count - 1 - index];
+
+	field_id(table, "seconds_ago", "SECS AGO", failure->out_age_ms / 1000);
+	field_count(table, "times", "TIMES", failure->out_count);
+	field_text(table, "failed", "FAILED", 10, failure_type_text(failure));
+	field_address(table, "node", "NODE", &failure->out_addr, false);
+	field_text(table, "device", "DEVICE", 8, failure->out_device);
+	field_id(table, "link", NULL, failure->out_link);
+	field_id(table, "kind", NULL, failure->out_cause.kind);
+	field_id(table, "code", NULL, failure->out_cause.code);
+	field_id(table, "errno", NULL, failure->out_cause.error);
+	field_id(table, "detail", NULL, (uint32_t)failure->out_cause.detail);
+	field_text(table, "cause", "CAUSE", 56, failure->out_text);
+	field_text(table, "remedy", "REMEDY", 0, amr_link_remedy(&failure->out_cause));
+}
+
 static void print_rows(const struct report *report, const char *name, size_t count,
 		       void (*row)(struct table *table, const struct report *report, size_t index))
 {
@@ -166,6 +188,8 @@ static void print(const struct report *report)
 	print_rows(report, "endpoints", report->now.endpoint_count, endpoint_row);
 	fputs(between, stdout);
 	print_rows(report, "flows", report->now.flow_count, flow_row);
+	fputs(between, stdout);
+	print_rows(report, "failures", report->now.failure_count, failure_row);
 	if (report->json)
 		puts("}");
 }

@@ -10,9 +10,10 @@
 		librdmacm-dev libssl-dev jq valgrind)
 	guest_packages=(qemu-system-x86 busybox-static cpio iproute2 ibverbs-providers
 		liburing-dev libibverbs-dev libpmix-dev pkgconf gcc libc6-dev make)
-	# What the groups' native scripts ask for, "make deb" included.
+	# What the groups' native scripts ask for, the packages included.
 	native_packages=(spin clang-14 libclang-rt-14-dev dkms man-db udev build-essential debhelper
-		dh-dkms cmake procps liblz4-1)
+		dh-dkms cmake procps liblz4-1 rpm)
+	cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 	debug_kernel_packages=(flex bison bc libelf-dev)
 	cache=${XDG_CACHE_HOME:-$HOME/.cache}/amrdma
 }

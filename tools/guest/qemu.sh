@@ -6,9 +6,19 @@
 
 qemu_pids=()
 
-qemu_add_cpu() {
+qemu_add_arm64() {
+	emulator=qemu-system-aarch64
+	options+=(-machine virt -accel tcg -cpu cortex-a72)
+	cmdline+=(console=ttyAMA0)
+}
+
+qemu_add_x86() {
 	local threads=multi
 
+	emulator=qemu-system-x86_64
+	# The default machine routes interrupts with ACPI code that takes KASAN minutes.
+	options+=(-machine q35,sata=off,smbus=off)
+	cmdline+=(console=ttyS0)
 	# /dev/kvm can open and still not work where the CPU lacks these flags.
 	if grep -qwE 'vmx|svm' /proc/cpuinfo && [ -r /dev/kvm ] && [ -w /dev/kvm ]; then
 		options+=(-accel kvm -cpu host)
@@ -61,10 +71,10 @@ qemu_add_network() {
 }
 
 qemu_start() {
-	local n=$1 peer options
-	local cmdline=(console=ttyS0 loglevel=5 printk.time=1 printk.devkmsg=on
+	local n=$1 kernel=${kernels[$1]} peer options emulator
+	local cmdline=(loglevel=5 printk.time=1 printk.devkmsg=on
 		oops=panic panic=-1 mitigations=off tsc=reliable no_timer_check
-		cryptomgr.notests numa_balancing=disable maxcpus=1 "amrdma_guest=$n")
+		cryptomgr.notests numa_balancing=disable maxcpus=1 "amrdma_guest=$n" "$arguments")
 
 	# This turns off SLUB's per-CPU arrays, whose stale pointers hide leaks from kmemleak.
 	[ "$kernel" != debug ] || cmdline+=(slab_debug=Z)
@@ -76,16 +86,15 @@ qemu_start() {
 	: >"$work/monitor$n.out"
 	ln -s events "$work/node$n.out"
 	: >"$work/node$n.log"
-	# The default machine routes interrupts with ACPI code that takes KASAN minutes.
-	options=(-machine q35,sata=off,smbus=off -nodefaults -no-user-config -display none -no-reboot
+	options=(-nodefaults -no-user-config -display none -no-reboot
 		-smp "$cpus" -m "$memory"
-		-kernel "$kernel_dir/vmlinuz" -initrd initramfs.cpio
+		-kernel "$kernel/vmlinuz" -initrd "$kernel/initramfs.cpio"
 		-serial "file:node$n.log"
 		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
 		-device virtio-serial-pci,max_ports=4 -monitor "pipe:monitor$n"
 		-chardev file,id=cable,path=events,append=on -device virtserialport,chardev=cable,nr=3
 		-chardev "pipe,id=control,path=node$n" -device virtserialport,chardev=control,nr=1)
-	qemu_add_cpu
+	if [ "$kernel" = arm64 ]; then qemu_add_arm64; else qemu_add_x86; fi
 	options+=(-append "${cmdline[*]}")
 	[ -z "$numa" ] || qemu_add_numa
 	qemu_add_network "$n"
@@ -98,7 +107,7 @@ qemu_start() {
 		cd "$work" || exit
 		[[ $n = 1 && -n $terminal ]] || exec </dev/null >&2
 		# The kernel ends QEMU if the launcher dies too abruptly for its traps.
-		exec setpriv --pdeathsig KILL qemu-system-x86_64 "${options[@]}"
+		exec setpriv --pdeathsig KILL "$emulator" "${options[@]}"
 	) <&0 &
 	qemu_pids[n]=$!
 }

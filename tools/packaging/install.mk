@@ -11,7 +11,7 @@ KERNEL_DOC ?= $(wildcard $(KDIR)/scripts/kernel-doc)
 
 PUBLIC_HEADERS := $(wildcard lib/include/amrdma.h* lib/include/amrdma/*)
 
-.PHONY: install install-module install-dkms deb
+.PHONY: install install-module install-dkms deb rpm
 
 # One object, so that the names which the library's files share can be hidden.
 build/lib/libamrdma.a: $(LIB_OBJECTS)
@@ -71,3 +71,6 @@ install-dkms:
 
 deb:
 	@tools/packaging/make-deb $(VERSION)
+
+rpm:
+	@KERNEL_DOC='$(KERNEL_DOC)' tools/packaging/make-rpm $(VERSION)

@@ -368,7 +368,7 @@ struct amrdma_uring_cmd {
  * @out_commit_offset: where the commit words are, one for each slot
  * @out_pool_offset: where the slots are
  * @out_recv_offset: where the receive ring is
- * @out_features: a bit for each addition that the module has: %AMRDMA_HAS_VERIFY.
+ * @out_features: a bit for each addition that the module has, such as %AMRDMA_HAS_VERIFY.
  *	Set it to 0 first, since a module from before this member leaves it alone
  */
 struct amrdma_cmd_setup {
@@ -394,6 +394,10 @@ struct amrdma_cmd_setup {
 
 #define AMRDMA_CMD_SETUP	AMRDMA_CMD(0x41)
 #define AMRDMA_HAS_VERIFY	(1ULL << 0)
+/* A connect's source, a query's cause, and %AMRDMA_CMD_STAT_FAILURE. */
+#define AMRDMA_HAS_PATHS	(1ULL << 1)
+/* The kernel has no IORING_OP_URING_CMD, so commands must come by ioctl(). */
+#define AMRDMA_HAS_ONLY_IOCTL	(1ULL << 2)
 
 /**
  * struct amrdma_cmd_connect - start to open a flow
@@ -401,6 +405,8 @@ struct amrdma_cmd_setup {
  * @flags: must be 0
  * @addr: the target
  * @key: the target's key
+ * @source: an address of the interface to start from, with a port of 0; or all zeros.
+ *	One that this node does not have gives EADDRNOTAVAIL
  *
  * Returns the flow's index, which takes slots at once. Events tell the outcome.
  */
@@ -409,6 +415,7 @@ struct amrdma_cmd_connect {
 	__u32 flags;
 	struct amrdma_addr addr;
 	__u8 key[AMRDMA_KEY_SIZE];
+	struct amrdma_addr source;
 };
 
 #define AMRDMA_CMD_CONNECT	AMRDMA_CMD(0x42)
@@ -447,12 +454,62 @@ struct amrdma_cmd_disconnect {
 #define AMRDMA_CMD_FORGET	AMRDMA_CMD(0x45)
 
 /**
+ * enum amrdma_cause_kind - what made a dial or a link fail
+ * @AMRDMA_CAUSE_NONE: nothing is known
+ * @AMRDMA_CAUSE_ADDRESS: no route, RDMA device or neighbour was found. See the error
+ * @AMRDMA_CAUSE_POLICY: this node's policy forbids the address or the device
+ * @AMRDMA_CAUSE_RESOURCE: making a queue pair or a listener failed with the error
+ * @AMRDMA_CAUSE_CM: the code is an event of rdma_cm, and the detail is its status
+ * @AMRDMA_CAUSE_REFUSED: the code is the handshake's status. The error is the acceptor's, or 0
+ * @AMRDMA_CAUSE_COMPLETION: the code is a completion's status, and the detail its vendor code
+ * @AMRDMA_CAUSE_EVENT: the code is an asynchronous event of the device
+ * @AMRDMA_CAUSE_POST: posting a work request, or polling, failed with the error
+ * @AMRDMA_CAUSE_SILENT: the other node did not answer in time
+ * @AMRDMA_CAUSE_DROPPED: the other node found the connection broken
+ * @AMRDMA_CAUSE_PROTOCOL: the other node broke the protocol
+ * @AMRDMA_CAUSE_MOVED: the address no longer leads to the link's other end
+ */
+enum amrdma_cause_kind {
+	AMRDMA_CAUSE_NONE,
+	AMRDMA_CAUSE_ADDRESS,
+	AMRDMA_CAUSE_POLICY,
+	AMRDMA_CAUSE_RESOURCE,
+	AMRDMA_CAUSE_CM,
+	AMRDMA_CAUSE_REFUSED,
+	AMRDMA_CAUSE_COMPLETION,
+	AMRDMA_CAUSE_EVENT,
+	AMRDMA_CAUSE_POST,
+	AMRDMA_CAUSE_SILENT,
+	AMRDMA_CAUSE_DROPPED,
+	AMRDMA_CAUSE_PROTOCOL,
+	AMRDMA_CAUSE_MOVED,
+};
+
+/**
+ * struct amrdma_cause - why a dial or a link failed
+ * @kind: an &enum amrdma_cause_kind. For one that you do not know, show the text
+ * @code: depends on @kind
+ * @error: a positive errno, or 0
+ * @detail: depends on @kind
+ */
+struct amrdma_cause {
+	__u8 kind;
+	__u8 code;
+	__u16 error;
+	__s32 detail;
+};
+
+#define AMRDMA_CAUSE_TEXT_SIZE	128
+
+/**
  * struct amrdma_cmd_query - ask about a flow
  * @size: sizeof(struct amrdma_cmd_query)
  * @flow: the flow's index
  * @out_addr: the endpoint at its other end
  * @out_ended: 1 if it has ended
  * @out_error: then, the error of its %AMRDMA_EVENT_ENDED
+ * @out_cause: why, if its dial or its link failed
+ * @out_text: that cause in words, and then a 0
  */
 struct amrdma_cmd_query {
 	__u32 size;
@@ -460,6 +517,8 @@ struct amrdma_cmd_query {
 	struct amrdma_addr out_addr;
 	__u32 out_ended;
 	__u32 out_error;
+	struct amrdma_cause out_cause;
+	char out_text[AMRDMA_CAUSE_TEXT_SIZE];
 };
 
 #define AMRDMA_CMD_QUERY	AMRDMA_CMD(0x46)
@@ -726,8 +785,8 @@ enum amrdma_stat_state {
  * @size: sizeof(struct amrdma_cmd_stat_link)
  * @flags: must be 0
  * @link: its number, which is never 0 and never reused
- * @out_addr: the other node; the port means nothing
- * @out_device: the RDMA device's name when the link opened
+ * @out_addr: the other node, on the link's present path; the port means nothing
+ * @out_device: the name of that path's RDMA device
  * @out_state: an &enum amrdma_stat_state
  * @out_lane: which of the links to that node it is
  * @out_flows: the flows on it
@@ -828,5 +887,51 @@ struct amrdma_cmd_stat_flow {
 };
 
 #define AMRDMA_CMD_STAT_FLOW	AMRDMA_CMD(0x52)
+
+/**
+ * enum amrdma_failure_type - what has failed
+ * @AMRDMA_FAILED_DIAL: a dial of this node's, for a new link or to heal one
+ * @AMRDMA_FAILED_ACCEPT: another node's dial, here
+ * @AMRDMA_FAILED_CONNECTION: a link's connection, which may since have healed
+ * @AMRDMA_FAILED_LINK: a link, with its flows
+ * @AMRDMA_FAILED_LISTEN: listening, so that no other node can dial this one
+ */
+enum amrdma_failure_type {
+	AMRDMA_FAILED_DIAL = 1,
+	AMRDMA_FAILED_ACCEPT,
+	AMRDMA_FAILED_CONNECTION,
+	AMRDMA_FAILED_LINK,
+	AMRDMA_FAILED_LISTEN,
+};
+
+/**
+ * struct amrdma_cmd_stat_failure - describe one of the node's latest failures
+ * @size: sizeof(struct amrdma_cmd_stat_failure)
+ * @flags: must be 0
+ * @failure: its number. One that happens again gets a new number
+ * @out_addr: the other node; the port means nothing
+ * @out_device: the RDMA device's name, if one was found
+ * @out_type: an &enum amrdma_failure_type
+ * @out_count: how often it has happened
+ * @out_age_ms: the time since it last did
+ * @out_link: the link's number, or 0
+ * @out_cause: why
+ * @out_text: that cause in words, and then a 0
+ */
+struct amrdma_cmd_stat_failure {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 failure;
+	struct amrdma_addr out_addr;
+	char out_device[64];
+	__u32 out_type;
+	__u32 out_count;
+	__aligned_u64 out_age_ms;
+	__aligned_u64 out_link;
+	struct amrdma_cause out_cause;
+	char out_text[AMRDMA_CAUSE_TEXT_SIZE];
+};
+
+#define AMRDMA_CMD_STAT_FAILURE	AMRDMA_CMD(0x54)
 
 #endif /* _UAPI_LINUX_AMRDMA_H */

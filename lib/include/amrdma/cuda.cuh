@@ -48,6 +48,29 @@ bool amrdma_device_pause(int64_t *start, int timeout_ms)
 	return true;
 }
 
+/* An add that the host may be waiting for. The add itself orders only this device's writes. */
+static inline AMRDMA_ANYWHERE
+void amrdma_device_publish(uint64_t *word, uint64_t count)
+{
+#ifdef __CUDA_ARCH__
+	__threadfence_system();
+#endif
+	amrdma_word_add(word, count);
+}
+
+/* memcpy() knows no alignment here, and would cross the bus once for each byte. */
+static inline AMRDMA_ANYWHERE
+void amrdma_device_copy(uint64_t *to, const unsigned char *from, size_t size)
+{
+	for (size_t at = 0; at < size; at += 8) {
+		uint64_t word = 0;
+
+		for (size_t i = 0; i < 8 && at + i < size; i++)
+			word |= (uint64_t)from[at + i] << 8 * i;
+		to[at / 8] = word;
+	}
+}
+
 /**
  * amrdma_device_push_to() - write a record that names its peer
  * @channel: the device's address of the memory given to amrdma_channel_open()
@@ -90,8 +113,7 @@ int amrdma_device_push_to(void *channel, unsigned int target, unsigned int id,
 		if (!amrdma_device_pause(&start, ring->timeout_ms))
 			return -ETIMEDOUT;
 	}
-	if (size)
-		memcpy(record + 1, data, size);
+	amrdma_device_copy(record + 1, (const unsigned char *)data, size);
 	/* The duties are the host's, which polls. */
 	amrdma_ring_commit(ring, record, AMRDMA_RECORD(target, id, size));
 	return 0;
@@ -119,7 +141,7 @@ int amrdma_device_push(void *channel, unsigned int id, const void *data, size_t 
 static inline AMRDMA_ANYWHERE
 void amrdma_device_flush(void *channel)
 {
-	amrdma_word_add(&((struct amrdma_ring *)channel)->flushes, 1);
+	amrdma_device_publish(&((struct amrdma_ring *)channel)->flushes, 1);
 }
 
 /**
@@ -141,7 +163,7 @@ struct amrdma_device_semaphore {
 static inline AMRDMA_ANYWHERE
 void amrdma_device_signal(uint64_t *word, uint64_t count)
 {
-	amrdma_word_add(word, count);
+	amrdma_device_publish(word, count);
 }
 
 /**

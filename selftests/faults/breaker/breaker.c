@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Forces a queue pair of the kernel's into error, just before or after a chosen post, and
- * makes siw's accepts lose their race with the dialler's first SEND. It stands in front of
- * each device's post_send(), where the QP is sure to exist, and of TCP's sendmsg(), so it
- * can never be unloaded. For the tests' guests only.
+ * makes siw's accepts lose their race with the dialler's first SEND. It also refuses new QPs,
+ * and gives failed completions a vendor code. It stands in front of each device's verbs, and
+ * of TCP's sendmsg(), so it can never be unloaded. For the tests' guests only.
  */
 #include <linux/delay.h>
 #include <linux/module.h>
@@ -14,8 +14,12 @@
 #define EMPTY_FRAME	16
 /* The first bytes of iWARP's accept, from RFC 5044. */
 #define MPA_REPLY_KEY	"MPA ID Rep Frame"
+#define VENDOR_CODE	0x81
 
 static typeof(((struct ib_device *)NULL)->ops.post_send) real_post_send[32];
+static typeof(((struct ib_device *)NULL)->ops.poll_cq) real_poll_cq[32];
+static typeof(((struct ib_device *)NULL)->ops.alloc_pd) real_alloc_pd[32];
+static bool refuse;
 static atomic_t posts_before, posts_after, slow_accepts;
 
 module_param_named(before, posts_before.counter, int, 0644);
@@ -24,6 +28,24 @@ module_param_named(after, posts_after.counter, int, 0644);
 MODULE_PARM_DESC(after, "The same, but breaks after it");
 module_param_named(slow_accepts, slow_accepts.counter, int, 0644);
 MODULE_PARM_DESC(slow_accepts, "Counts siw's accepts down, and holds each until data has come");
+module_param(refuse, bool, 0644);
+MODULE_PARM_DESC(refuse, "Gives the kernel's clients no protection domain, and so no QP");
+
+static int alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
+{
+	if (!udata && READ_ONCE(refuse))
+		return -EOPNOTSUPP;
+	return real_alloc_pd[pd->device->ops.driver_id](pd, udata);
+}
+
+static int poll_cq(struct ib_cq *cq, int room, struct ib_wc *wc)
+{
+	int i, count = real_poll_cq[cq->device->ops.driver_id](cq, room, wc);
+
+	for (i = 0; i < count; i++)
+		wc[i].vendor_err = wc[i].status ? VENDOR_CODE : 0;
+	return count;
+}
 
 static bool counts(struct ib_qp *qp, const struct ib_send_wr *wr)
 {
@@ -107,8 +129,13 @@ static int add(struct ib_device *device)
 	if (device->ops.driver_id >= ARRAY_SIZE(real_post_send))
 		return -EOPNOTSUPP;
 	real_post_send[device->ops.driver_id] = device->ops.post_send;
-	/* Posts may be under way. */
-	smp_store_release(&device->ops.post_send, post_send);
+	real_poll_cq[device->ops.driver_id] = device->ops.poll_cq;
+	real_alloc_pd[device->ops.driver_id] = device->ops.alloc_pd;
+	/* Calls may be under way, and must find those three. */
+	smp_wmb();
+	WRITE_ONCE(device->ops.post_send, post_send);
+	WRITE_ONCE(device->ops.poll_cq, poll_cq);
+	WRITE_ONCE(device->ops.alloc_pd, alloc_pd);
 	if (device->ops.driver_id == RDMA_DRIVER_SIW)
 		WRITE_ONCE(tcp_prot.sendmsg, sendmsg);
 	return 0;
