@@ -73,7 +73,7 @@ bool amrdma_addr_is_own(struct net *net, const struct amrdma_addr *addr)
 	if (ipv6_addr_v4mapped(&ip))
 		own = __ip_dev_find(net, ip.s6_addr32[3], false);
 	else
-		own = IS_ENABLED(CONFIG_IPV6) && ipv6_is_own(net, &ip, addr->scope_id);
+		own = ipv6_mod_enabled() && ipv6_is_own(net, &ip, addr->scope_id);
 	rcu_read_unlock();
 	return own;
 }
@@ -115,7 +115,7 @@ enum amrdma_reach amrdma_path_reach(struct net *net, int ifindex, const struct a
 		return AMRDMA_REACH_NONE;
 	if (ipv6_addr_v4mapped(&own))
 		return ipv4_reach(net, ifindex, own.s6_addr32[3], other.s6_addr32[3]);
-	if (!IS_ENABLED(CONFIG_IPV6) || ipv6_addr_type(&other) & IPV6_ADDR_LINKLOCAL)
+	if (!ipv6_mod_enabled() || ipv6_addr_type(&other) & IPV6_ADDR_LINKLOCAL)
 		return AMRDMA_REACH_NONE;
 	return ipv6_reach(net, ifindex, &own, &other);
 }

@@ -62,6 +62,10 @@ static inline struct mem_cgroup *amrdma_set_active_memcg(struct mem_cgroup *memc
 #define set_active_memcg	amrdma_set_active_memcg
 #endif
 
+#ifndef AMRDMA_HAVE_RESTRICT_NODE_TYPE
+#define rdma_restrict_node_type(id, type)	0
+#endif
+
 #ifndef AMRDMA_HAVE_MAY_SPLIT
 #define may_split	split
 #endif

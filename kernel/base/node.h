@@ -29,6 +29,7 @@ struct amrdma_node {
 		unsigned long users;
 		unsigned long deadline;
 		bool listening;
+		unsigned int starts;
 		int error;
 		struct delayed_work work;
 	} serve;

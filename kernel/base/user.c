@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What each user holds, against the quotas that root sets. A user is a uid, and its record
- * lasts as long as anything refers to it. Every charge is given back before that.
+ * What each user holds, against the quotas that root sets. A user is a uid. Many containers run as
+ * root, so root is another user in each network namespace. A record lasts as long as anything
+ * refers to it. Every charge is given back before that.
  */
 #include <linux/cred.h>
 #include <linux/hashtable.h>
 #include <linux/moduleparam.h>
+#include <linux/nsproxy.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
+#include <net/net_namespace.h>
 
 #include "base/user.h"
 
@@ -60,6 +63,7 @@ struct amrdma_user *amrdma_user_get_current(void)
 		return NULL;
 	kref_init(&new->ref);
 	new->uid = uid;
+	new->net = uid_eq(uid, GLOBAL_ROOT_UID) ? current->nsproxy->net_ns : NULL;
 	spin_lock_init(&new->chores.lock);
 	INIT_LIST_HEAD(&new->chores.waiting);
 	INIT_LIST_HEAD(&new->dials.queued);
@@ -67,7 +71,7 @@ struct amrdma_user *amrdma_user_get_current(void)
 	/* A record whose last reference has gone stays in the table until user_free() runs. */
 	spin_lock_bh(&users_lock);
 	hash_for_each_possible(users, user, node, __kuid_val(uid)) {
-		if (uid_eq(user->uid, uid) && kref_get_unless_zero(&user->ref))
+		if (uid_eq(user->uid, uid) && user->net == new->net && kref_get_unless_zero(&user->ref))
 			break;
 	}
 	if (!user)
@@ -116,7 +120,7 @@ void amrdma_user_put(struct amrdma_user *user)
 
 static u64 user_limit(const struct amrdma_user *user, enum amrdma_quota quota)
 {
-	if (uid_eq(user->uid, GLOBAL_ROOT_UID))
+	if (user->net == &init_net)
 		return U64_MAX;
 	/* The three kinds of flow are counted apart, but have one parameter. */
 	if (quota == AMRDMA_QUOTA_ENDED_KEYED || quota == AMRDMA_QUOTA_ENDED_KEYLESS)

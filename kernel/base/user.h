@@ -33,6 +33,7 @@ struct amrdma_user {
 	struct kref ref;
 	struct hlist_node node;
 	kuid_t uid;
+	const struct net *net;	/* only for root. It is compared, and not held */
 	atomic64_t used[AMRDMA_QUOTAS];
 
 	struct amrdma_debt tick_debt;	/* dev/submit.c */

@@ -8,7 +8,9 @@
 
 static bool open_add(struct amrdma_flow *flow, struct amrdma_frame *frame)
 {
-	bool names_address = amrdma_lane_roams(flow->client.lane);
+	struct amrdma_lane *lane = flow->client.lane;
+	/* The route for a lapsed address has found that no other node has it. */
+	bool names_address = amrdma_lane_roams(lane) && !amrdma_lane_has_lapsed(lane, &flow->addr);
 	struct amrdma_wire_open_to *to;
 	struct amrdma_wire_open *open;
 	struct amrdma_wire_msg *msg;

@@ -150,6 +150,7 @@ u64 amrdma_lane_describe_flows(const struct amrdma_lane *lane);
 
 /* path.c */
 void amrdma_lane_addr(struct amrdma_lane *lane, struct amrdma_addr *addr);
+bool amrdma_lane_has_lapsed(struct amrdma_lane *lane, const struct amrdma_addr *addr);
 
 /* poll.c. Hold no flow's lock. The first three return whether they took the lane's. */
 bool amrdma_client_kick(struct amrdma_lane_client *client);

@@ -37,6 +37,9 @@ static void conn_drop(struct amrdma_lane *lane)
 	amrdma_lock(&lane->lock);
 	lane->heal.conn = NULL;
 	lane->heal.cause = cause;
+	/* Or a path that passes only the handshake would be dialled for ever. */
+	if (lane->heal.acked != lane->tx.acked)
+		lane->heal.tries = 0;
 	amrdma_unlock(&lane->lock);
 
 	/* Not RCU, whose grace period waits for any starved task that was preempted as a reader. */
@@ -91,6 +94,13 @@ void amrdma_lane_describe(struct amrdma_lane *lane, struct amrdma_wire_greeting 
 	greeting->pieces_done = cpu_to_le32(lane->pieces.own.done);
 }
 
+/* The pieces that are to be asked for again must fit the MRs of what may be another device. */
+bool amrdma_lane_fits(const struct amrdma_lane *lane, const struct amrdma_conn *conn)
+{
+	lockdep_assert_held(&lane->heal.lock);
+	return conn->qp.rkeys.mr_pages >= lane->heal.mr_pages;
+}
+
 /* Makes way for the connection with this number, unless a later one has come already. */
 bool amrdma_lane_supersede(struct amrdma_lane *lane, u32 connection)
 {
@@ -113,11 +123,8 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 
 	lockdep_assert_held(&lane->heal.lock);
 	amrdma_lock(&lane->lock);
-	/*
-	 * A dead lane's buffers are freed, though not while the caller has heal.lock. The pieces
-	 * that are to be asked for again must fit the MRs of what may be another device.
-	 */
-	if (lane_broken(lane) && conn->qp.rkeys.mr_pages == lane->heal.mr_pages)
+	/* A dead lane's buffers are freed, though not while the caller has heal.lock. */
+	if (lane_broken(lane) && amrdma_lane_fits(lane, conn))
 		err = amrdma_buffers_map(lane, &conn->qp);
 	if (err) {
 		amrdma_unlock(&lane->lock);
@@ -125,7 +132,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 		return err;
 	}
 	amrdma_paths_take(lane, conn, greeting);
-	lane->heal.tries = 0;
+	lane->heal.mr_pages = conn->qp.rkeys.mr_pages;
 	lane->heal.conn = conn;
 	WRITE_ONCE(conn->owner, lane);
 	/* Pairs with amrdma_client_poll(). */
@@ -136,6 +143,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 		err = amrdma_pieces_resume(lane, le32_to_cpu(greeting->pieces_done));
 	if (err)
 		amrdma_lane_give_up(lane, AMRDMA_CAUSE(PROTOCOL));
+	lane->heal.acked = lane->tx.acked;
 
 	spin_lock_irq(&lane->queue_lock);
 	if (lane_broken(lane)) {
@@ -147,6 +155,7 @@ int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 	}
 	spin_unlock_irq(&lane->queue_lock);
 	amrdma_unlock(&lane->lock);
+	amrdma_paths_spread_news(lane);
 	wake_up_all(&amrdma_lanes_wait);
 	return err;
 }

@@ -82,7 +82,6 @@ struct amrdma_lane *amrdma_lane_alloc(struct amrdma_conn *conn,
 	lane->node = amrdma_node_hold(conn->node);
 	amrdma_conn_addr(conn->id, false, &lane->addr);
 	amrdma_paths_take(lane, conn, greeting);
-	lane->heal.mr_pages = conn->qp.rkeys.mr_pages;
 	lane->key = amrdma_lane_key(conn, greeting);
 	lane->elastic = amrdma_conn_has(conn, AMRDMA_FEATURE_WINDOW);
 	lane->roams = amrdma_conn_has(conn, AMRDMA_FEATURE_PATHS);
@@ -124,7 +123,7 @@ struct amrdma_lane *amrdma_lane_alloc_local(void)
 		return NULL;
 	}
 	lane->addr = loopback;
-	lane->paths.path.other = loopback;
+	lane->paths.name = loopback;
 	lane->parts_max = PARTS_MAX;
 	lane->state = AMRDMA_LANE_RUNNING;
 	kref_get(&lane->ref);

@@ -30,6 +30,9 @@ enum amrdma_lane_state {
 /* Each path numbers its lanes below this. Those that are not on the link's first path add it. */
 #define AMRDMA_LANES_MAX	8
 
+/* A new flow waits for the dial of its lane, so a dead end is not tried again for so long. */
+#define AMRDMA_SHUN_JIFFIES	(60 * HZ)
+
 /* The pair of interfaces that a lane first joined, and which of their lanes it is. */
 struct amrdma_lane_key {
 	u64 node;
@@ -189,15 +192,18 @@ struct amrdma_lane_keepalive {
 	struct delayed_work work;
 };
 
-/* path.c, under lane->queue_lock */
+/* path.c, and for the last two survey.c, under lane->queue_lock */
 struct amrdma_lane_paths {
 	struct amrdma_path path;	/* of the last connection */
 	char device[IB_DEVICE_NAME_MAX];
 	u32 own_interface;
 	u32 interface;
+	struct amrdma_addr name;	/* what flows that arrive say that they are from */
 	bool moved;			/* its address leads to another node now */
-	bool strayed;			/* since it broke, other interfaces have been tried */
 	struct amrdma_addresses others;
+	u32 lapsed_count;
+	struct amrdma_addr lapsed[8];	/* addresses that the other node no longer lists */
+	bool strayed;			/* since it broke, other interfaces have been tried */
 	/* Pairs of interfaces between which a dial has failed, of late. */
 	struct amrdma_dead_ends {
 		u32 count;
@@ -214,7 +220,8 @@ struct amrdma_lane_heal {
 	struct mutex lock;		/* held while a QP is destroyed */
 	struct amrdma_conn *conn;
 	u32 connection;			/* the highest number used */
-	u32 tries;			/* dials since the last connection */
+	u32 tries;			/* dials since a connection last made progress */
+	u32 acked;			/* tx.acked when the last connection began */
 	u32 mr_pages;			/* that its pieces may need */
 	struct amrdma_cause cause;	/* of the last connection's end; under lane->lock */
 	struct amrdma_qp *qp;		/* the connection's, for a poller without lane->lock */
@@ -318,14 +325,19 @@ void amrdma_lane_kill(struct amrdma_lane *lane);
 void amrdma_lane_give_up(struct amrdma_lane *lane, struct amrdma_cause cause);
 void amrdma_lane_put(struct amrdma_lane *lane);
 
-/* path.c. The last three may sleep. */
+/* path.c. The last two may sleep. */
 void amrdma_paths_take(struct amrdma_lane *lane, const struct amrdma_conn *conn,
 		       const struct amrdma_wire_greeting *greeting);
 bool amrdma_paths_present(struct amrdma_lane *lane, struct amrdma_path *path, char *device);
 bool amrdma_paths_strike(struct amrdma_lane *lane, const struct amrdma_conn *conn);
-void amrdma_paths_shun(struct amrdma_lane *lane, const struct amrdma_rail *rail);
 void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type,
 			 struct amrdma_cause cause);
+void amrdma_paths_spread_news(struct amrdma_lane *lane);
+struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node, const struct amrdma_addr *addr);
+
+/* survey.c. The last three may sleep. */
+void amrdma_paths_shun(struct amrdma_lane *lane, const struct amrdma_rail *rail);
+bool amrdma_paths_shunning(struct amrdma_lane *lane);
 bool amrdma_paths_any_other(struct amrdma_lane *lane);
 bool amrdma_paths_next(struct amrdma_lane *lane, u32 turn, struct amrdma_path *path);
 int amrdma_paths_rail(struct amrdma_lane *lane, u32 turn, int numa_node, struct amrdma_rail *rail);
@@ -425,10 +437,11 @@ void amrdma_keepalive_stop(struct amrdma_lane *lane);
 unsigned long amrdma_keepalive_dial_time(void);
 void amrdma_lane_probe(struct amrdma_lane *lane);
 
-/* heal.c. The last three need lane->heal.lock. */
+/* heal.c. All but the first two need lane->heal.lock. */
 void amrdma_heal_init(struct amrdma_lane *lane);
 void amrdma_heal_stop(struct amrdma_lane *lane);
 void amrdma_lane_describe(struct amrdma_lane *lane, struct amrdma_wire_greeting *greeting);
+bool amrdma_lane_fits(const struct amrdma_lane *lane, const struct amrdma_conn *conn);
 bool amrdma_lane_supersede(struct amrdma_lane *lane, u32 connection);
 int amrdma_lane_connect(struct amrdma_lane *lane, struct amrdma_conn *conn,
 			const struct amrdma_wire_greeting *greeting);

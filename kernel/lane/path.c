@@ -7,24 +7,58 @@
 #include <linux/slab.h>
 
 #include "lane/lane.h"
-#include "rdma/policy.h"
 
-/* A new flow waits for the dial of its lane, so a dead end is not tried again for so long. */
-#define SHUN_JIFFIES	(60 * HZ)
+static bool addresses_have(const struct amrdma_addresses *list, const u8 *ip)
+{
+	u32 i;
+
+	for (i = 0; i < list->count; i++) {
+		if (!memcmp(list->at[i].ip, ip, sizeof(list->at[i].ip)))
+			return true;
+	}
+	return false;
+}
+
+static bool paths_have_lapsed(const struct amrdma_lane_paths *paths, const u8 *ip)
+{
+	u32 i;
+
+	for (i = 0; i < min_t(u32, paths->lapsed_count, ARRAY_SIZE(paths->lapsed)); i++) {
+		if (!memcmp(paths->lapsed[i].ip, ip, sizeof(paths->lapsed[i].ip)))
+			return !addresses_have(&paths->others, ip);
+	}
+	return false;
+}
+
+static void others_replace(struct amrdma_lane_paths *paths, const struct amrdma_addresses *list)
+{
+	const struct amrdma_wire_address *old;
+
+	for (old = paths->others.at; old < paths->others.at + paths->others.count; old++) {
+		if (!addresses_have(list, old->ip))
+			memcpy(paths->lapsed[paths->lapsed_count++ % ARRAY_SIZE(paths->lapsed)].ip,
+			       old->ip, sizeof(old->ip));
+	}
+	paths->others = *list;
+}
 
 /* For each new connection. @greeting is the other side's. */
 void amrdma_paths_take(struct amrdma_lane *lane, const struct amrdma_conn *conn,
 		       const struct amrdma_wire_greeting *greeting)
 {
 	struct amrdma_lane_paths *paths = &lane->paths;
+	struct amrdma_addr other;
 
+	amrdma_conn_addr(conn->id, false, &other);
 	spin_lock_irq(&lane->queue_lock);
+	if (!amrdma_addr_same_ip(&other, &paths->path.other))
+		paths->name = other;
 	amrdma_conn_addr(conn->id, true, &paths->path.own);
-	amrdma_conn_addr(conn->id, false, &paths->path.other);
+	paths->path.other = other;
 	amrdma_conn_device(conn->id, paths->device);
-	paths->own_interface = amrdma_interface_id(conn->id);
+	paths->own_interface = amrdma_conn_interface(conn);
 	paths->interface = le32_to_cpu(greeting->interface);
-	paths->others = conn->others;
+	others_replace(paths, &conn->others);
 	paths->moved = false;
 	WRITE_ONCE(paths->strayed, false);
 	spin_unlock_irq(&lane->queue_lock);
@@ -46,10 +80,70 @@ bool amrdma_paths_present(struct amrdma_lane *lane, struct amrdma_path *path, ch
 
 void amrdma_lane_addr(struct amrdma_lane *lane, struct amrdma_addr *addr)
 {
-	struct amrdma_path path;
+	spin_lock_irq(&lane->queue_lock);
+	*addr = lane->paths.name;
+	spin_unlock_irq(&lane->queue_lock);
+}
 
-	amrdma_paths_present(lane, &path, NULL);
-	*addr = path.other;
+/* Whether the other node has ceased to list @addr. Its port may be down, or it may have moved. */
+bool amrdma_lane_has_lapsed(struct amrdma_lane *lane, const struct amrdma_addr *addr)
+{
+	unsigned long flags;
+	bool lapsed;
+
+	spin_lock_irqsave(&lane->queue_lock, flags);
+	lapsed = paths_have_lapsed(&lane->paths, addr->ip);
+	spin_unlock_irqrestore(&lane->queue_lock, flags);
+	return lapsed;
+}
+
+/* Tells the link's other lanes of addresses that have lapsed, since those may not have broken. */
+void amrdma_paths_spread_news(struct amrdma_lane *lane)
+{
+	struct amrdma_addresses *list;
+	struct amrdma_lane *each;
+	u64 number = 0;
+
+	list = READ_ONCE(lane->paths.lapsed_count) ? kmalloc(sizeof(*list), GFP_KERNEL) : NULL;
+	if (!list)
+		return;
+	spin_lock_irq(&lane->queue_lock);
+	*list = lane->paths.others;
+	spin_unlock_irq(&lane->queue_lock);
+	while ((each = amrdma_table_next(lane->node, number))) {
+		number = each->entry.number + 1;
+		spin_lock_irq(&each->queue_lock);
+		if (each != lane && each->roams && each->key.node == lane->key.node)
+			others_replace(&each->paths, list);
+		spin_unlock_irq(&each->queue_lock);
+		amrdma_lane_put(each);
+	}
+	kfree(list);
+}
+
+/* Returns a reference to a usable lane to the one node that lists @addr, or has done so; or NULL. */
+struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node, const struct amrdma_addr *addr)
+{
+	struct amrdma_lane *lane, *found = NULL;
+	bool owns, several = false;
+	u64 number = 0;
+
+	while ((lane = amrdma_table_next(node, number))) {
+		number = lane->entry.number + 1;
+		spin_lock_irq(&lane->queue_lock);
+		owns = addresses_have(&lane->paths.others, addr->ip) ||
+		       paths_have_lapsed(&lane->paths, addr->ip);
+		spin_unlock_irq(&lane->queue_lock);
+		several |= owns && found && found->key.node != lane->key.node;
+		if (owns && !found && amrdma_lane_usable(lane))
+			found = lane;
+		else
+			amrdma_lane_put(lane);
+	}
+	if (!several)
+		return found;
+	amrdma_lane_put(found);
+	return NULL;
 }
 
 void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type,
@@ -66,14 +160,9 @@ void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type
 static bool conn_claims(const struct amrdma_conn *conn, const u8 *ip)
 {
 	struct amrdma_addr dialled;
-	u32 i;
 
-	for (i = 0; i < conn->others.count; i++) {
-		if (!memcmp(conn->others.at[i].ip, ip, sizeof(dialled.ip)))
-			return true;
-	}
 	amrdma_conn_addr(conn->id, false, &dialled);
-	return !memcmp(dialled.ip, ip, sizeof(dialled.ip));
+	return addresses_have(&conn->others, ip) || !memcmp(dialled.ip, ip, sizeof(dialled.ip));
 }
 
 /*
@@ -96,124 +185,4 @@ bool amrdma_paths_strike(struct amrdma_lane *lane, const struct amrdma_conn *con
 	moved = paths->moved;
 	spin_unlock_irq(&lane->queue_lock);
 	return moved;
-}
-
-/* Keeps new lanes off a path whose dial has failed. Healing may still try it. */
-void amrdma_paths_shun(struct amrdma_lane *lane, const struct amrdma_rail *rail)
-{
-	struct amrdma_dead_ends *ends = &lane->paths.dead_ends;
-	u32 index;
-
-	spin_lock_irq(&lane->queue_lock);
-	index = ends->count++ % ARRAY_SIZE(ends->at);
-	ends->at[index].own = rail->own;
-	ends->at[index].other = rail->other;
-	ends->since = jiffies;
-	spin_unlock_irq(&lane->queue_lock);
-}
-
-/* Either end may be at fault, so both are left out, but for the other's end of the home path. */
-static bool rail_shunned(const struct amrdma_dead_ends *ends, u32 own, u32 other, u32 home)
-{
-	u32 i;
-
-	for (i = 0; i < min_t(u32, ends->count, ARRAY_SIZE(ends->at)); i++) {
-		if (ends->at[i].own == own || (ends->at[i].other == other && other != home))
-			return true;
-	}
-	return false;
-}
-
-static void survey_address(struct amrdma_survey *survey, struct amrdma_lane *lane, u32 other,
-			   const struct amrdma_dead_ends *ends)
-{
-	const struct amrdma_wire_address *listed = &survey->others.at[other];
-	struct amrdma_path path = {};
-	u32 own;
-
-	memcpy(path.other.ip, listed->ip, sizeof(listed->ip));
-	if (!amrdma_policy_allows_addr(&path.other) || amrdma_addr_is_loopback(&path.other))
-		return;
-	for (own = 0; own < survey->own.count; own++) {
-		path.own = survey->own.at[own].addr;
-		if (!rail_shunned(ends, survey->own.at[own].id, le32_to_cpu(listed->interface),
-				  survey->home.other))
-			survey->reach[own][other] =
-				amrdma_path_reach(lane->node->net, survey->own.at[own].ifindex, &path);
-	}
-}
-
-/* Returns NULL without memory. */
-static struct amrdma_survey *survey_make(struct amrdma_lane *lane, bool for_rails)
-{
-	struct amrdma_survey *survey = kzalloc(sizeof(*survey), GFP_KERNEL);
-	struct amrdma_lane_paths *paths = &lane->paths;
-	struct amrdma_dead_ends ends = {};
-	u32 i;
-
-	if (!survey)
-		return NULL;
-	spin_lock_irq(&lane->queue_lock);
-	survey->home = (struct amrdma_rail) { paths->path, paths->own_interface, paths->interface, true };
-	survey->others = paths->others;
-	if (!time_in_range(jiffies, paths->dead_ends.since, paths->dead_ends.since + SHUN_JIFFIES))
-		paths->dead_ends.count = 0;
-	if (for_rails)
-		ends = paths->dead_ends;
-	spin_unlock_irq(&lane->queue_lock);
-
-	if (survey->others.count)
-		amrdma_interfaces_list(lane->node, &survey->own, for_rails);
-	for (i = 0; i < survey->others.count; i++)
-		survey_address(survey, lane, i, &ends);
-	return survey;
-}
-
-/* Returns 1, 0 if there is no other path, or an error. */
-static int detour_find(struct amrdma_lane *lane, u32 turn, struct amrdma_rail *rail)
-{
-	struct amrdma_survey *survey = survey_make(lane, false);
-	int found;
-
-	if (!survey)
-		return -ENOMEM;
-	found = !!amrdma_choose_detour(survey, turn, rail);
-	rail->home = rail->own == survey->home.own && rail->other == survey->home.other;
-	kfree(survey);
-	return found;
-}
-
-/* In doubt, it says that there is one. */
-bool amrdma_paths_any_other(struct amrdma_lane *lane)
-{
-	struct amrdma_rail rail = {};
-
-	return detour_find(lane, 0, &rail);
-}
-
-/*
- * The path for this dial of a broken lane, or false if none is left. Every second dial takes the
- * last connection's path, since most outages end, and the others may lead nowhere.
- */
-bool amrdma_paths_next(struct amrdma_lane *lane, u32 turn, struct amrdma_path *path)
-{
-	bool present = amrdma_paths_present(lane, path, NULL);
-	struct amrdma_rail rail = {};
-
-	if ((present && !(turn % 2)) || detour_find(lane, present ? turn / 2 : turn, &rail) <= 0)
-		return present;
-	if (!rail.home)
-		WRITE_ONCE(lane->paths.strayed, true);
-	*path = rail.path;
-	return true;
-}
-
-/* The path for a lane beside this one. Returns as amrdma_choose_rail() does, or an error. */
-int amrdma_paths_rail(struct amrdma_lane *lane, u32 turn, int numa_node, struct amrdma_rail *rail)
-{
-	struct amrdma_survey *survey = survey_make(lane, true);
-	int count = survey ? amrdma_choose_rail(survey, turn, numa_node, rail) : -ENOMEM;
-
-	kfree(survey);
-	return count;
 }

@@ -41,7 +41,7 @@ struct amrdma_lane_key amrdma_lane_key(const struct amrdma_conn *conn,
 		.node = le64_to_cpu(greeting->node),
 		.own_node = conn->node->id,
 		.interface = le32_to_cpu(greeting->interface),
-		.own_interface = amrdma_interface_id(conn->id),
+		.own_interface = amrdma_conn_interface(conn),
 		.index = le32_to_cpu(greeting->lane),
 	};
 }
@@ -71,6 +71,22 @@ static bool address_has_room(const struct amrdma_lane *new)
 	while ((lane = table_step(&xas)))
 		same += lane->node == new->node && amrdma_addr_same_ip(&lane->addr, &new->addr);
 	return same < LANES_PER_ADDRESS;
+}
+
+/*
+ * A job hands the address from which a flow arrives to all its nodes. They may lack the subnet of
+ * an added lane, so such a lane goes by the address of its link's first.
+ */
+static void lane_name(struct amrdma_lane *new)
+{
+	struct amrdma_lane *lane;
+	XA_STATE(xas, &lanes, 0);
+
+	lockdep_assert_held(&lanes.xa_lock);
+	while (new->roams && new->key.index && (lane = table_step(&xas))) {
+		if (lane->node == new->node && lane->key.node == new->key.node && !lane->key.index)
+			new->paths.name = lane->addr;
+	}
 }
 
 static void table_count(const struct amrdma_lane *lane, int change)
@@ -108,6 +124,7 @@ int amrdma_table_add(struct amrdma_lane *lane)
 	if (err) {
 		__xa_erase(&lanes, number);
 	} else {
+		lane_name(lane);
 		__xa_store(&lanes, number, lane, GFP_NOWAIT);
 		table_count(lane, 1);
 	}

@@ -113,7 +113,8 @@ static enum amrdma_handshake_status resume_accept(struct amrdma_conn *conn,
 		/* One of its devices has gone. */
 		amrdma_lane_give_up(lane, AMRDMA_CAUSE(MOVED));
 		status = AMRDMA_HANDSHAKE_UNKNOWN;
-	} else if (!amrdma_lane_supersede(lane, le32_to_cpu(request->connection))) {
+	} else if (!amrdma_lane_fits(lane, conn) ||
+		   !amrdma_lane_supersede(lane, le32_to_cpu(request->connection))) {
 		status = AMRDMA_HANDSHAKE_BUSY;
 	} else if (amrdma_lane_dead(lane)) {
 		status = AMRDMA_HANDSHAKE_UNKNOWN;

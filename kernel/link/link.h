@@ -20,6 +20,13 @@ struct amrdma_wish {
 	s32 numa_node;		/* for such a turn. Otherwise it is 0 */
 };
 
+/* A search for a lane. */
+struct amrdma_seek {
+	unsigned long deadline;
+	struct amrdma_cause cause;	/* if it fails */
+	bool makeshift;			/* if not, whether a later one may find a better lane */
+};
+
 /* How a flow is counted among those to its address. Owned by spread.c. */
 struct amrdma_spread_use {
 	struct amrdma_spread *spread;
@@ -49,10 +56,9 @@ void amrdma_local_replace_loopback(struct net *net, struct amrdma_addr *addr);
 /* dial.c, seek.c and accept.c */
 struct amrdma_dial;
 struct amrdma_lane *amrdma_link_dial(struct amrdma_dial *dial, u32 index);
-struct amrdma_lane *amrdma_link_seek(const struct amrdma_wish *wish, unsigned long deadline,
-				     struct amrdma_cause *cause);
+struct amrdma_lane *amrdma_link_seek(const struct amrdma_wish *wish, struct amrdma_seek *seek);
 struct amrdma_lane *amrdma_link_seek_beside(struct amrdma_lane *first, const struct amrdma_wish *wish,
-					    unsigned long deadline, struct amrdma_cause *cause);
+					    struct amrdma_seek *seek);
 void amrdma_link_accept(struct amrdma_conn *conn, const struct amrdma_wire_greeting *request);
 void amrdma_link_record_refusal(struct amrdma_node *node, const struct rdma_cm_id *id,
 				struct amrdma_cause cause);

@@ -35,9 +35,10 @@ struct route {
 	bool adding;			/* a lane that its flows can do without */
 	bool stood_in;			/* and they have to */
 	enum amrdma_quota quota;	/* what the dial is charged to */
-	unsigned long deadline;
+	unsigned long deadline;		/* of the dial, and later of a makeshift */
 	int error;			/* that of the route which it has followed */
-	struct amrdma_cause cause;
+	struct amrdma_seek seek;
+	bool lapsed;			/* whether its address had, when it was published */
 	struct list_head queued;
 	struct list_head waiting;
 	struct list_head followers;	/* routes that need this one's lane, to learn the paths */
@@ -96,14 +97,21 @@ static void route_free(struct route *route)
 	kfree(route);
 }
 
+static bool route_holds(const struct route *route)
+{
+	const struct amrdma_addr *addr = &route->key.wish.path.other;
+
+	if (route->seek.makeshift && time_after(jiffies, route->deadline))
+		return false;
+	return amrdma_lane_usable(route->lane) && route->doubts == atomic_read(doubts_of(addr)) &&
+	       route->lapsed == amrdma_lane_has_lapsed(route->lane, addr);
+}
+
 /* Takes NULL too. Returns false if the route is gone. */
 static bool route_keep(struct route *route)
 {
-	if (!route || !route->lane)
+	if (!route || !route->lane || route_holds(route))
 		return route;
-	if (amrdma_lane_usable(route->lane) &&
-	    route->doubts == atomic_read(doubts_of(&route->key.wish.path.other)))
-		return true;
 	route_free(route);
 	return false;
 }
@@ -117,6 +125,8 @@ static void route_publish(struct route *route)
 		route_free(old);
 	rb_erase(&route->node, &routes);
 	route->key.user = NULL;
+	route->deadline = jiffies + AMRDMA_SHUN_JIFFIES;
+	route->lapsed = amrdma_lane_has_lapsed(route->lane, &route->key.wish.path.other);
 	rb_add(&route->node, &routes, route_less);
 	/* Or the routes to addresses that nobody asks for again would pile up. */
 	route_keep(rb_entry_safe(rb_prev(&route->node), struct route, node));
@@ -150,7 +160,7 @@ static bool waiting_attach(struct route *route, struct amrdma_lane *lane) __must
 		list_del(&client->queue);
 		spin_unlock(&routes_lock);
 		if (IS_ERR(lane)) {
-			client->cause = route->cause;
+			client->cause = route->seek.cause;
 			amrdma_client_ops->detached(client, PTR_ERR(lane));
 		} else {
 			err = amrdma_client_attach(client, lane);
@@ -191,14 +201,18 @@ static bool route_charge_as_link(struct route *route)
 	return true;
 }
 
-static struct amrdma_lane *route_seek(struct route *route, unsigned long deadline)
+static struct amrdma_lane *route_seek(struct route *route, const struct amrdma_wish *wish,
+				      unsigned long deadline)
 {
-	struct amrdma_wish wish = route->key.wish, plain = wish_for_first_lane(&wish);
-	struct amrdma_lane *first = wish.rail ? lane_find(&plain) : NULL, *lane;
+	struct amrdma_wish plain = wish_for_first_lane(wish);
+	struct amrdma_lane *first = wish->rail ? lane_find(&plain) : NULL, *lane;
 
+	route->seek = (struct amrdma_seek) { .deadline = deadline };
 	if (!first)
-		return amrdma_link_seek(&wish, deadline, &route->cause);
-	lane = amrdma_link_seek_beside(first, &wish, deadline, &route->cause);
+		return amrdma_link_seek(wish, &route->seek);
+	lane = amrdma_link_seek_beside(first, wish, &route->seek);
+	/* Its address may have moved since, and then the first lane's route will find that. */
+	route->seek.makeshift |= amrdma_lane_has_lapsed(first, &wish->path.other);
 	amrdma_lane_put(first);
 	return lane;
 }
@@ -212,10 +226,10 @@ static struct amrdma_lane *route_dial(struct route *route)
 	if (route->error)
 		return ERR_PTR(route->error);
 	if (!route->adding)
-		return route_seek(route, route->deadline);
+		return route_seek(route, &route->key.wish, route->deadline);
 	/* A dial that this node then refused would leave the other with a lane for nothing. */
 	if (route->quota == AMRDMA_QUOTA_LANES && amrdma_table_has_room(1)) {
-		lane = route_seek(route, route->deadline - amrdma_timeout() / 2);
+		lane = route_seek(route, &route->key.wish, route->deadline - amrdma_timeout() / 2);
 		if (!IS_ERR(lane))
 			return lane;
 	}
@@ -224,10 +238,10 @@ static struct amrdma_lane *route_dial(struct route *route)
 	lane = lane_find(&plain);
 	if (lane)
 		return lane;
-	route->cause = AMRDMA_CAUSE(NONE);
+	route->seek.cause = AMRDMA_CAUSE(NONE);
 	if (!route_charge_as_link(route))
 		return ERR_PTR(-EXFULL);
-	return amrdma_link_seek(&plain, route->deadline, &route->cause);
+	return route_seek(route, &plain, route->deadline);
 }
 
 /* Their own time starts now. They share a failure, so that no flow waits for it twice. */
@@ -239,7 +253,7 @@ static void followers_release(struct route *route, int error)
 	list_for_each_entry(follower, &route->followers, queued) {
 		follower->deadline = jiffies + amrdma_timeout();
 		follower->error = error;
-		follower->cause = route->cause;
+		follower->seek.cause = route->seek.cause;
 	}
 	list_splice_tail(&route->followers, &route->key.user->dials.queued);
 }

@@ -18,6 +18,7 @@ static DEFINE_SPINLOCK(serve_lock);
 /* It holds each node, and only those on it have their work queued. */
 static LIST_HEAD(served);
 static bool unloading;
+static DECLARE_WAIT_QUEUE_HEAD(starts_wait);
 static struct workqueue_struct *serve_wq;
 
 /* Has the lanes deliver their last frames and leave. Returns whether any is still there. */
@@ -43,7 +44,10 @@ static void node_start(struct amrdma_node *node)
 	spin_lock(&serve_lock);
 	node->serve.error = err;
 	node->serve.listening = !err;
+	/* Pairs with amrdma_serve_begin(). */
+	smp_store_release(&node->serve.starts, node->serve.starts + 1);
 	spin_unlock(&serve_lock);
+	wake_up_all(&starts_wait);
 }
 
 /* Drops the list's reference. */
@@ -87,6 +91,7 @@ static void serve_work(struct work_struct *work)
  */
 int amrdma_serve_begin(struct amrdma_node *node)
 {
+	unsigned int starts;
 	bool listening;
 
 	spin_lock(&serve_lock);
@@ -97,12 +102,14 @@ int amrdma_serve_begin(struct amrdma_node *node)
 	if (!node->serve.work.work.func)
 		INIT_DELAYED_WORK(&node->serve.work, serve_work);
 	listening = node->serve.listening;
+	starts = node->serve.starts;
 	if (!listening)
 		mod_delayed_work(serve_wq, &node->serve.work, 0);
 	spin_unlock(&serve_lock);
 	if (listening)
 		return 0;
-	flush_delayed_work(&node->serve.work);
+	/* Pairs with node_start(). */
+	wait_event(starts_wait, smp_load_acquire(&node->serve.starts) != starts);
 	return READ_ONCE(node->serve.error);
 }
 

@@ -12,6 +12,7 @@
 #include "base/parse.h"
 #include "base/workqueue.h"
 #include "rdma/conn.h"
+#include "rdma/interface.h"
 #include "rdma/policy.h"
 
 /* 7 would retry for ever on rxe. */
@@ -313,6 +314,14 @@ int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *r
 	if (err)
 		return err;
 	return rdma_accept(conn->id, &param);
+}
+
+/* This end's number. A lane that cannot roam must outlive an interface that is made anew. */
+u32 amrdma_conn_interface(const struct amrdma_conn *conn)
+{
+	if (amrdma_conn_has(conn, AMRDMA_FEATURE_PATHS))
+		return amrdma_interface_id(conn->id);
+	return conn->id->device->index;
 }
 
 /* The address of this end, or of the other. */

@@ -56,6 +56,7 @@ int amrdma_conn_accept(struct amrdma_conn *conn, const struct rdma_conn_param *r
 		       const struct amrdma_wire_hello *hello);
 void amrdma_conn_reject(struct rdma_cm_id *id, enum amrdma_handshake_status status, int err);
 int amrdma_conn_reached(struct amrdma_conn *conn, enum amrdma_conn_stage stage);
+u32 amrdma_conn_interface(const struct amrdma_conn *conn);
 bool amrdma_conn_mtu_fits(struct rdma_cm_id *request);
 void amrdma_conn_addr(const struct rdma_cm_id *id, bool own, struct amrdma_addr *addr);
 void amrdma_conn_device(const struct rdma_cm_id *id, char name[IB_DEVICE_NAME_MAX]);

@@ -229,7 +229,7 @@ int amrdma_handshake_send(struct amrdma_conn *conn, const struct amrdma_wire_gre
 	*whole = *greeting;
 	if (greeting->status != AMRDMA_HANDSHAKE_SECRET) {
 		whole->window = cpu_to_le16(conn->qp.recv_count);
-		whole->interface = cpu_to_le32(amrdma_interface_id(conn->id));
+		whole->interface = cpu_to_le32(amrdma_conn_interface(conn));
 		whole->node = cpu_to_le64(conn->node->id);
 		size += addresses_write(conn, (void *)(whole + 1));
 		err = greeting_prove(conn, whole, size, conn->dialled, whole->proof);

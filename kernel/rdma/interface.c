@@ -139,7 +139,7 @@ void amrdma_interfaces_list(struct amrdma_node *node, struct amrdma_interfaces *
 	if (!tries)
 		return;
 	tries_collect(tries, node->net, tries_add_ipv4);
-	if (IS_ENABLED(CONFIG_IPV6))
+	if (ipv6_mod_enabled())
 		tries_collect(tries, node->net, tries_add_ipv6);
 	for (i = 0; i < tries->count && list->count < AMRDMA_ADDRESSES_MAX; i++)
 		list->count += address_try(node->net, &tries->at[i], rates, &list->at[list->count]);

@@ -38,7 +38,7 @@ static const char *const messages[] = {
 	[EHOSTUNREACH] =
 		"the node is unreachable over RDMA; check the address, and that the node is up and has an RDMA device there",
 	[EHOSTDOWN] =
-		"the node answers but has no amrdma; load the module there, with the same cm_port, and in a container open an endpoint first",
+		"the node answers but has no amrdma; load the module there, with the same cm_port",
 	[ECONNREFUSED] =
 		"no endpoint is open on that port; start the server, or check the port number",
 	[EKEYREJECTED] =

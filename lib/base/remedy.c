@@ -7,6 +7,7 @@
 /* The codes are those of the kernel's ib_wc_status, rdma_cm_event_type and the handshake. */
 enum { WC_FLUSHED = 5, WC_RETRIES_EXCEEDED = 12 };
 enum { CM_REJECTED = 8, CM_DISCONNECTED = 10, CM_DEVICE_REMOVAL = 11, CM_ADDR_CHANGE = 14 };
+enum { REJECTED_BY_CONSUMER = 28 };
 enum { REFUSED_VERSION = 1, REFUSED_BUSY, REFUSED_POLICY, REFUSED_SECRET = 5, REFUSED_FULL = 8 };
 
 static const char check_path[] =
@@ -35,8 +36,19 @@ static const char *resource_remedy(int error)
 	return "the adapter may not serve kernel clients; see the manual's table of adapters";
 }
 
-static const char *cm_remedy(int event)
+/* rdma_cm says so itself, if the port has a listener only in another namespace. */
+bool amr_cause_is_deafness(const struct amrdma_cause *cause)
 {
+	return cause->kind == AMRDMA_CAUSE_CM && cause->code == CM_REJECTED &&
+	       cause->detail == REJECTED_BY_CONSUMER;
+}
+
+static const char *cm_remedy(const struct amrdma_cause *cause)
+{
+	int event = cause->code;
+
+	if (amr_cause_is_deafness(cause))
+		return "open an endpoint in that container first, or check the other node's route back";
 	if (event == CM_REJECTED)
 		return "check that the other node has the module loaded, with the same cm_port";
 	if (event == CM_DISCONNECTED)
@@ -70,7 +82,7 @@ const char *amr_link_remedy(const struct amrdma_cause *cause)
 	case AMRDMA_CAUSE_RESOURCE:
 		return resource_remedy(cause->error);
 	case AMRDMA_CAUSE_CM:
-		return cm_remedy(cause->code);
+		return cm_remedy(cause);
 	case AMRDMA_CAUSE_REFUSED:
 		return refusal_remedy(cause);
 	case AMRDMA_CAUSE_COMPLETION:

@@ -3,13 +3,11 @@
  * Opening a flow to an address. Without AMRDMA_ASYNC, an attempt that fails leaves no peer
  * behind, and reaches no callback: amrdma_connect() itself returns its error.
  */
+#include "base/remedy.h"
 #include "endpoint.h"
 
 #define ADDRESSES_MAX	16
 #define RETRY_MS	20
-/* A container listens only while it has an endpoint. That looks like a node without the module. */
-#define ABSENT_RETRY_MS	250
-#define ABSENT_MS	10000
 
 /* What each try of one amrdma_connect() needs. */
 struct connect {
@@ -17,6 +15,7 @@ struct connect {
 	struct amrdma_addr addrs[ADDRESSES_MAX];
 	int count;
 	int from;		/* a retry begins here, past the dead ends */
+	bool deaf;		/* some address has led to a node that does not listen */
 	const char *source;
 	int64_t deadline;
 };
@@ -42,7 +41,7 @@ static bool connect_settled(const void *arg)
 }
 
 /* Sets @moved if the flow was sent over a link whose node no longer has the address. */
-static int connect_attempt(struct amrdma_endpoint *ep, const struct connect *connect, bool *moved,
+static int connect_attempt(struct amrdma_endpoint *ep, struct connect *connect, bool *moved,
 			   struct amrdma_peer **result)
 {
 	struct amrdma_peer *peer;
@@ -59,7 +58,8 @@ static int connect_attempt(struct amrdma_endpoint *ep, const struct connect *con
 	if (amr_forked(ep))
 		return -EBADF;
 	cause = amr_peer_cause(peer, err ?: peer->flow.connected ? 0 : peer->flow.error, FATE_UNKNOWN);
-	*moved = cause.error && peer->flow.moved;
+	*moved = cause.error && peer->flow.cause.kind == AMRDMA_CAUSE_MOVED;
+	connect->deaf |= cause.error == -EHOSTUNREACH && amr_cause_is_deafness(&peer->flow.cause);
 	if (cause.error)
 		amrdma_disconnect(peer);
 	else
@@ -108,7 +108,6 @@ static int connect_try_each(struct amrdma_endpoint *ep, struct connect *connect,
 static int connect_retry(struct amrdma_endpoint *ep, struct connect *connect,
 			 struct amrdma_peer **peer)
 {
-	int64_t patience = connect->deadline == NO_DEADLINE ? amr_deadline(ABSENT_MS) : NO_DEADLINE;
 	struct amr_cause refusal = {};
 
 	for (;;) {
@@ -118,10 +117,12 @@ static int connect_retry(struct amrdma_endpoint *ep, struct connect *connect,
 		/* The deadline may fall within a retry, but the refusal is still the cause. */
 		if (err == -ETIMEDOUT && refusal.error)
 			return amr_cause_set(&refusal);
-		if (err == -EHOSTDOWN && !amr_expired(patience))
-			next = amr_deadline(ABSENT_RETRY_MS);
+		/* A container listens only while it has an endpoint. */
+		if (connect->deaf && connect->from == connect->count)
+			connect->from = 0;
 		else if (err != -ECONNREFUSED)
 			return err;
+		connect->deaf = false;
 		if (next >= connect->deadline)
 			return err;
 		refusal = amr_cause_of(err);

@@ -39,7 +39,8 @@ static bool interface_is_port(const char *interface)
 	snprintf(path, sizeof(path), "/sys/class/net/%s/device/infiniband", interface);
 	if (!access(path, F_OK))
 		return true;
-	if (glob("/sys/class/infiniband/*/ports/*/gid_attrs/ndevs/0", 0, NULL, &files))
+	/* A bond that fails over gets its first GID anew, in a later place. */
+	if (glob("/sys/class/infiniband/*/ports/*/gid_attrs/ndevs/[0-7]", 0, NULL, &files))
 		return false;
 	for (size_t i = 0; i < files.gl_pathc && !found; i++)
 		found = file_says(files.gl_pathv[i], interface);

@@ -32,7 +32,7 @@ static void flow_ask_cause(struct amrdma_peer *peer)
 
 	if (amr_flow_query(&peer->ep->device, amr_flow(peer), &query))
 		return;
-	peer->flow.moved = query.out_cause.kind == AMRDMA_CAUSE_MOVED;
+	peer->flow.cause = query.out_cause;
 	peer->flow.link_cause = amr_cause_of_link(&query);
 }
 

@@ -456,11 +456,11 @@ struct amr_flow {
 	bool connected;
 	uint64_t description;	/* the module's, once it is connected */
 	bool rejected;		/* by this side, for the cause in error */
-	bool moved;		/* its address leads to another node than its link did */
 	int end_error;
 	uint32_t end_position;	/* in the receive ring, past its last entry */
 	uint64_t end_note;
-	const char *link_cause;	/* why its dial or its link failed, or NULL */
+	struct amrdma_cause cause;	/* why its dial or its link failed */
+	const char *link_cause;	/* that in words, or NULL */
 };
 
 void amr_peer_event(struct amrdma_endpoint *ep, const struct amrdma_event *event);

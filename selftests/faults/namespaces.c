@@ -81,7 +81,7 @@ PAIR_TEST(traffic_crosses_only_over_the_network)
 	send_numbered(self->peer, 1000, 8);
 	ASSERT_DELIVERED(1000);
 	ASSERT_EQ(hash_bytes(data, LARGE), remote_hash(self->peer, &region));
-	ASSERT_GT(read_number("/proc/self/net/dev", "va:"), 0);
+	ASSERT_EQ(0, shell(HERE, "ip -s -j link show va | jq -e '.[0].stats64.tx.bytes > %lu'", LARGE));
 
 	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, "node1:7000", NULL, &peer));
 	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, "node2:7000", NULL, &peer));
@@ -157,6 +157,21 @@ PAIR_TEST(a_namespace_is_deleted_under_traffic)
 PAIR_TEST(a_namespace_is_deleted_during_an_outage)
 {
 	delete_under_traffic(_metadata, self, true);
+}
+
+PAIR_TEST(root_has_quotas_in_a_container)
+{
+	struct amrdma_endpoint *ep;
+
+	set_parameter(HERE, "user_endpoints", "1");
+	party_open(&self->me, NULL);
+	party_open(&self->me, NULL);
+	enter("a");
+	party_open(&self->me, NULL);
+	EXPECT_EQ(-ENFILE, amrdma_open(NULL, &ep));
+	enter("b");
+	EXPECT_EQ(0, amrdma_open(NULL, &ep));
+	set_parameter(HERE, "user_endpoints", "4096");
 }
 
 PAIR_TEST(the_module_is_unloaded_while_namespaces_are_served)

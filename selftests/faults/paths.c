@@ -117,6 +117,7 @@ PORTS_TEST(endpoints_take_the_ports_in_turn)
 	for (int node = HERE; node <= THERE; node++)
 		ASSERT_STREQ("[[\"rxe1\",2],[\"rxe2\",2]]",
 			     stat_says(node, "[.links[] | [.device, .flows]] | sort"));
+	ASSERT_STREQ("[\"10.1.0.1\"]", stat_says(THERE, "[.flows[].peer | split(\":\")[0]] | unique"));
 }
 
 PORTS_TEST(one_fixed_lane_stays_on_one_port)
@@ -188,9 +189,10 @@ PORTS_TEST(the_diallers_device_is_removed)
 
 PORTS_TEST(the_acceptors_device_is_removed)
 {
-	survive(_metadata, self, THERE, "rdma link delete rxe1");
+	/* An adapter takes its interface along, and so its address. */
+	survive(_metadata, self, THERE, "ip link delete p1");
 	/* A job connects to a rank only when it needs to, by the address that it got at the start. */
-	ASSERT_EQ(0, amrdma_sync(party_connect_to(&self->me, "10.1.0.2", self->server.port), 0));
+	ASSERT_EQ(CLIENTS * CALLS_EACH, clients_call(&self->server, "10.1.0.2"));
 }
 
 PORTS_TEST(a_port_goes_down)
@@ -208,6 +210,7 @@ static void stay_off(struct __test_metadata *_metadata, FIXTURE_DATA(ports) *sel
 {
 	START_WITH_TWO_PORTS();
 	set_parameter(THERE, parameter, value);
+	set_timeout(HERE, slow_kernel() ? 20000 : 4000);
 	ASSERT_EQ(0, shell(HERE, "rdma link delete rxe1"));
 	party_await(&self->me, &self->me.tally.failed, 1);
 	ASSERT_EQ(-ENOLINK, self->me.tally.error);
@@ -316,7 +319,7 @@ PORTS_TEST(the_route_is_in_another_table)
 	ASSERT_DELIVERED(5);
 }
 
-/* rxe drops all that it receives in a VRF. So this shows only that a request is sent from there. */
+/* rxe passes no packet in a VRF. So this shows only that a dial finds its device and neighbour. */
 PORTS_TEST(a_dial_starts_in_a_vrf)
 {
 	port_add(HERE, THERE, 1);
@@ -326,9 +329,8 @@ PORTS_TEST(a_dial_starts_in_a_vrf)
 	send_numbered(party_connect_to(&self->me, "10.1.0.1", self->server.port), 1, 8);
 	ASSERT_STREQ("[]", stat_says(HERE, ".links"));
 
-	set_parameter(THERE, "subnets", "10.9.0.0/24");
-	amrdma_connect(self->me.ep, "10.1.0.2:1", CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &self->peer);
-	ASSERT_TRUE(await_stat(THERE, "any(.failures[]; .failed == \"accept\" and .node == \"10.1.0.1\")"));
+	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, "10.1.0.2:1", NULL, &self->peer));
+	ASSERT_STREQ("[\"rxe1\",\"no answer in time\"]", stat_says(HERE, ".failures[0] | [.device, .cause]"));
 }
 
 PORTS_TEST(each_pair_of_a_jobs_nodes_has_its_own_subnet)
