@@ -133,6 +133,8 @@ build/selftests/%: build/obj/selftests/%.o $(call objects,selftests/lib/*.c) $(L
 PEER_TESTS := $(addprefix build/selftests/,faults/acceptor faults/wire neighbours/losses)
 $(PEER_TESTS): $(call objects,selftests/faults/peer/*.c)
 $(PEER_TESTS): LINK_LIB += -lrdmacm -libverbs -lcrypto
+$(addprefix build/selftests/jobs/,teams scaling recovery): $(call objects,selftests/jobs/trial/*.c)
+build/selftests/jobs/teams: LINK_LIB += -lm
 build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
 $(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)
@@ -206,9 +208,9 @@ ARM64_GOALS := all
 arm64:
 	@$(call link_tree,build/arm64)
 	@tools/guest/kernel arm64 >/dev/null
-	@libs=$$(tools/guest/kernel arm64-system)/usr/lib/aarch64-linux-gnu && \
+	@system=$$(tools/guest/kernel arm64-system) && libs=$$system/usr/lib/aarch64-linux-gnu && \
 		$(MAKE) -C build/arm64 $(ARM64_GOALS) CC=aarch64-linux-gnu-gcc PMIX= \
-		LDFLAGS="-L$$libs -Wl,-rpath-link,$$libs"
+		LDFLAGS="--sysroot=$$system -L$$libs -Wl,-rpath-link,$$libs"
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 test-sanitized:

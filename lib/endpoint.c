@@ -312,7 +312,7 @@ int amrdma_close(struct amrdma_endpoint *ep)
 {
 	if (!ep)
 		return 0;
-	if (ep->team.member)
+	if (ep->roster.member)
 		return -EINVAL;
 	if (ep->driver.in_channel)
 		return -EBUSY;

@@ -39,13 +39,13 @@ struct amr_job_hooks {
 };
 
 /* All zero unless the endpoint is in a job. */
-struct amr_endpoint_team {
+struct amr_endpoint_roster {
 	struct member *member;
 	const struct amr_job_hooks *hooks;
 	int error;		/* -EOWNERDEAD once the loss of a rank has been passed on */
 };
 
-struct amr_peer_team {
+struct amr_peer_roster {
 	int member;		/* 1 + its index in the job, or 0 */
 	int caller_rank;	/* the same, but 0 for a service endpoint */
 	uint64_t refusals_told;	/* see amr_member_tell_refusals() */
@@ -73,7 +73,7 @@ struct amrdma_peer {
 	struct amr_flow flow;		/* send/peer.c */
 	struct amr_handle handle;	/* send/state.c */
 	struct amr_peer_rma rma;	/* rma/ */
-	struct amr_peer_team team;	/* team/ */
+	struct amr_peer_roster roster;	/* roster/ */
 };
 
 struct amrdma_endpoint {
@@ -112,7 +112,7 @@ struct amrdma_endpoint {
 	struct amr_spinning spinning;	/* recv/progress.c */
 	struct amr_driver driver;	/* call/service.c */
 	struct amr_endpoint_rma rma;	/* rma/ */
-	struct amr_endpoint_team team;	/* team/ */
+	struct amr_endpoint_roster roster;	/* roster/ */
 
 	struct amrdma_peer peers[];	/* by the kernel's index of the flow */
 };
@@ -164,7 +164,7 @@ static inline struct amrdma_endpoint *amr_endpoint_of(const struct amrdma_peer *
 /* 0, or -EOWNERDEAD once the endpoint's job has lost a rank. */
 static inline int amr_job_error(const struct amrdma_endpoint *ep)
 {
-	return ep->team.error;
+	return ep->roster.error;
 }
 
 /* Ends dispatch's loop over a run after the current handler. A fork() does the same. */
@@ -236,7 +236,7 @@ static inline bool amr_replies_backed_up(const struct amrdma_peer *peer)
 /* Whether this rank has left a phase since it last told the peer so. */
 static inline bool amr_mark_due(const struct amrdma_peer *peer)
 {
-	return peer->team.member && peer->marking.told != peer->ep->phase.leavings;
+	return peer->roster.member && peer->marking.told != peer->ep->phase.leavings;
 }
 
 static inline struct amr_cause amr_peer_cause(const struct amrdma_peer *peer, int error,
@@ -246,7 +246,7 @@ static inline struct amr_cause amr_peer_cause(const struct amrdma_peer *peer, in
 
 	return (struct amr_cause) {
 		.error = error,
-		.rank = peer->team.caller_rank,
+		.rank = peer->roster.caller_rank,
 		.fate = fate,
 		.remedy = of_link ? peer->flow.link_cause : NULL,
 	};

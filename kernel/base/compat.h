@@ -62,6 +62,16 @@ static inline struct mem_cgroup *amrdma_set_active_memcg(struct mem_cgroup *memc
 #define set_active_memcg	amrdma_set_active_memcg
 #endif
 
+/* Nor can it map a page that a cgroup has paid for. */
+static inline gfp_t amrdma_mappable_gfp(gfp_t gfp)
+{
+#ifdef PG_kmemcg
+	return gfp & ~__GFP_ACCOUNT;
+#else
+	return gfp;
+#endif
+}
+
 #ifndef AMRDMA_HAVE_RESTRICT_NODE_TYPE
 #define rdma_restrict_node_type(id, type)	0
 #endif

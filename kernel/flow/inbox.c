@@ -10,6 +10,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "base/compat.h"
 #include "base/trace.h"
 #include "flow/flow.h"
 #include "flow/operation.h"

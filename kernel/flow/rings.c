@@ -69,7 +69,7 @@ int amrdma_rings_init(struct amrdma_rings *rings, struct amrdma_cmd_setup *setup
 	rings->user = amrdma_user_hold(user);
 
 	/* Not vmalloc_user(), which charges no cgroup. */
-	map = __vmalloc(rings->map_size, gfp);
+	map = __vmalloc(rings->map_size, amrdma_mappable_gfp(gfp));
 	rings->control = map;
 	rings->slots = kvcalloc(rings->slot_count, sizeof(*rings->slots), gfp);
 	rings->busy = bitmap_zalloc(rings->slot_count, gfp);

@@ -10,6 +10,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "base/compat.h"
 #include "base/params.h"
 #include "flow/shared.h"
 
@@ -58,7 +59,8 @@ struct amrdma_shared_ring *amrdma_shared_ring_create(struct amrdma_shared *share
 	if (!ring)
 		return ERR_PTR(-ENOMEM);
 	ring->control = __vmalloc(PAGE_ALIGN(AMRDMA_SHARED_SIZE),
-				  GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+				  amrdma_mappable_gfp(GFP_KERNEL_ACCOUNT) | __GFP_ZERO |
+				  __GFP_NOWARN);
 	if (!ring->control) {
 		kfree(ring);
 		return ERR_PTR(-ENOMEM);

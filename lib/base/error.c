@@ -121,6 +121,10 @@ static const char *const messages[] = {
 		"static functions of two files have one name, so their lambdas cannot be told apart; rename one",
 	[EREMOTEIO] =
 		"the lambda threw an exception on the peer; catch it there, and return an error",
+	[EPROTONOSUPPORT] =
+		"a process of this job has the library of release 0.1, which knows neither teams nor recovery; upgrade it",
+	[ENOTRECOVERABLE] =
+		"this process is not among a majority of the job's living processes, so it may not go on; check the network, and restart it",
 	[E2BIG] =
 		"an option is newer than this library or module; upgrade them",
 };

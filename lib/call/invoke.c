@@ -35,7 +35,7 @@ static bool peer_announced(const void *arg)
 /* A rank's end becomes the job's loss, and is passed on, only when it is announced. */
 static int invocation_refused(struct amrdma_peer *peer, int err, int64_t deadline)
 {
-	if (!peer->team.member || !peer->flow.error)
+	if (!peer->roster.member || !peer->flow.error)
 		return err;
 	return amr_await(peer->ep, peer_announced, peer, deadline) ?: amrdma_peer_error(peer);
 }
@@ -64,7 +64,7 @@ int amrdma_invoke(struct amrdma_peer *peer, unsigned int id, const void *data, s
 	if (err)
 		return err;
 	ep = peer->ep;
-	rank = peer->team.caller_rank;
+	rank = peer->roster.caller_rank;
 	err = amr_check_call(peer, id, size) ?: amr_send_call(peer, &item, &options);
 	if (err)
 		return amr_cause_not_made(invocation_refused(peer, err, deadline), id);

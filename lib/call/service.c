@@ -41,8 +41,8 @@ int amrdma_service_start(struct amrdma_endpoint *ep)
 	if (!ep->driver.service)
 		return -ENOMEM;
 	/* A first pass tells the job of any calls made from it so far. */
-	if (ep->team.hooks)
-		ep->team.hooks->pass_begins(ep);
+	if (ep->roster.hooks)
+		ep->roster.hooks->pass_begins(ep);
 	amr_wake(ep->mailbox);
 	err = amr_thread_start(&ep->driver.service->thread, service_thread, ep);
 	if (err) {

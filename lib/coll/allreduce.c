@@ -92,11 +92,11 @@ static int allreduce_start(struct amrdma_endpoint *ep, const struct contribution
 		return err;
 	/* Only the waiting forms take up, or give up, one that was interrupted. */
 	if (contribution->done == outcome_set) {
-		if (allreduce_resume(ep->team.member, contribution))
+		if (allreduce_resume(ep->roster.member, contribution))
 			return 0;
-		amr_allreduce_forget(ep->team.member);
+		amr_allreduce_forget(ep->roster.member);
 	}
-	return amr_collective_start(ep->team.member, contribution);
+	return amr_collective_start(ep->roster.member, contribution);
 }
 
 int amrdma_allreduce_start(struct amrdma_endpoint *ep, void *values, size_t count,
@@ -131,7 +131,7 @@ int amrdma_allreduce(struct amrdma_endpoint *ep, void *values, size_t count, enu
 		err = allreduce_start(ep, &own);
 	if (err)
 		return err;
-	err = amr_collective_await(ep->team.member, STREAM_USER, outcome_is_set, &outcome,
+	err = amr_collective_await(ep->roster.member, STREAM_USER, outcome_is_set, &outcome,
 				   amr_deadline(timeout_ms));
 	if (outcome.done)
 		return outcome.error;
@@ -139,8 +139,8 @@ int amrdma_allreduce(struct amrdma_endpoint *ep, void *values, size_t count, enu
 	if (amr_forked(ep))
 		return err;
 	if (err == -EINTR)
-		return allreduce_interrupt(ep->team.member, &own);
-	amr_collective_redirect(ep->team.member, &outcome, NULL, NULL);
+		return allreduce_interrupt(ep->roster.member, &own);
+	amr_collective_redirect(ep->roster.member, &outcome, NULL, NULL);
 	return err;
 }
 

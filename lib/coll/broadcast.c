@@ -15,6 +15,7 @@
 enum {
 	HOP_PER_PROCESS = 1 << 0,
 	HOP_LAST = 1 << 1,	/* the root's copy to itself */
+	HOP_LISTED = 1 << 2,	/* the payload is followed by the subtree's other ranks, and their count */
 };
 
 /* The payload follows. */
@@ -75,16 +76,77 @@ static void broadcast_pass_on(struct member *member, const struct broadcast_head
 			      size_t size, struct amrdma_completion *subtree, unsigned int flags,
 			      struct hops *hops)
 {
-	const struct team *team = member->team;
-	int step = le16toh(header->flags) & HOP_PER_PROCESS ? team->endpoints : 1;
+	const struct roster *roster = member->roster;
+	int step = le16toh(header->flags) & HOP_PER_PROCESS ? roster->endpoints : 1;
 	int root = (int)le32toh(header->root);
 
 	for (int i = 0; i < FAN_OUT; i++) {
-		int child = broadcast_child(member->index, i, root, step, team_size(team));
+		int child = broadcast_child(member->index, i, root, step, roster_size(roster));
 
 		if (child >= 0)
 			hop_send(member, child, header, size, subtree, flags, hops);
 	}
+}
+
+/*
+ * The same for a team, of which a relay need know nothing. Each child is the first of a quarter of
+ * the ranks, and gets the rest of those. @copy has the header and @size bytes in all, and then room.
+ */
+static void listed_pass_on(struct member *member, struct broadcast_header *copy, size_t size,
+			   const struct audience *others, struct amrdma_completion *subtree,
+			   unsigned int flags, struct hops *hops)
+{
+	for (size_t i = 0; i < FAN_OUT; i++) {
+		size_t first = others->count * i / FAN_OUT, end = others->count * (i + 1) / FAN_OUT;
+		const char *ranks = (const char *)others->ranks + first * sizeof(__le32);
+		__le32 child, count = htole32(end - first - 1);
+		size_t list = (end - first - 1) * sizeof(__le32);
+
+		if (first == end)
+			continue;
+		memcpy(&child, ranks, sizeof(child));
+		memcpy(mempcpy((char *)copy + size, ranks + sizeof(child), list), &count, sizeof(count));
+		hop_send(member, (int)le32toh(child), copy, size + list + sizeof(count), subtree, flags,
+			 hops);
+	}
+}
+
+/* Takes the list off the end of a hop. Returns false if it is not one of the job's ranks. */
+static bool audience_read(struct audience *others, const struct member *member, const char *data,
+			  size_t *size)
+{
+	__le32 word;
+
+	if (*size < sizeof(struct broadcast_header) + sizeof(word))
+		return false;
+	*size -= sizeof(word);
+	memcpy(&word, data + *size, sizeof(word));
+	others->count = le32toh(word);
+	if (others->count > (*size - sizeof(struct broadcast_header)) / sizeof(word))
+		return false;
+	*size -= others->count * sizeof(word);
+	others->ranks = data + *size;
+	for (size_t i = 0; i < others->count; i++) {
+		memcpy(&word, data + *size + i * sizeof(word), sizeof(word));
+		if (le32toh(word) >= (uint32_t)roster_size(member->roster))
+			return false;
+	}
+	return true;
+}
+
+static void listed_relay(struct member *member, const struct broadcast_header *header, size_t size,
+			 const struct audience *others, struct amrdma_completion *subtree,
+			 struct hops *hops)
+{
+	void *copy = malloc(size + others->count * sizeof(__le32));
+
+	if (copy) {
+		listed_pass_on(member, memcpy(copy, header, size), size, others, subtree, 0, hops);
+	} else {
+		amr_completion_hold(subtree);
+		amr_completion_release(subtree, -ENOMEM);
+	}
+	free(copy);
 }
 
 static void broadcast_relayed(struct amrdma_completion *subtree, int error, void *call)
@@ -102,12 +164,15 @@ void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size
 	struct amrdma_call local = { .peer = call->peer };
 	const struct broadcast_header *header = data;
 	struct amrdma_completion *subtree;
+	struct audience others = {};
 	struct amrdma_call *later;
 	struct hops hops = {};
 
 	if (size < sizeof(*header) ||
-	    le32toh(header->root) >= (uint32_t)team_size(ep->team.member->team) ||
-	    le16toh(header->id) > AMRDMA_ID_MAX || amrdma_rank(ep) < 0) {
+	    le32toh(header->root) >= (uint32_t)roster_size(ep->roster.member->roster) ||
+	    le16toh(header->id) > AMRDMA_ID_MAX || amrdma_rank(ep) < 0 ||
+	    (le16toh(header->flags) & HOP_LISTED &&
+	     !audience_read(&others, ep->roster.member, data, &size))) {
 		amr_peer_reject(call->peer, -EPROTO);
 		return;
 	}
@@ -117,8 +182,10 @@ void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size
 		amr_reply_with_cause(later, &(struct amr_cause) { .error = -ENOMEM });
 		return;
 	}
-	if (!(le16toh(header->flags) & HOP_LAST))
-		broadcast_pass_on(ep->team.member, header, size, subtree, 0, &hops);
+	if (others.count)
+		listed_relay(ep->roster.member, header, size, &others, subtree, &hops);
+	else if (!(le16toh(header->flags) & (HOP_LAST | HOP_LISTED)))
+		broadcast_pass_on(ep->roster.member, header, size, subtree, 0, &hops);
 
 	/* The user's handler sees the root as its caller, and its reply counts in the subtree. */
 	local.completion = subtree;
@@ -180,11 +247,13 @@ static bool hops_are_in_slots(const void *arg)
 	return true;
 }
 
-static int broadcast_begin(struct member *member, unsigned int id, const void *data, size_t size,
-			   const struct amrdma_call_options *options, struct hops *hops)
+static int broadcast_begin(struct member *member, const struct audience *others, unsigned int id,
+			   const void *data, size_t size, const struct amrdma_call_options *options,
+			   struct hops *hops)
 {
+	size_t list = others ? others->count * sizeof(__le32) : 0;
 	struct broadcast *broadcast = malloc(sizeof(*broadcast));
-	struct broadcast_header *header = malloc(sizeof(*header) + size);
+	struct broadcast_header *header = malloc(sizeof(*header) + size + list);
 	struct amrdma_completion *tree;
 	struct amrdma_peer *self;
 	int err;
@@ -208,16 +277,23 @@ static int broadcast_begin(struct member *member, unsigned int id, const void *d
 	header->flags = htole16(options->flags & AMRDMA_PER_PROCESS ? HOP_PER_PROCESS : 0);
 	if (size)
 		memcpy(header + 1, data, size);
-	broadcast_pass_on(member, header, sizeof(*header) + size, tree, options->flags, hops);
+	if (others) {
+		header->flags = htole16(HOP_LISTED);
+		listed_pass_on(member, header, sizeof(*header) + size, others, tree, options->flags,
+			       hops);
+	} else {
+		broadcast_pass_on(member, header, sizeof(*header) + size, tree, options->flags, hops);
+	}
 	/* The root calls itself, so that its handler too runs in a pass and is never nested. */
-	header->flags |= htole16(HOP_LAST);
+	header->flags = htole16(HOP_LAST);
 	hop_send(member, member->index, header, sizeof(*header) + size, tree, options->flags, hops);
 	free(header);
 	return amrdma_completion_notify(tree, member->ep, broadcast_finished, broadcast);
 }
 
-int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *data, size_t size,
-		     const struct amrdma_call_options *user_options)
+/* To this rank and @others, or with NULL to the whole job. */
+int amr_broadcast(struct amrdma_endpoint *ep, const struct audience *others, unsigned int id,
+		  const void *data, size_t size, const struct amrdma_call_options *user_options)
 {
 	AMR_GUARD(ep);
 	struct amrdma_call_options options;
@@ -233,27 +309,33 @@ int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *da
 			       END_OF(&options, options.arg));
 	if (err)
 		return err;
-	if (options.flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED | AMRDMA_PER_PROCESS))
+	if (options.flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED | (others ? 0 : AMRDMA_PER_PROCESS)))
 		return -EOPNOTSUPP;
 	if (id > AMRDMA_ID_MAX || (!data && size) || options.result || options.result_length ||
 	    options.on_result)
 		return -EINVAL;
-	if (size > AMRDMA_PAYLOAD_MAX)
+	if (size > AMRDMA_PAYLOAD_MAX - (others ? others->count * sizeof(__le32) : 0))
 		return -EMSGSIZE;
 
 	may_wait = amr_send_may_wait(ep, options.flags | ep->options.flags);
 	/* The room callback names a peer, and for broadcasts that is this rank itself. */
-	if (!may_wait && !broadcast_has_room(ep->team.member))
-		return amr_room_refuse(ep->team.member->peers[ep->team.member->index],
+	if (!may_wait && !broadcast_has_room(ep->roster.member))
+		return amr_room_refuse(ep->roster.member->peers[ep->roster.member->index],
 				       ROOM_BROADCAST, 0);
 	deadline = amr_deadline(options.timeout_ms ?: -1);
-	err = amr_await(ep, broadcast_has_room, ep->team.member, deadline);
+	err = amr_await(ep, broadcast_has_room, ep->roster.member, deadline);
 	if (!err)
 		err = amr_job_error(ep);
 	if (!err)
-		err = broadcast_begin(ep->team.member, id, data, size, &options, &hops);
+		err = broadcast_begin(ep->roster.member, others, id, data, size, &options, &hops);
 	/* It has been accepted either way, but from slots it leaves without further help. */
 	if (!err && may_wait)
 		amr_await(ep, hops_are_in_slots, &hops, deadline);
 	return err;
+}
+
+int amrdma_broadcast(struct amrdma_endpoint *ep, unsigned int id, const void *data, size_t size,
+		     const struct amrdma_call_options *options)
+{
+	return amr_broadcast(ep, NULL, id, data, size, options);
 }

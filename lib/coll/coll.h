@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Operations in which a whole team takes part. They advance only in their members' passes, so
- * every rank has to poll, and they all end with -EOWNERDEAD once the team has lost a rank.
+ * Operations in which a whole roster takes part. They advance only in their members' passes, so
+ * every rank has to poll, and they all end with -EOWNERDEAD once the roster has lost a rank.
  */
 #ifndef AMR_COLL_H
 #define AMR_COLL_H
 
-#include "team/team.h"
+#include "roster/roster.h"
 
 /*
  * Collectives of one stream are matched by their order in it. The number of waves in a quiesce
@@ -36,7 +36,7 @@ struct quiesce {
 	struct totals previous;
 };
 
-/* What a service endpoint tells its process's first rank, under the team's lock. */
+/* What a service endpoint tells its process's first rank, under the roster's lock. */
 struct service_report {
 	struct totals totals;		/* when it was last idle */
 	uint64_t work_begun;		/* as counted in those */
@@ -140,6 +140,14 @@ void amr_quiesces_fail(struct member *member, int error);
 void amr_service_publish(struct member *member, bool in_pass);
 
 /* broadcast.c */
+/* The ranks to which a broadcast is passed on, if not to all. They need not be aligned. */
+struct audience {
+	const void *ranks;
+	uint32_t count;
+};
+
+int amr_broadcast(struct amrdma_endpoint *ep, const struct audience *others, unsigned int id,
+		  const void *data, size_t size, const struct amrdma_call_options *options);
 void amr_broadcast_relay(struct amrdma_call *call, const void *data, size_t size, void *arg);
 
 #endif

@@ -99,7 +99,7 @@ static void collective_pass_down(struct member *member, struct collective *colle
 	bool agreed = !result->mismatch && size == collective->parts[0].size;
 
 	for (int i = 0; i < FAN_OUT; i++) {
-		int child = tree_child(member->index, i, team_size(member->team));
+		int child = tree_child(member->index, i, roster_size(member->roster));
 
 		if (child >= 0)
 			amr_member_send(member, child, ID_DOWN, result, size);
@@ -120,7 +120,7 @@ static void collective_advance(struct member *member, struct collective *collect
 	int children;
 
 	for (children = 0; children < FAN_OUT; children++) {
-		if (tree_child(member->index, children, team_size(member->team)) < 0)
+		if (tree_child(member->index, children, roster_size(member->roster)) < 0)
 			break;
 		if (!collective->parts[1 + children].message)
 			return;
@@ -188,7 +188,7 @@ unsigned int amr_collective_missing(struct member *member, enum collective_strea
 
 	if (!collective && collective_started(member, stream, sequence))
 		return 0;
-	for (int i = 0; i < FAN_OUT && tree_child(member->index, i, team_size(member->team)) >= 0;
+	for (int i = 0; i < FAN_OUT && tree_child(member->index, i, roster_size(member->roster)) >= 0;
 	     i++)
 		missing |= !(collective && collective->parts[1 + i].message) << i;
 	return missing;

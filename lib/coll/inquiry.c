@@ -72,7 +72,7 @@ struct inquiry {
 static enum why member_why_busy(struct member *member)
 {
 	struct amrdma_endpoint *ep = member->ep;
-	struct team *team = member->team;
+	struct roster *roster = member->roster;
 	bool awaited = false;
 
 	if (load_relaxed(&member->mailbox->declared) > 0)
@@ -83,10 +83,10 @@ static enum why member_why_busy(struct member *member)
 		return WHY_RESULTS;
 	if (!list_empty(&ep->blocked))
 		return WHY_QUEUED;
-	if (team->has_service && member == team->locals[0]) {
-		pthread_mutex_lock(&team->lock);
-		awaited = coll_of(team->locals[team->endpoints])->quiesces.report.awaited;
-		pthread_mutex_unlock(&team->lock);
+	if (roster->has_service && member == roster->locals[0]) {
+		pthread_mutex_lock(&roster->lock);
+		awaited = coll_of(roster->locals[roster->endpoints])->quiesces.report.awaited;
+		pthread_mutex_unlock(&roster->lock);
 	}
 	return awaited ? WHY_SERVICE : WHY_NOT_AT_ALL;
 }
@@ -111,7 +111,7 @@ void amr_inquiry_answer(struct amrdma_call *call, const void *data, size_t size,
 
 	if (size < sizeof(*question) || le32toh(question->stream) >= STREAMS)
 		return;
-	answer = member_answer(call->peer->ep->team.member, le32toh(question->stream),
+	answer = member_answer(call->peer->ep->roster.member, le32toh(question->stream),
 			       le32toh(question->sequence));
 	amrdma_reply(call, &answer, sizeof(answer));
 }
@@ -131,7 +131,7 @@ static void inquiry_add(struct inquiry *inquiry, int rank)
 
 static void answer_take(struct asked *asked, struct answer answer)
 {
-	int ranks = team_size(asked->inquiry->member->team);
+	int ranks = roster_size(asked->inquiry->member->roster);
 
 	asked->why = answer.why < WHYS ? answer.why : WHY_UNASKED;
 	for (int i = 0; i < FAN_OUT; i++) {

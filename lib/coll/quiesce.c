@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Telling when a team has gone quiet, by waves that add up the calls made and run.
+ * Telling when a roster has gone quiet, by waves that add up the calls made and run.
  *
  * A rank joins a wave only while it is idle, and only a call can end its
  * idleness. One wave can balance by chance, with a call counted where it ran but
@@ -35,7 +35,7 @@ static bool member_count_calls(struct member *member, struct totals *totals, uin
 	for (unsigned int i = 0; i < ep->table.end; i++) {
 		struct amrdma_peer *peer = &ep->peers[i];
 
-		if (!peer->team.member)
+		if (!peer->roster.member)
 			continue;
 		idle &= !amr_member_tell_refusals(peer);
 		totals->made += peer->batch.calls;
@@ -48,32 +48,32 @@ static bool member_count_calls(struct member *member, struct totals *totals, uin
 void amr_service_publish(struct member *member, bool in_pass)
 {
 	struct service_report *report = &coll_of(member)->quiesces.report;
-	struct team *team = member->team;
+	struct roster *roster = member->roster;
 	struct totals totals;
 	uint64_t work;
 	bool idle = !in_pass && member_count_calls(member, &totals, &work);
 
-	pthread_mutex_lock(&team->lock);
+	pthread_mutex_lock(&roster->lock);
 	report->busy = !idle;
 	if (idle) {
 		report->totals = totals;
 		report->work_begun = work;
 		if (report->awaited)
-			amr_wake(team->locals[0]->mailbox);
+			amr_wake(roster->locals[0]->mailbox);
 		report->awaited = false;
 	}
-	pthread_mutex_unlock(&team->lock);
+	pthread_mutex_unlock(&roster->lock);
 }
 
 /* Returns false if the service endpoint is not idle. It wakes the first rank when it is. */
-static bool service_add_totals(struct team *team, struct totals *totals)
+static bool service_add_totals(struct roster *roster, struct totals *totals)
 {
-	struct member *service = team->locals[team->endpoints];
+	struct member *service = roster->locals[roster->endpoints];
 	struct service_report *report = &coll_of(service)->quiesces.report;
 	struct amr_mailbox *mailbox = service->mailbox;
 	bool current, idle;
 
-	pthread_mutex_lock(&team->lock);
+	pthread_mutex_lock(&roster->lock);
 	/* Another thread may have declared work on it since its last pass. */
 	pthread_mutex_lock(&mailbox->lock);
 	current = mailbox->work_begun == report->work_begun;
@@ -85,7 +85,7 @@ static bool service_add_totals(struct team *team, struct totals *totals)
 	report->awaited = !idle;
 	totals->made += report->totals.made;
 	totals->done += report->totals.done;
-	pthread_mutex_unlock(&team->lock);
+	pthread_mutex_unlock(&roster->lock);
 	return idle;
 }
 
@@ -103,7 +103,7 @@ static struct amr_cause quiesce_leave(struct member *member, int error)
 	if (!error)
 		amr_phase_leave(ep, PHASE_QUIESCE, *quiesce_sequence(member));
 	for (unsigned int i = 0; i < ep->table.end && !cause.error; i++) {
-		if (ep->peers[i].team.member)
+		if (ep->peers[i].roster.member)
 			cause = amr_outcome_take_unreported(&ep->peers[i]);
 	}
 	return cause;
@@ -154,12 +154,12 @@ void amr_quiesces_advance(struct member *member)
 
 		if (!quiesce->wave_due || !member_count_calls(member, &quiesce->wave, &work))
 			continue;
-		if (member == member->team->locals[0] && member->team->has_service &&
-		    !service_add_totals(member->team, &quiesce->wave))
+		if (member == member->roster->locals[0] && member->roster->has_service &&
+		    !service_add_totals(member->roster, &quiesce->wave))
 			continue;
 		quiesce->wave_due = false;
 		if (amr_collective_start(member, &own))
-			amr_team_lose(member->team, member->index, LOSS_UNREACHABLE);
+			amr_roster_lose(member->roster, member->index, LOSS_UNREACHABLE);
 	}
 }
 
@@ -212,7 +212,7 @@ int amrdma_quiesce_start(struct amrdma_endpoint *ep, struct amrdma_completion *c
 	AMR_GUARD(ep);
 	int err = completion ? amr_check_rank(ep) : -EINVAL;
 
-	return err ?: quiesce_start_or_resume(ep->team.member, completion);
+	return err ?: quiesce_start_or_resume(ep->roster.member, completion);
 }
 
 static bool quiesce_has_ended(const void *quiesce)
@@ -230,7 +230,7 @@ int amrdma_quiesce(struct amrdma_endpoint *ep, int timeout_ms)
 
 	if (err)
 		return err;
-	member = ep->team.member;
+	member = ep->roster.member;
 	quiesce = quiesce_of(member, STREAM_QUIESCE);
 	err = quiesce_start_or_resume(member, NULL);
 	if (err)

@@ -69,7 +69,7 @@ static int symmetric_prepare(struct amrdma_endpoint *ep, struct amrdma_symmetric
 
 	if (err)
 		return err;
-	symmetric->ranks = team_size(ep->team.member->team);
+	symmetric->ranks = roster_size(ep->roster.member->roster);
 	memset(symmetric->region->data, 0, size);
 	options.region = symmetric->region;
 	return with_semaphore ? amrdma_semaphore_create(ep, &options, &symmetric->semaphore) : 0;
@@ -88,14 +88,14 @@ static int symmetric_create(struct amrdma_endpoint *ep, size_t size, unsigned in
 
 	if (err)
 		return err;
-	ranks = team_size(ep->team.member->team);
+	ranks = roster_size(ep->roster.member->roster);
 	symmetric = calloc(1, sizeof(*symmetric) + ranks * sizeof(*symmetric->locators));
 	handles = calloc(ranks, sizeof(*handles));
 	if (symmetric && handles)
 		own = symmetric_prepare(ep, symmetric, size, rights, with_semaphore);
 
-	amr_allreduce_forget(ep->team.member);
-	sequence = &coll_of(ep->team.member)->collectives.next_sequence[STREAM_USER];
+	amr_allreduce_forget(ep->roster.member);
+	sequence = &coll_of(ep->roster.member)->collectives.next_sequence[STREAM_USER];
 	amr_phase_wait_begin(ep, PHASE_SYMMETRIC, sequence, *sequence);
 	err = symmetric_agree(ep, size, rights, own, deadline);
 	if (!err)

@@ -117,6 +117,8 @@ enum amrdma_peer_event {
  * The endpoint's handlers then run with signals blocked. For an endpoint.
  */
 #define AMRDMA_INTERRUPTIBLE	(1U << 14)
+/* A job can go on with amrdma_job_recover(). Each process has one more endpoint for that. */
+#define AMRDMA_RECOVERABLE	(1U << 15)
 
 /**
  * struct amrdma_options - how to open an endpoint
@@ -611,6 +613,7 @@ const char *amrdma_version(void);
 #include <amrdma/semaphore.h>
 #include <amrdma/channel.h>
 #include <amrdma/job.h>
+#include <amrdma/team.h>
 
 #ifdef __cplusplus
 }

@@ -40,8 +40,6 @@ int amr_launch_by_environment(struct launch *launch)
 {
 	const char *root = getenv("AMRDMA_ROOT"), *key = getenv("AMRDMA_KEY");
 	const char *all = getenv("AMRDMA_RUN_ROOTS");
-	struct amrdma_addr addr;
-	int err;
 
 	launch->process = amr_env_number("AMRDMA_RANK");
 	launch->processes = amr_env_number("AMRDMA_SIZE");
@@ -54,12 +52,5 @@ int amr_launch_by_environment(struct launch *launch)
 		root = all;
 	if (!root || !key || strlen(root) >= sizeof(launch->root))
 		return -ENOMSG;
-	snprintf(launch->root, sizeof(launch->root), "%s", root);
-	err = amr_copy_key((uint8_t *)launch->key, key);
-	if (err)
-		return err;
-	err = amr_resolve(root, &addr, 1);
-	if (err < 0)
-		return err;
-	return amr_meeting_open(launch, launch->process ? 0 : addr.port);
+	return amr_launch_at(launch, root, key);
 }

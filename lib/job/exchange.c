@@ -8,7 +8,7 @@
 
 #include "job/job.h"
 
-#define POST_SIZE	(TEAM_KEY_SIZE + ADDRESS_LIST_SIZE)
+#define POST_SIZE	(ROSTER_KEY_SIZE + ADDRESS_LIST_SIZE)
 
 struct names {
 	char first[32];
@@ -43,11 +43,11 @@ static int root_read(struct launch *launch, const struct exchange *exchange,
 	char text[POST_SIZE];
 
 	if (!exchange->get(launch, 0, names->first, text, sizeof(text)) ||
-	    strlen(text) <= TEAM_KEY_SIZE)
+	    strlen(text) <= ROSTER_KEY_SIZE)
 		return exchange_failed(exchange);
 	memcpy(launch->key, text, AMRDMA_KEY_MAX);
 	if (!exchange->get(launch, 0, names->all, launch->root, sizeof(launch->root)))
-		snprintf(launch->root, sizeof(launch->root), "%s", text + TEAM_KEY_SIZE);
+		snprintf(launch->root, sizeof(launch->root), "%s", text + ROSTER_KEY_SIZE);
 	return amr_meeting_open(launch, 0);
 }
 

@@ -15,9 +15,10 @@ static const struct handler *job_find_handler(uint32_t id)
 		[ID_DOWN - ID_HELLO] = { .fn = amr_collective_down },
 		[ID_BROADCAST - ID_HELLO] = { .fn = amr_broadcast_relay },
 		[ID_INQUIRE - ID_HELLO] = { .fn = amr_inquiry_answer },
+		[ID_TEAM - ID_HELLO] = { .fn = amr_engine_message },
 	};
 
-	return id <= ID_INQUIRE ? &handlers[id - ID_HELLO] : NULL;
+	return id <= ID_TEAM ? &handlers[id - ID_HELLO] : NULL;
 }
 
 /*
@@ -26,22 +27,24 @@ static const struct handler *job_find_handler(uint32_t id)
  */
 static void job_pass_begins(struct amrdma_endpoint *ep)
 {
-	if (member_is_service(ep->team.member))
-		amr_service_publish(ep->team.member, true);
+	if (member_is_service(ep->roster.member))
+		amr_service_publish(ep->roster.member, true);
 }
 
 /* Ends each pass, when no handler is running and the counts of calls are whole. */
 static void job_pass_ends(struct amrdma_endpoint *ep)
 {
-	struct member *member = ep->team.member;
+	struct member *member = ep->roster.member;
 
 	/* The peers hear of a loss before the program does, since it may exit at the error. */
 	if (amr_member_spread_loss(member)) {
-		if ((member->team->lost - 1) / member->team->endpoints != member->team->process)
-			amr_launcher_excuse(member->team->process, member->team->processes);
+		if ((member->roster->lost - 1) / member->roster->endpoints != member->roster->process)
+			amr_launcher_excuse(member->roster->process, member->roster->processes);
 		amr_collectives_fail(member, -EOWNERDEAD);
+		amr_engine_fail_all(member, -EOWNERDEAD);
 		amr_quiesces_fail(member, -EOWNERDEAD);
 	}
+	amr_engine_advance_all(member);
 	if (member_is_service(member))
 		amr_service_publish(member, false);
 	else
@@ -51,10 +54,10 @@ static void job_pass_ends(struct amrdma_endpoint *ep)
 /* A send may give the program this error before any pass has made it the job's loss. */
 static void job_peer_failed(struct amrdma_peer *peer)
 {
-	const struct team *team = peer->ep->team.member->team;
+	const struct roster *roster = peer->ep->roster.member->roster;
 
 	if (peer->flow.error != -EPIPE)
-		amr_launcher_excuse(team->process, team->processes);
+		amr_launcher_excuse(roster->process, roster->processes);
 }
 
 const struct amr_job_hooks amr_job_hooks = {

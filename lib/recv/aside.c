@@ -38,7 +38,7 @@ static bool record_passes(uint32_t tag, const void *record)
 
 static bool record_is_early(const struct amrdma_peer *peer, uint32_t tag, const void *record)
 {
-	return tag_is_control(tag, CONTROL_SYNC) && peer->team.member &&
+	return tag_is_control(tag, CONTROL_SYNC) && peer->roster.member &&
 	       amr_phase_is_later(peer->ep, record, tag_size(tag));
 }
 

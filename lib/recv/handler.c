@@ -31,7 +31,7 @@ void amr_handlers_divert(struct amrdma_endpoint *ep, amrdma_handler_fn fn, void 
 const struct handler *amr_find_handler(struct amrdma_endpoint *ep, uint32_t id)
 {
 	if (unlikely(id > AMRDMA_ID_MAX))
-		return ep->team.hooks ? ep->team.hooks->find_handler(id) : NULL;
+		return ep->roster.hooks ? ep->roster.hooks->find_handler(id) : NULL;
 	if (likely(!ep->calls.any.fn))
 		return amr_handlers_find(&ep->calls.handlers, id);
 	ep->calls.any_id = id;

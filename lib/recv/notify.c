@@ -31,8 +31,8 @@ static void peer_announce_end(struct amrdma_peer *peer)
 	if (peer->handle.awaited && !peer->flow.connected)
 		return;
 	/* First, since the job may turn the peer's error into the loss of a rank. */
-	if (peer->team.member)
-		ep->team.hooks->peer_ended(peer);
+	if (peer->roster.member)
+		ep->roster.hooks->peer_ended(peer);
 	ep->rma_hooks->semaphores_end(peer, peer->flow.error);
 	error.error = peer->flow.error;
 	amr_requests_fail(peer, &error, amr_outcome_count_losses(peer, &error));

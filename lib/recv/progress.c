@@ -91,8 +91,8 @@ static int pass_run(struct amrdma_endpoint *ep, unsigned int budget)
 	/* A handler of one endpoint may poll another. */
 	outer = amr_current;
 	amr_current = ep->mailbox;
-	if (ep->team.hooks)
-		ep->team.hooks->pass_begins(ep);
+	if (ep->roster.hooks)
+		ep->roster.hooks->pass_begins(ep);
 	/* Before the handlers, so that a peer's arrival comes before its first call. */
 	event_head = pass_run_callbacks(ep);
 	if (!amr_forked(ep) && (tail != ep->cursor.head || amr_shared_have_news(ep) ||
@@ -102,8 +102,8 @@ static int pass_run(struct amrdma_endpoint *ep, unsigned int budget)
 		if (!amr_forked(ep))
 			event_head = pass_run_callbacks(ep);
 	}
-	if (ep->team.hooks)
-		ep->team.hooks->pass_ends(ep);
+	if (ep->roster.hooks)
+		ep->roster.hooks->pass_ends(ep);
 	amr_current = outer;
 	if (amr_forked(ep))
 		return -EBADF;

@@ -256,7 +256,7 @@ int amr_reply_with_cause(struct amrdma_call *call, const struct amr_cause *cause
 static int call_origin(const struct amrdma_call *call)
 {
 	if (call->place == CALL_IN_HANDLER && !call->completion)
-		return call->peer->team.caller_rank;
+		return call->peer->roster.caller_rank;
 	return call->origin;
 }
 
@@ -305,7 +305,7 @@ struct amrdma_peer *amrdma_caller(const struct amrdma_call *call)
 		return call->peer;
 	/* A broadcast, so the endpoint is in a job, unless the handler has forked. */
 	ep = call->peer->ep;
-	if (!ep || ep->team.hooks->rank_peer(ep, call->origin - 1, &root))
+	if (!ep || ep->roster.hooks->rank_peer(ep, call->origin - 1, &root))
 		return NULL;
 	return root;
 }

@@ -15,8 +15,8 @@ void amr_peer_fail(struct amrdma_peer *peer, int error)
 	amr_queue_drop(peer);
 	amr_shared_stop(peer);
 	batch_update_limit(peer);
-	if (peer->team.member)
-		peer->ep->team.hooks->peer_failed(peer);
+	if (peer->roster.member)
+		peer->ep->roster.hooks->peer_failed(peer);
 }
 
 /* Like amr_peer_fail(), for a cause that explains more than any before it. */
@@ -146,7 +146,7 @@ int amrdma_disconnect(struct amrdma_peer *peer)
 
 	if (err)
 		return err;
-	if (peer->team.member)
+	if (peer->roster.member)
 		return -EINVAL;
 	amr_peer_set_kept(peer, false);
 	amr_reservation_end(peer);

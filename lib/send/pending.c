@@ -71,7 +71,7 @@ void amr_pending_cancel(struct amrdma_endpoint *ep, struct amr_pending *pending)
 	amr_pending_release(ep, pending->completion, &(struct amr_cause) { .error = -ECANCELED });
 	amr_pending_publish(ep);
 	/* A quiesce may have been waiting for just this. */
-	if (ep->team.member && !ep->pending.live)
+	if (ep->roster.member && !ep->pending.live)
 		amr_wake(ep->mailbox);
 }
 

@@ -42,7 +42,7 @@ void amr_phase_leave(struct amrdma_endpoint *ep, enum phase_kind kind, uint32_t 
 	ep->phase.left[kind] = sequence;
 	ep->phase.leavings++;
 	for (unsigned int i = 0; i < ep->table.end; i++) {
-		if (ep->peers[i].team.member)
+		if (ep->peers[i].roster.member)
 			batch_update_limit(&ep->peers[i]);
 	}
 }

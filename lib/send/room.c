@@ -59,7 +59,7 @@ int amr_room_refuse(struct amrdma_peer *peer, enum room what, unsigned int flags
 	bool queues = amr_send_queues(peer->ep, flags);
 	const struct amr_cause cause = {
 		.error = queues ? -ENOBUFS : -EAGAIN,
-		.rank = what == ROOM_BROADCAST ? 0 : peer->team.caller_rank,
+		.rank = what == ROOM_BROADCAST ? 0 : peer->roster.caller_rank,
 		.fate = FATE_NOT_RUN,
 		.text = limit_text(peer, what, queues),
 		.remedy = remedy_text(peer->ep, what, queues),

@@ -1,101 +1,177 @@
 // SPDX-License-Identifier: MIT
 /*
- * A team's life in one process: init, open, start, destroy. The endpoints open before their
- * ports can be exchanged, but none acts as a member until every address is known.
+ * A member's teams. A team's ID is a hash of its parent's, of the split's number among that one's
+ * collectives, and of its colour. So its ranks agree on it with no more messages.
  */
 #include "team/team.h"
 
-/* The caller then points team->locals at zeroed members. Destroy the team even after an error. */
-int amr_team_init(struct team *team, int process, int processes, int endpoints, bool has_service)
-{
-	size_t locals = endpoints + has_service;
+/* What each rank tells the others in a split. */
+struct choice {
+	__le32 colour;		/* for AMRDMA_SAME_NODE, that less the node's number */
+	__le32 key;
+};
 
-	*team = (struct team) {
-		.process = process,
-		.processes = processes,
-		.endpoints = endpoints,
-		.has_service = has_service,
-		.locals = calloc(locals, sizeof(struct member *)),
-		.hosts = calloc(processes, sizeof(*team->hosts)),
-		.ports = calloc(processes * locals, sizeof(*team->ports)),
+void amr_teams_init(struct member *member)
+{
+	list_init(&teams_of(member)->all);
+	list_init(&teams_of(member)->open);
+}
+
+/* Before the endpoint closes. Closing runs passes, in which a message must allocate nothing. */
+void amr_teams_close(struct member *member)
+{
+	struct teams *teams = teams_of(member);
+
+	amr_engine_fail_all(member, -ECANCELED);
+	teams->closed = true;
+}
+
+/* Afterwards, since the last callbacks may still free teams. */
+void amr_teams_destroy(struct member *member)
+{
+	struct list *all = &teams_of(member)->all;
+
+	for (struct list *node = all->next; node != all;) {
+		struct amrdma_team *team = list_owner(node, struct amrdma_team, node);
+
+		node = node->next;
+		free(team);
+	}
+}
+
+int amrdma_job_team(struct amrdma_endpoint *ep, struct amrdma_team **team)
+{
+	int err = team ? amrdma_rank(ep) : -EINVAL;
+	struct member *member;
+	struct teams *teams;
+
+	if (err < 0)
+		return err;
+	member = ep->roster.member;
+	teams = teams_of(member);
+	if (!member->roster->nodes)
+		return -EPROTONOSUPPORT;
+	if (!teams->whole)
+		teams->whole = amr_team_create(member, 0, NULL, roster_size(member->roster));
+	*team = teams->whole;
+	return *team ? 0 : -ENOMEM;
+}
+
+static int rank_compare(const void *a, const void *b, void *choices)
+{
+	const struct choice *all = choices;
+	int one = *(const int *)a, other = *(const int *)b;
+	int32_t one_key = (int32_t)le32toh(all[one].key), other_key = (int32_t)le32toh(all[other].key);
+
+	return one_key == other_key ? one - other : one_key < other_key ? -1 : 1;
+}
+
+/* @ranks has room for all of the parent's. */
+static struct amrdma_team *part_make(const struct amrdma_team *parent, uint32_t sequence,
+				     struct choice *choices, int *ranks)
+{
+	__le32 colour = choices[parent->rank].colour;
+	int size = 0;
+
+	for (int rank = 0; rank < parent->size; rank++) {
+		if (choices[rank].colour == colour)
+			ranks[size++] = rank;
+	}
+	qsort_r(ranks, size, sizeof(*ranks), rank_compare, choices);
+	for (int i = 0; i < size; i++)
+		ranks[i] = parent->job_ranks[ranks[i]];
+	return amr_team_create(parent->member,
+			       hash_add(hash_add(parent->id, sequence), le32toh(colour)), ranks, size);
+}
+
+int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout_ms,
+		      struct amrdma_team **part)
+{
+	AMR_GUARD(team ? team->member->ep : NULL);
+	const struct amrdma_team_options options = {
+		.size = sizeof(options),
+		.timeout_ms = timeout_ms ?: AMRDMA_NO_WAIT,
 	};
-	pthread_mutex_init(&team->lock, NULL);
-	return team->locals && team->hosts && team->ports ? 0 : -ENOMEM;
-}
+	int err = part ? amr_team_check(team) : -EINVAL;
+	struct choice own, *choices;
+	uint32_t sequence;
 
-/* Opens this process's endpoints with the team's key, and fills in their ports. */
-int amr_team_open(struct team *team, const struct amrdma_options *given)
-{
-	int locals = team_local_count(team), total = team->processes * locals;
-	struct amrdma_options options = *given;
-
-	options.key = team->key;
-	/* Two ranks that first call each other at the same moment have two pairs of flows. */
-	options.max_peers = options.max_peers ?: 2U * total + 1024;
-	for (int i = 0; i < locals; i++) {
-		struct member *member = team->locals[i];
-		int err;
-
-		member->peers = calloc(total, sizeof(struct amrdma_peer *));
-		if (!member->peers)
-			return -ENOMEM;
-		err = amrdma_open(&options, &member->ep);
-		if (err)
-			return err;
-		member->team = team;
-		/* A loss wakes every member, even one whose endpoint has been closed already. */
-		member->mailbox = amr_mailbox_get(member->ep->mailbox);
-		if (i < team->endpoints)
-			member->index = team->process * team->endpoints + i;
-		else
-			member->index = team_size(team) + team->process;
-		team->ports[team->process * locals + i] = amrdma_port(member->ep);
+	if (err)
+		return err;
+	*part = NULL;
+	if (colour < AMRDMA_SAME_NODE)
+		return amr_cause_invalid("a colour is 0 or more, AMRDMA_NO_TEAM or AMRDMA_SAME_NODE");
+	if (colour == AMRDMA_SAME_NODE)
+		colour -= team->node_of[team->rank];
+	own = (struct choice) { htole32(colour), htole32(key) };
+	choices = calloc(team->size, sizeof(*choices) + sizeof(int));
+	if (!choices)
+		return -ENOMEM;
+	sequence = team->next_sequence;
+	/* A handler may free the team meanwhile. */
+	team->holds++;
+	err = amr_team_gather(team, &own, choices, sizeof(own), &options, true);
+	if (!err && colour != AMRDMA_NO_TEAM) {
+		*part = part_make(team, sequence, choices, (int *)(choices + team->size));
+		err = *part ? 0 : -ENOMEM;
 	}
-	return 0;
-}
-
-/* With a flow along every edge of the tree, no rank can die unseen. */
-static int member_connect_tree(struct member *member)
-{
-	struct amrdma_peer *peer;
-	int err = 0;
-
-	if (member->index)
-		err = amr_member_peer(member, tree_parent(member->index), &peer);
-	for (int i = 0; !err && i < FAN_OUT; i++) {
-		int child = tree_child(member->index, i, team_size(member->team));
-
-		if (child >= 0)
-			err = amr_member_peer(member, child, &peer);
-	}
-	return err ?: amrdma_flush_all(member->ep);
-}
-
-/* Makes the endpoints members. Needs every process's address and ports. */
-int amr_team_start(struct team *team, const struct amr_job_hooks *hooks)
-{
-	int err = 0;
-
-	for (int i = 0; i < team_local_count(team); i++)
-		team->locals[i]->ep->team = (struct amr_endpoint_team) {
-			.member = team->locals[i],
-			.hooks = hooks,
-		};
-	for (int i = 0; !err && i < team->endpoints; i++)
-		err = member_connect_tree(team->locals[i]);
+	amr_team_put(team);
+	free(choices);
 	return err;
 }
 
-/* The members' endpoints must be closed first, since closing one still uses its team. */
-void amr_team_destroy(struct team *team)
+void amrdma_team_free(struct amrdma_team *team)
 {
-	for (int i = 0; team->locals && i < team_local_count(team) && team->locals[i]; i++) {
-		if (team->locals[i]->mailbox)
-			amr_mailbox_put(team->locals[i]->mailbox);
-		free(team->locals[i]->peers);
+	if (team && team != teams_of(team->member)->whole)
+		amr_team_put(team);
+}
+
+int amrdma_team_size(const struct amrdma_team *team)
+{
+	return team ? team->size : -EINVAL;
+}
+
+int amrdma_team_rank(const struct amrdma_team *team)
+{
+	return team ? team->rank : -EINVAL;
+}
+
+int amrdma_team_translate(const struct amrdma_team *from, int rank, const struct amrdma_team *to)
+{
+	static const struct amr_cause none = { -ENOENT, .text = "that rank is not in the team" };
+	const struct amrdma_team *either = from ?: to;
+
+	if (!either || rank < 0 || rank >= (from ? from->size : roster_size(to->member->roster)))
+		return amr_cause_invalid("no such rank, or neither team is given");
+	if (from)
+		rank = from->job_ranks[rank];
+	for (int i = 0; to && i < to->size; i++) {
+		if (to->job_ranks[i] == rank)
+			return i;
 	}
-	pthread_mutex_destroy(&team->lock);
-	free(team->locals);
-	free(team->hosts);
-	free(team->ports);
+	return to ? amr_cause_set(&none) : rank;
+}
+
+int amrdma_team_call(struct amrdma_team *team, unsigned int id, const void *data, size_t size,
+		     const struct amrdma_call_options *options)
+{
+	int err = amr_team_check(team);
+	struct audience others;
+	__le32 *ranks;
+
+	if (err)
+		return err;
+	ranks = calloc(team->size, sizeof(*ranks));
+	if (!ranks)
+		return -ENOMEM;
+	others = (struct audience) { ranks, team->size - 1 };
+	/* By place, so that a subtree keeps to few nodes. */
+	for (int i = 0; i < team->size - 1; i++) {
+		int place = (team->place_of[team->rank] + 1 + i) % team->size;
+
+		ranks[i] = htole32(team->job_ranks[team->order[place]]);
+	}
+	err = amr_broadcast(team->member->ep, &others, id, data, size, options);
+	free(ranks);
+	return err;
 }

@@ -1,128 +1,221 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A team: a fixed set of endpoints that know each other by index, and that fail together.
+ * Teams, and the one engine that runs their collectives.
  *
- * Every process has the same number of ranks, and perhaps one service endpoint. A member's
- * index is its rank, or for a service endpoint, the number of ranks plus its process's number.
+ * A collective is a list of steps, which is planned when it starts. It has two phases. The first,
+ * the agreement, has the same steps whatever the collective is. It shows every rank whether all
+ * have asked for the same, so none is left waiting for a step that another does not have. Small
+ * data rides along with it. Only large data has a second phase.
  */
 #ifndef AMR_TEAM_H
 #define AMR_TEAM_H
 
-#include "endpoint.h"
+#include "coll/coll.h"
 
-/* Loss detection, collectives and broadcasts follow trees with this many children to a parent. */
-#define FAN_OUT		4
-#define TEAM_KEY_SIZE	(AMRDMA_KEY_MAX + 1)
-#define MEMBERS_MAX	(AMRDMA_FLOWS_MAX / 4)
+/* The most data in a message of the second phase. With its header, it fits in one slot. */
+#define PIECE_MAX	16192
 
-/* The library's own handlers. The IDs are on the wire, so every layer's are listed here. */
-enum {
-	ID_HELLO = AMRDMA_ID_MAX + 1,
-	ID_LOST,
-	ID_UP,
-	ID_DOWN,
-	ID_BROADCAST,
-	ID_INQUIRE,		/* a request, so that a library without it still replies */
+/* Ranks are the team's. A rank's place is its index in the order, which keeps each node together. */
+struct amrdma_team {
+	struct list node;
+	struct member *member;
+	uint64_t id;			/* the same on all its ranks */
+	unsigned int holds;		/* the user's, and one for each open collective */
+	uint32_t next_sequence;
+	int rank;
+	int size;
+	int node_count;
+	bool even;			/* each node has as many ranks */
+	int *job_ranks;			/* by rank */
+	int *node_of;			/* by rank */
+	int *place_of;			/* by rank */
+	int *order;			/* by place */
+	int *node_starts;		/* by node: its first place. One more gives the end */
+	int room[];
 };
 
-enum loss {
-	LOSS_DIED,
-	LOSS_UNREACHABLE,
-	LOSS_LEFT,
-	LOSS_NEVER_CAME,
+/* A member's own. Every member that this folder is given is a struct team_member. */
+struct teams {
+	struct list all;
+	struct amrdma_team *whole;
+	struct list open;		/* collectives, the oldest first */
+	bool closed;
 };
 
-/* Calls that were sent, and calls that have run. */
-struct totals {
-	uint64_t made;
-	uint64_t done;
+struct team_member {
+	struct coll_member coll;
+	struct teams teams;
 };
 
-/* One endpoint's part in a team. Only that endpoint's thread uses it, unless noted. */
-struct member {
-	/* team.c's, and constant once the endpoint is open, so any thread may read them. */
-	struct team *team;
-	struct amrdma_endpoint *ep;
-	struct amr_mailbox *mailbox;
-	int index;
+static inline struct teams *teams_of(const struct member *member)
+{
+	return &list_owner(coll_of(member), struct team_member, coll)->teams;
+}
 
-	/* member.c's. */
-	struct amrdma_peer **peers;	/* by index, once used */
-	struct totals own;		/* the library's own calls, which quiesce leaves out */
-	bool leaving;			/* set by the thread that leaves, with a release store */
+static inline int team_node_size(const struct amrdma_team *team, int node)
+{
+	return team->node_starts[node + 1] - team->node_starts[node];
+}
+
+/* The rank that is the @local'th of its node. */
+static inline int team_rank_at(const struct amrdma_team *team, int node, int local)
+{
+	return team->order[team->node_starts[node] + local];
+}
+
+static inline int team_local_of(const struct amrdma_team *team, int rank)
+{
+	return team->place_of[rank] - team->node_starts[team->node_of[rank]];
+}
+
+/* Its results are on the wire. */
+static inline uint64_t hash_add(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+	hash = (hash ^ hash >> 29) * UINT64_C(0xd6e8feb86659fd93);
+	return hash ^ hash >> 32;
+}
+
+/* Starts each message of ID_TEAM. */
+struct team_header {
+	__le64 team;
+	__le32 sequence;
+	__le32 spoiled;		/* its sender has given up, or had data from one that has */
 };
 
-/* This process's view of the whole. */
-struct team {
-	/* team.c's. */
-	int process;
-	int processes;
-	int endpoints;			/* ranks in each process */
-	bool has_service;
-	struct member **locals;		/* this process's ranks, then its service endpoint */
-
-	/* Filled in by whoever forms the team, and constant from amr_team_start() on. */
-	char key[TEAM_KEY_SIZE];
-	struct amrdma_addr *hosts;	/* by process */
-	uint16_t *ports;		/* by process, then by local member */
-
-	/* Guards what the local members' threads share. It nests outside a mailbox's lock. */
-	pthread_mutex_t lock;
-
-	/* failure.c's. Written once, under the lock. A reader needs only to acquire "lost". */
-	int lost;			/* 1 + the rank, or 0 */
-	enum loss loss;
+/* combine.c */
+struct combiner {
+	amrdma_combine_fn combine;	/* NULL unless it is a reduction */
+	void *arg;
+	size_t element;
+	bool custom;
 };
 
-/* The number of ranks. */
-static inline int team_size(const struct team *team)
-{
-	return team->processes * team->endpoints;
-}
+int amr_combiner_find(struct combiner *combiner, enum amrdma_type type, enum amrdma_op op,
+		      const struct amrdma_team_options *options);
 
-static inline int team_local_count(const struct team *team)
-{
-	return team->endpoints + team->has_service;
-}
+/* plan.c */
+enum step_kind {
+	/* The agreement's. What a send takes from the bag depends on its kind. */
+	STEP_SEND_UP,
+	STEP_SEND_ACROSS,
+	STEP_SEND_OUT,		/* the result, to another node's first rank */
+	STEP_SEND_DOWN,		/* the result, to a child on this node */
+	STEP_MERGE,
+	STEP_TAKE_RESULT,
+	STEP_AGREED,
+	/* The second phase's. */
+	STEP_SEND,
+	STEP_RECEIVE,
+	STEP_COMBINE,		/* receives, and combines that with what is there */
+	STEP_COPY,		/* within this rank */
+};
 
-static inline bool member_is_service(const struct member *member)
-{
-	return member->index >= team_size(member->team);
-}
+struct step {
+	enum step_kind kind;
+	bool joins;		/* it runs together with the one before it, in one round */
+	bool relays;		/* it sends only what the round's first step has received */
+	bool sent;		/* all of it, though perhaps only to the peer's queue */
+	bool done;
+	int peer;
+	char *to;
+	const char *from;
+	size_t size;
+	size_t moved;
+	uint64_t calls;		/* the peer's count, once it is all in slots */
+};
 
-/* The place of child @i of @place in a tree of @size, or -1. The root is at place 0. */
-static inline int tree_child(int place, int i, int size)
-{
-	int child = place * FAN_OUT + 1 + i;
+struct plan {
+	const struct amrdma_team *team;
+	struct step *steps;
+	size_t count;
+	size_t room;
+	bool round_open;
+	bool failed;		/* for want of memory */
+};
 
-	return child < size ? child : -1;
-}
+void amr_plan_add(struct plan *plan, struct step step);
+void amr_plan_end_round(struct plan *plan);
+void amr_plan_agreement(struct plan *plan);
+void amr_plan_broadcast(struct plan *plan, char *data, size_t size, int root);
+void amr_plan_allreduce(struct plan *plan, char *data, size_t count, size_t element);
+void amr_plan_scan(struct plan *plan, char *data, size_t size);
+void amr_plan_gather(struct plan *plan, char *data, const size_t *starts);
 
-static inline int tree_parent(int place)
-{
-	return (place - 1) / FAN_OUT;
-}
+/* agreement.c */
+#define TO_EVERYONE	((1 << 20) - 1)
 
-/* failure.c */
-int amr_describe_loss(int rank, int endpoints, enum loss loss);
-void amr_team_lose(struct team *team, int rank, enum loss loss);
+struct agreement {
+	uint64_t signature;	/* of what this rank has asked for */
+	uint64_t balance;	/* what pairs of ranks must agree on. Over all ranks, it adds up to 0 */
+	bool mismatch;
+	char *value;		/* what is being reduced */
+	size_t value_size;
+	char *bag;		/* items, each for one rank or for everyone */
+	size_t bag_size;
+};
 
-/* member.c */
-int amr_check_rank(const struct amrdma_endpoint *ep);
-int amr_member_peer(struct member *member, int index, struct amrdma_peer **peer);
-int amr_member_send(struct member *member, int index, uint32_t id, const void *data, size_t size);
-struct member *amr_member_called(struct amrdma_call *call);
-void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, void *arg);
-void amr_member_lost(struct amrdma_call *call, const void *data, size_t size, void *arg);
-void amr_member_peer_ended(struct amrdma_peer *peer);
-bool amr_member_tell_refusals(struct amrdma_peer *peer);
-bool amr_member_spread_loss(struct member *member);
-void amr_member_begin_leaving(struct member *member);
+struct bag_item {
+	int from;
+	int to;
+	size_t size;
+	const char *data;
+};
+
+int amr_bag_add(struct agreement *agreement, const struct bag_item *item);
+bool amr_bag_next(const struct agreement *agreement, size_t *at, struct bag_item *item);
+void *amr_agreement_write(struct agreement *agreement, const struct amrdma_team *team,
+			  const struct step *step, size_t *size);
+int amr_agreement_read(struct agreement *agreement, const struct combiner *combiner, bool is_result,
+		       bool theirs_first, const void *data, size_t size);
+
+/* engine.c */
+struct team_collective {
+	struct list node;
+	struct member *member;
+	uint64_t team_id;
+	uint32_t sequence;
+	struct list early;		/* messages for steps that have yet to begin */
+
+	/* From when this rank starts it. */
+	struct amrdma_team *team;
+	struct plan plan;
+	size_t round;			/* the first of the steps that are running */
+	struct agreement agreement;
+	struct combiner combiner;
+	/* Puts what the agreement has brought in the caller's memory. */
+	void (*deliver)(struct team_collective *collective);
+	char *receive;
+	size_t size;			/* of that, in a broadcast or a reduction */
+	size_t *starts;			/* by rank: where its part of that begins. Then the end */
+	int prefix;			/* the ranks of a scan that count here */
+	void *scratch;
+	struct amrdma_completion *completion;
+	struct amr_cause *outcome;	/* of a waiting caller. Its error is 1 until the end */
+	bool abandoned;			/* the caller's memory is no longer the library's to touch */
+	bool spoiled;
+};
+
+struct team_collective *amr_engine_create(struct amrdma_team *team);
+void amr_engine_discard(struct team_collective *collective);
+int amr_engine_run(struct team_collective *collective, const struct amrdma_team_options *options);
+void amr_engine_message(struct amrdma_call *call, const void *data, size_t size, void *arg);
+void amr_engine_advance_all(struct member *member);
+void amr_engine_fail_all(struct member *member, int error);
+
+/* layout.c */
+struct amrdma_team *amr_team_create(struct member *member, uint64_t id, const int *job_ranks,
+				    int size);
+void amr_team_put(struct amrdma_team *team);
+int amr_team_check(const struct amrdma_team *team);
+
+/* verbs.c */
+int amr_team_gather(struct amrdma_team *team, const void *send, void *receive, size_t size,
+		    const struct amrdma_team_options *options, bool for_split);
 
 /* team.c */
-int amr_team_init(struct team *team, int process, int processes, int endpoints, bool has_service);
-int amr_team_open(struct team *team, const struct amrdma_options *options);
-int amr_team_start(struct team *team, const struct amr_job_hooks *hooks);
-void amr_team_destroy(struct team *team);
+void amr_teams_init(struct member *member);
+void amr_teams_close(struct member *member);
+void amr_teams_destroy(struct member *member);
 
 #endif

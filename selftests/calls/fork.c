@@ -56,6 +56,7 @@ ONCE_TEST(a_child_gets_none_of_the_librarys_io_uring)
 	static const char *const find = "{ ls -l /proc/%d/fd; cat /proc/%d/maps; } | grep io_uring";
 	int pid;
 
+	NEED_PASSTHROUGH();
 	party_open(&self->me, OPTIONS(.flags = AMRDMA_SQPOLL));
 	ASSERT_EQ(0, shell(HERE, find, getpid(), getpid()));
 	pid = fork();

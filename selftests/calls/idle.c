@@ -149,6 +149,7 @@ FLOW_TEST(news_that_a_send_saw_keeps_the_descriptor_readable)
 
 FLOW_TEST(io_uring_is_the_default)
 {
+	NEED_PASSTHROUGH();
 	server_start(&self->server, variant->node, NULL);
 	deny_system_call(SYS_ioctl, EPERM);
 	ASSERT_EQ(-EPERM, amrdma_open(OPTIONS(.flags = AMRDMA_IOCTL), &self->me.ep));
@@ -178,6 +179,7 @@ FLOW_TEST(io_uring_is_forbidden_half_way)
 /* These are all that the library could use. The timer, once started, must not stop. */
 FLOW_TEST(with_sqpoll_a_stream_makes_no_system_call)
 {
+	NEED_PASSTHROUGH();
 	START(variant->node, OPTIONS(.flags = AMRDMA_SQPOLL, .spin_us = PATIENCE_MS * 1000,
 				     .deadline_us = NEVER_US), NULL);
 	send_numbered(self->peer, 1, 8);

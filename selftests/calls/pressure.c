@@ -207,6 +207,9 @@ static int measure_endpoints(void)
 	each = (read_number(CGROUP "/memory.current", "") - before) / (int64_t)ARRAY_SIZE(parties);
 	kernel = read_number(CGROUP "/memory.stat", "kernel ") / (int64_t)ARRAY_SIZE(parties);
 	fprintf(stderr, "# a default endpoint takes %ld KiB\n", (long)each / 1024);
+	/* Linux 5.10 has no such line, and cannot charge the rings. They must still open there. */
+	if (read_number(CGROUP "/memory.stat", "kernel ") < 0)
+		return each > (int64_t)(4 * MIB);
 	return kernel < (int64_t)(2 * MIB) || each < (int64_t)(3 * MIB) ||
 	       each > (int64_t)(4 * MIB);
 }

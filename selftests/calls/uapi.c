@@ -20,6 +20,8 @@ FIXTURE_VARIANT_ADD(device, uring) { true };
 
 FIXTURE_SETUP(device)
 {
+	if (variant->by_uring)
+		NEED_PASSTHROUGH();
 	raw_open(&self->raw, variant->by_uring);
 }
 
@@ -102,7 +104,8 @@ DEVICE_TEST(setup_reports_the_features)
 	self->raw.setup.out_features = UINT64_MAX;
 	raw_set_up(&self->raw);
 	EXPECT_EQ(sizeof(self->raw.setup), self->raw.setup.size);
-	EXPECT_EQ(AMRDMA_HAS_VERIFY, self->raw.setup.out_features);
+	EXPECT_EQ(AMRDMA_HAS_VERIFY | AMRDMA_HAS_PATHS |
+		  (kernel_has_passthrough() ? 0 : AMRDMA_HAS_ONLY_IOCTL), self->raw.setup.out_features);
 }
 
 DEVICE_TEST(setup_stays_within_the_first_releases_struct)

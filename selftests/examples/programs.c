@@ -54,15 +54,27 @@ ONCE_TEST(recursive_tasks)
 	ASSERT_SAYS(shell_output, "F(20) = 6765\n21891 tasks on 3 ranks");
 }
 
+ONCE_TEST(teams_multiply_and_sort)
+{
+	NEED_NODES(2);
+	ASSERT_EXITS(0, run_job(6, "examples/matmul"));
+	ASSERT_SAYS(shell_output, "products on 6 ranks");
+	ASSERT_EXITS(0, run_job(5, "examples/matmul 3"));
+	ASSERT_EXITS(0, run_job(5, "examples/sort"));
+	ASSERT_SAYS(shell_output, "100000 keys on 5 ranks");
+	ASSERT_EXITS(0, run_job(3, "examples/sort 1"));
+	ASSERT_EXITS(0, shell(HERE, "'%s'", built("examples/recover")));
+}
+
 ONCE_TEST(the_jobs_run_alone_and_explain_themselves)
 {
 	static const char *const names[] = {
-		"histogram", "gather", "randomaccess", "tasks", "hex"
+		"histogram", "gather", "randomaccess", "tasks", "matmul", "sort", "hex"
 	};
 
 	ASSERT_EQ(0, chdir(built("examples")));
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		ASSERT_EXITS(0, shell(HERE, "./%s %s", names[i], i < 4 ? "" : "--solve 3"));
+		ASSERT_EXITS(0, shell(HERE, "./%s %s", names[i], i < 6 ? "" : "--solve 3"));
 		ASSERT_SAYS(shell_output, "a second, 0 errors");
 		ASSERT_EXITS(0, shell(HERE, "./%s --help", names[i]));
 		ASSERT_SAYS(shell_output, "Example");

@@ -25,6 +25,11 @@
 		SKIP(return, "needs root");					\
 } while (0)
 
+#define NEED_PASSTHROUGH() do {							\
+	if (!kernel_has_passthrough())						\
+		SKIP(return, "this kernel has no io_uring passthrough");	\
+} while (0)
+
 /* For tests that unload the module, break a node, or rely on how guests are built. */
 #define NEED_GUESTS() do {							\
 	if (!nodes_are_disposable())						\

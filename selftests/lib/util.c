@@ -2,6 +2,7 @@
 /* Clocks, files and seccomp. */
 #include <amrdma.h>
 #include <errno.h>
+#include <liburing.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
@@ -66,6 +67,15 @@ bool short_run(void)
 uint64_t scaled(uint64_t count)
 {
 	return short_run() ? (count + 19) / 20 : count;
+}
+
+bool kernel_has_passthrough(void)
+{
+	struct io_uring_probe *probe = io_uring_get_probe();
+	bool has = probe && io_uring_opcode_supported(probe, IORING_OP_URING_CMD);
+
+	io_uring_free_probe(probe);
+	return has;
 }
 
 /* The number after @label at the start of a line, or -1. */

@@ -36,6 +36,7 @@ int64_t now_ms(void);
 void compute_us(int64_t time);
 bool slow_kernel(void);
 bool short_run(void);
+bool kernel_has_passthrough(void);
 int64_t death_limit_ms(void);
 uint64_t scaled(uint64_t count);
 int64_t read_number(const char *path, const char *label);

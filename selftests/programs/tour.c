@@ -159,6 +159,34 @@ static void prepare(struct rank *me, struct amrdma_endpoint *ep)
 	}
 }
 
+static int allgather(const void *send, void *receive, size_t size, void *communicator)
+{
+	return MPI_Allgather(send, (int)size, MPI_BYTE, receive, (int)size, MPI_BYTE,
+			     *(MPI_Comm *)communicator);
+}
+
+/* All but the first of MPI's ranks form a job, in reverse order. */
+static void join_by_communicator(int world_rank)
+{
+	struct amrdma_job_options *options = JOB_OPTIONS(.allgather = allgather);
+	MPI_Comm communicator;
+	struct amrdma_job *job;
+	int64_t total = world_rank;
+
+	MPI_Comm_split(MPI_COMM_WORLD, world_rank ? 0 : MPI_UNDEFINED, -world_rank, &communicator);
+	if (!world_rank)
+		return;
+	options->arg = &communicator;
+	MPI_Comm_rank(communicator, &options->process);
+	MPI_Comm_size(communicator, &options->processes);
+	CHECK_OK(amrdma_job_join(options, &job));
+	CHECK(amrdma_rank(amrdma_job_endpoint(job, 0)) == options->processes - world_rank);
+	CHECK_OK(amrdma_allreduce(amrdma_job_endpoint(job, 0), &total, 1, AMRDMA_INT64, AMRDMA_SUM,
+				  PATIENCE_MS));
+	CHECK(2 * total == options->processes * (options->processes + 1L));
+	CHECK_OK(amrdma_job_leave(job, PATIENCE_MS));
+}
+
 int main(int argc, char **argv)
 {
 	struct amrdma_job *job;
@@ -183,5 +211,6 @@ int main(int argc, char **argv)
 	CHECK_OK(amrdma_job_join(NULL, &job));
 	CHECK(amrdma_rank(amrdma_job_endpoint(job, 0)) == process);
 	CHECK_OK(amrdma_job_leave(job, PATIENCE_MS));
+	join_by_communicator(process);
 	return MPI_Finalize() != MPI_SUCCESS;
 }

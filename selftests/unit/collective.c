@@ -21,8 +21,8 @@ struct message {
 };
 
 FIXTURE(root) {
-	struct team team;
-	struct coll_member member;
+	struct roster roster;
+	struct team_member member;
 	struct amrdma_endpoint *ep;
 	struct amrdma_completion *done;
 	uint32_t waves;
@@ -31,13 +31,14 @@ FIXTURE(root) {
 
 FIXTURE_SETUP(root)
 {
-	ASSERT_EQ(0, amr_team_init(&self->team, 0, RANKS, 1, false));
-	self->team.locals[0] = &self->member.member;
-	amr_collectives_init(&self->member.member);
-	self->team.key[0] = 'k';
-	ASSERT_EQ(0, amr_team_open(&self->team, PLAIN_OPTIONS()));
-	self->ep = self->member.member.ep;
-	ASSERT_EQ(0, amr_team_start(&self->team, &amr_job_hooks));
+	ASSERT_EQ(0, amr_roster_init(&self->roster, 0, RANKS, 1, false));
+	self->roster.locals[0] = &self->member.coll.member;
+	amr_collectives_init(self->roster.locals[0]);
+	amr_teams_init(self->roster.locals[0]);
+	self->roster.key[0] = 'k';
+	ASSERT_EQ(0, amr_roster_open(&self->roster, PLAIN_OPTIONS()));
+	self->ep = self->roster.locals[0]->ep;
+	ASSERT_EQ(0, amr_roster_start(&self->roster, &amr_job_hooks));
 	ASSERT_EQ(0, amrdma_completion_create(&self->done));
 }
 

@@ -58,6 +58,21 @@ static int exit_code(int status)
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
+/* With keep_going, each failure is reported. The first that a child has chosen is the job's. */
+static void note_failure(struct crew *crew, int child, int status)
+{
+	int earlier = crew->blame == BLAME_EXITED ? crew->status : 0;
+
+	crew->blame = exit_code(status) > 128 ? BLAME_KILLED : BLAME_EXITED;
+	crew->culprit = child;
+	crew->status = status;
+	crew->report(crew);
+	if (earlier) {
+		crew->blame = BLAME_EXITED;
+		crew->status = earlier;
+	}
+}
+
 /* One that is excused is reported at the end, if no other has failed of its own accord. */
 static void note_exit(struct crew *crew, int child, int status)
 {
@@ -69,7 +84,14 @@ static void note_exit(struct crew *crew, int child, int status)
 	crew->running--;
 	if (!status && blame != BLAME_EXCUSED && !crew->first_done)
 		crew->first_done = child + 1;
-	if (!status || (crew->stops && !crew->relays) || blame <= crew->blame)
+	crew->some_done |= !status;
+	if (!status || (crew->stops && !crew->relays))
+		return;
+	if (crew->keep_going) {
+		note_failure(crew, child, status);
+		return;
+	}
+	if (blame <= crew->blame)
 		return;
 	if (!crew->blame)
 		alarm(GRACE_S);
@@ -112,5 +134,7 @@ int crew_supervise(struct crew *crew)
 	if (crew->blame == BLAME_EXCUSED)
 		crew->report(crew);
 	free(crew->pids);
+	if (crew->keep_going && crew->blame == BLAME_KILLED && crew->some_done)
+		return EXIT_SUCCESS;
 	return exit_code(crew->status);
 }

@@ -18,6 +18,8 @@ struct crew {
 	int count;
 	/* The children are remote shells. They ignore the terminal, and exit with 0 if stopped. */
 	bool relays;
+	/* A failure stops nobody, and a child that is killed fails the job only if none ends well. */
+	bool keep_going;
 	/* Called once for each child, when it has ended. Returns whether it is excused. */
 	bool (*ended)(const struct crew *crew, int child, int status);
 	/* Also gets SIGTERM when the job is to stop, and then SIGKILL at intervals. */
@@ -29,6 +31,7 @@ struct crew {
 	enum blame blame;
 	int culprit;
 	int first_done;	/* 1 + the first child that exited with 0 and no excuse */
+	bool some_done;	/* a child has exited with 0, excused or not */
 	int status;	/* the culprit's, from waitpid() */
 	int stops;	/* how often the rest were told to stop */
 	sigset_t signals;

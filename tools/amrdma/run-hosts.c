@@ -30,8 +30,10 @@ static int node_count;
 static atomic_bool steering;
 
 /* Fills the slots in order, and evenly. A host's adjacent slots are one part. */
-static void nodes_plan(const struct slots *slots, int size)
+static void nodes_plan(const struct slots *slots, const struct part *whole)
 {
+	int size = whole->size;
+
 	for (int process = 0; process < size; process++) {
 		int slot = size < slots->count ? process : process * slots->count / size;
 		const char *host = slots->hosts[slot];
@@ -39,7 +41,7 @@ static void nodes_plan(const struct slots *slots, int size)
 		if (!node_count || strcmp(host, nodes[node_count - 1].host) != 0)
 			nodes[node_count++] = (struct node) {
 				.host = host,
-				.part = { .first = process, .size = size },
+				.part = { .first = process, .size = size, .keep_going = whole->keep_going },
 			};
 		nodes[node_count - 1].part.count++;
 	}
@@ -58,8 +60,8 @@ static char *command_of(const struct part *part, char **argv)
 	fprintf(out, "cd %s && ", quoted(folder));
 	if (host)
 		fprintf(out, "export AMRDMA_HOST=%s && ", quoted(host));
-	fprintf(out, "exec %s run --part %d/%d -n %d --", quoted(self), part->first, part->size,
-		part->count);
+	fprintf(out, "exec %s run --part %d/%d -n %d%s --", quoted(self), part->first, part->size,
+		part->count, part->keep_going ? " --keep-going" : "");
 	for (; *argv; argv++)
 		fprintf(out, " %s", quoted(*argv));
 	fclose(out);
@@ -159,14 +161,16 @@ static void node_signal(const struct crew *crew, int index, int signal)
 
 static void culprit_report(const struct crew *crew)
 {
-	fprintf(stderr, "amrdma: the job failed on %s%s\n", nodes[crew->culprit].host,
+	fprintf(stderr, "amrdma: %s failed on %s%s\n", crew->keep_going ? "a part" : "the job",
+		nodes[crew->culprit].host,
 		crew->blame == BLAME_EXCUSED ? ", where a process had lost a rank" : "");
 }
 
-int run_hosts(const struct slots *slots, int size, const char *key, char **argv)
+int run_hosts(const struct slots *slots, const struct part *whole, const char *key, char **argv)
 {
 	struct crew crew = {
 		.relays = true,
+		.keep_going = whole->keep_going,
 		.ended = node_ended,
 		.signal = node_signal,
 		.report = culprit_report,
@@ -175,7 +179,7 @@ int run_hosts(const struct slots *slots, int size, const char *key, char **argv)
 	int output[2], status;
 	FILE *from;
 
-	nodes_plan(slots, size);
+	nodes_plan(slots, whole);
 	crew.count = node_count;
 	crew_begin(&crew);
 	pipe_open(output);

@@ -150,6 +150,7 @@ int run_part(const struct part *given, const char *key, char **argv)
 {
 	struct crew crew = {
 		.count = given->count,
+		.keep_going = given->keep_going,
 		.ended = process_ended,
 		.signal = process_signal,
 		.report = culprit_report,

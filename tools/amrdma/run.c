@@ -13,7 +13,7 @@
 #include "run.h"
 
 static const char usage[] =
-	"Usage: amrdma run [-n N] [--hosts LIST] PROGRAM [ARGUMENT...]\n"
+	"Usage: amrdma run [-n N] [--hosts LIST] [--keep-going] PROGRAM [ARGUMENT...]\n"
 	"Start a job of N processes. They share this command's output and get its signals.\n"
 	"Without --hosts they run on this node, and the first gets its input. If one fails,\n"
 	"the rest are stopped, and its status is this command's.\n"
@@ -21,6 +21,8 @@ static const char usage[] =
 	"  -n N               the number of processes (default: one for each slot)\n"
 	"  -H, --hosts LIST   spread them over these, through $AMRDMA_RSH or ssh. A host has\n"
 	"                     one slot, or as many as follow a colon: a,b or a:4,b:2 or n[1-8]\n"
+	"  -k, --keep-going   leave the rest running. A process that is killed then fails the\n"
+	"                     job only if none exits with 0\n"
 	"\n"
 	"Example: amrdma run -n 4 --hosts node1,node2 ./my-program\n";
 
@@ -48,19 +50,23 @@ static void parse(struct part *part, struct slots *slots, int argc, char **argv)
 {
 	static const struct option long_options[] = {
 		{ "hosts", required_argument, NULL, 'H' },
+		{ "keep-going", no_argument, NULL, 'k' },
 		{ "part", required_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },
 		{}
 	};
 	int option;
 
-	while ((option = getopt_long(argc, argv, "+:n:H:h", long_options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "+:n:H:kh", long_options, NULL)) != -1) {
 		switch (option) {
 		case 'n':
 			part->count = (int)parse_number("-n", optarg, 1, PROCESSES_MAX);
 			break;
 		case 'H':
 			slots_add(slots, optarg);
+			break;
+		case 'k':
+			part->keep_going = true;
 			break;
 		case 'p':
 			part->first = (int)parse_number("--part", strsep(&optarg, "/"), 0,
@@ -91,6 +97,6 @@ int run_main(int argc, char **argv)
 	standard_streams_fill();
 	key_make(key);
 	if (slots.count)
-		return run_hosts(&slots, part.size, key, argv + optind);
+		return run_hosts(&slots, &part, key, argv + optind);
 	return run_part(&part, key, argv + optind);
 }

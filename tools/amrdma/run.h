@@ -21,6 +21,7 @@ struct part {
 	int count;
 	int size;	/* of the job */
 	bool remote;	/* and so steered through its input */
+	bool keep_going;
 };
 
 /* A host's name for each slot. */
@@ -31,6 +32,6 @@ struct slots {
 
 void slots_add(struct slots *slots, const char *list);
 int run_part(const struct part *part, const char *key, char **argv);
-int run_hosts(const struct slots *slots, int size, const char *key, char **argv);
+int run_hosts(const struct slots *slots, const struct part *whole, const char *key, char **argv);
 
 #endif

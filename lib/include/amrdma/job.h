@@ -17,11 +17,18 @@ struct amrdma_symmetric;
 /**
  * struct amrdma_job_options - how to join a job
  * @size: sizeof(struct amrdma_job_options)
- * @flags: %AMRDMA_SERVICE, in every process or in none
+ * @flags: %AMRDMA_SERVICE and %AMRDMA_RECOVERABLE, each in every process or in none
  * @endpoints: endpoints in each process, one for each of its threads; 1
  * @timeout_ms: how long to wait for the other processes; 60000
  * @__reserved: must be 0
  * @endpoint: the options of each endpoint, without a port or a key
+ * @processes: the number of processes, if the program gives it and not a launcher
+ * @process: then, this one's number, from 0
+ * @root: then, HOST:PORT, with process 0's node and a port that is free there
+ * @key: and a secret of up to 32 bytes, under which the processes meet
+ * @allgather: in place of @root and @key: a function that the processes all call once. It gives
+ *	each of them everyone's @send of @size bytes, in order in @receive. It returns 0 on success
+ * @arg: passed to it
  */
 struct amrdma_job_options {
 	size_t size;
@@ -30,6 +37,12 @@ struct amrdma_job_options {
 	int timeout_ms;
 	unsigned int __reserved;
 	const struct amrdma_options *endpoint;
+	int processes;
+	int process;
+	const char *root;
+	const char *key;
+	int (*allgather)(const void *send, void *receive, size_t size, void *arg);
+	void *arg;
 };
 
 /**
@@ -37,12 +50,13 @@ struct amrdma_job_options {
  * @options: options, or NULL
  * @job: gets the job
  *
- * The job is that of AMRDMA_RANK, AMRDMA_SIZE, AMRDMA_ROOT and AMRDMA_KEY, else
- * that of mpirun, mpiexec or srun, else this process alone. No handler runs before
- * the endpoints are first polled, so register them after this.
+ * The job is that of the options, else that of AMRDMA_RANK, AMRDMA_SIZE, AMRDMA_ROOT and
+ * AMRDMA_KEY, else that of mpirun, mpiexec or srun, else this process alone. No handler
+ * runs before the endpoints are first polled, so register them after this.
  *
  * Return: 0; -EOWNERDEAD if a process died or did not come; -ENOMSG for a bad
- * environment; -ELIBACC if the launcher failed; -EBADE; or as amrdma_open().
+ * environment; -ELIBACC if the launcher or the all-gather failed;
+ * -EBADE; or as amrdma_open().
  */
 int amrdma_job_join(const struct amrdma_job_options *options, struct amrdma_job **job);
 
@@ -56,6 +70,31 @@ int amrdma_job_join(const struct amrdma_job_options *options, struct amrdma_job 
  * then the job goes on; or as amrdma_close().
  */
 int amrdma_job_leave(struct amrdma_job *job, int timeout_ms);
+
+/**
+ * amrdma_job_recover() - go on after a loss, in a new job of the processes that are left
+ * @job: a job with %AMRDMA_RECOVERABLE, which is freed with its endpoints, peers and teams. It gets
+ *	the new one, or NULL. This thread takes over all of the process's endpoints
+ * @timeout_ms: how long to wait for a process that has not come, but is not known to be dead. If
+ *	processes fall silent meanwhile, the whole may take a few times as long
+ *
+ * Every process that is left calls this. They keep their order, and their options. The new
+ * endpoints have no handlers yet. The new job may lose a rank at any time, as the old one did.
+ *
+ * Return: 0; -ENOTRECOVERABLE if this process is not among a majority that goes on; or as
+ * amrdma_open(). After these the old job stays: -EINVAL without that flag; -EPROTONOSUPPORT if
+ * some process has the library of release 0.1; -EDEADLK or -EBUSY, as for amrdma_job_leave().
+ */
+int amrdma_job_recover(struct amrdma_job **job, int timeout_ms);
+
+/**
+ * amrdma_job_origin() - find the number that a process had before any recovery
+ * @job: the job
+ * @process: its number in this job
+ *
+ * Return: its number in the job that amrdma_job_join() made, or -EINVAL.
+ */
+int amrdma_job_origin(const struct amrdma_job *job, int process);
 
 /**
  * amrdma_job_endpoint() - get one of this process's endpoints
@@ -211,27 +250,43 @@ int amrdma_barrier(struct amrdma_endpoint *ep, int timeout_ms);
 int amrdma_barrier_start(struct amrdma_endpoint *ep, struct amrdma_completion *completion);
 
 /**
- * enum amrdma_type - what an all-reduce combines
+ * enum amrdma_type - what a reduction combines. amrdma_allreduce() takes the first three
  * @AMRDMA_INT64: int64_t; sums wrap
  * @AMRDMA_UINT64: uint64_t; sums wrap
  * @AMRDMA_DOUBLE: double; a NaN makes the result NaN
+ * @AMRDMA_INT32: int32_t
+ * @AMRDMA_UINT32: uint32_t
+ * @AMRDMA_FLOAT: float
  */
 enum amrdma_type {
 	AMRDMA_INT64,
 	AMRDMA_UINT64,
 	AMRDMA_DOUBLE,
+	AMRDMA_INT32,
+	AMRDMA_UINT32,
+	AMRDMA_FLOAT,
 };
 
 /**
- * enum amrdma_op - how it combines them
+ * enum amrdma_op - how it combines them. amrdma_allreduce() takes the first three
  * @AMRDMA_SUM: the sum, taken in the same order on every run of this size
  * @AMRDMA_MIN: the least
  * @AMRDMA_MAX: the greatest
+ * @AMRDMA_PRODUCT: the product, which wraps for integers
+ * @AMRDMA_AND: bitwise and
+ * @AMRDMA_OR: bitwise or
+ * @AMRDMA_XOR: bitwise exclusive or
+ * @AMRDMA_CUSTOM: the function in &struct amrdma_team_options
  */
 enum amrdma_op {
 	AMRDMA_SUM,
 	AMRDMA_MIN,
 	AMRDMA_MAX,
+	AMRDMA_PRODUCT,
+	AMRDMA_AND,
+	AMRDMA_OR,
+	AMRDMA_XOR,
+	AMRDMA_CUSTOM,
 };
 
 /**

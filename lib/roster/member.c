@@ -1,29 +1,29 @@
 // SPDX-License-Identifier: MIT
 /*
- * A member's flows to the rest of its team. A flow opens on first use, and its first call, HELLO,
+ * A member's flows to the rest of its roster. A flow opens on first use, and its first call, HELLO,
  * tells the target which member is calling.
  *
  * Each rank keeps flows to its neighbours in the tree, so some rank sees any death. A member that
  * learns of a loss sends LOST on all its flows before its own program gets the error.
  */
-#include "team/team.h"
+#include "roster/roster.h"
 
 struct loss_notice {
 	__le32 rank;
 	__le32 loss;
 };
 
-static int team_member_count(const struct team *team)
+static int roster_member_count(const struct roster *roster)
 {
-	return team->processes * team_local_count(team);
+	return roster->processes * roster_local_count(roster);
 }
 
 /* If two members dial each other at once, each keeps calling on the flow that it had first. */
 static void member_adopt_peer(struct member *member, struct amrdma_peer *peer, int index)
 {
 	amr_peer_set_kept(peer, true);
-	peer->team.member = index + 1;
-	peer->team.caller_rank = index < team_size(member->team) ? index + 1 : 0;
+	peer->roster.member = index + 1;
+	peer->roster.caller_rank = index < roster_size(member->roster) ? index + 1 : 0;
 	if (!member->peers[index])
 		member->peers[index] = peer;
 }
@@ -53,10 +53,10 @@ static int member_send_own(struct member *member, struct amrdma_peer *peer, uint
 /* Finds the peer for @index, or starts to connect to it. It never waits, so handlers may use it. */
 int amr_member_peer(struct member *member, int index, struct amrdma_peer **peer)
 {
-	const struct team *team = member->team;
-	bool service = index >= team_size(team);
-	int process = service ? index - team_size(team) : index / team->endpoints;
-	int local = service ? team->endpoints : index % team->endpoints;
+	const struct roster *roster = member->roster;
+	bool service = index >= roster_size(roster);
+	int process = service ? index - roster_size(roster) : index / roster->endpoints;
+	int local = service ? roster->endpoints : index % roster->endpoints;
 	struct amrdma_cmd_connect cmd = { .size = sizeof(cmd) };
 	__le32 own_index = htole32(member->index);
 	int err;
@@ -64,9 +64,9 @@ int amr_member_peer(struct member *member, int index, struct amrdma_peer **peer)
 	*peer = member->peers[index];
 	if (*peer)
 		return 0;
-	cmd.addr = team->hosts[process];
-	cmd.addr.port = team->ports[process * team_local_count(team) + local];
-	err = amr_copy_key(cmd.key, team->key);
+	cmd.addr = roster->hosts[process];
+	cmd.addr.port = roster->ports[process * roster_local_count(roster) + local];
+	err = amr_copy_key(cmd.key, roster->key);
 	if (!err)
 		err = amr_connect_start(member->ep, &cmd, peer);
 	if (err)
@@ -85,14 +85,14 @@ int amr_member_send(struct member *member, int index, uint32_t id, const void *d
 	if (!err)
 		err = member_send_own(member, peer, id, data, size, AMRDMA_UNBATCHED);
 	if (err)
-		amr_team_lose(member->team, member->index, LOSS_UNREACHABLE);
+		amr_roster_lose(member->roster, member->index, LOSS_UNREACHABLE);
 	return err;
 }
 
 /* For the handler of a call from amr_member_send(): counts it as the library's own. */
 struct member *amr_member_called(struct amrdma_call *call)
 {
-	struct member *member = call->peer->ep->team.member;
+	struct member *member = call->peer->ep->roster.member;
 
 	member->own.done++;
 	return member;
@@ -100,10 +100,10 @@ struct member *amr_member_called(struct amrdma_call *call)
 
 void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct member *member = call->peer->ep->team.member;
+	struct member *member = call->peer->ep->roster.member;
 	uint32_t index = size == sizeof(__le32) ? le32toh(*(const __le32 *)data) : UINT32_MAX;
 
-	if (index >= (uint32_t)team_member_count(member->team) || call->peer->team.member)
+	if (index >= (uint32_t)roster_member_count(member->roster) || call->peer->roster.member)
 		amr_peer_reject(call->peer, -EPROTO);
 	else
 		member_adopt_peer(member, call->peer, (int)index);
@@ -111,22 +111,22 @@ void amr_member_hello(struct amrdma_call *call, const void *data, size_t size, v
 
 void amr_member_lost(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct team *team = amr_member_called(call)->team;
+	struct roster *roster = amr_member_called(call)->roster;
 	const struct loss_notice *notice = data;
 
-	if (size != sizeof(*notice) || le32toh(notice->rank) >= (uint32_t)team_size(team) ||
+	if (size != sizeof(*notice) || le32toh(notice->rank) >= (uint32_t)roster_size(roster) ||
 	    le32toh(notice->loss) > LOSS_NEVER_CAME)
 		amr_peer_reject(call->peer, -EPROTO);
 	else
-		amr_team_lose(team, (int)le32toh(notice->rank), le32toh(notice->loss));
+		amr_roster_lose(roster, (int)le32toh(notice->rank), le32toh(notice->loss));
 }
 
 /* A flow to a member has ended. Unless the job is ending, that loses the member's rank. */
 void amr_member_peer_ended(struct amrdma_peer *peer)
 {
-	struct member *member = peer->ep->team.member;
-	struct team *team = member->team;
-	int index = peer->team.member - 1;
+	struct member *member = peer->ep->roster.member;
+	struct roster *roster = member->roster;
+	int index = peer->roster.member - 1;
 	enum loss loss;
 
 	/* No rank can finish leaving before all have begun to. */
@@ -139,10 +139,10 @@ void amr_member_peer_ended(struct amrdma_peer *peer)
 	else
 		loss = LOSS_UNREACHABLE;
 	/* A service endpoint has no rank, so its process's first rank takes the blame. */
-	if (index >= team_size(team))
-		index = (index - team_size(team)) * team->endpoints;
+	if (index >= roster_size(roster))
+		index = (index - roster_size(roster)) * roster->endpoints;
 	amr_cause_set(&(struct amr_cause) { -ENOLINK, .remedy = peer->flow.link_cause });
-	amr_team_lose(team, index, loss);
+	amr_roster_lose(roster, index, loss);
 	amr_peer_blame(peer, -EOWNERDEAD);
 }
 
@@ -162,9 +162,9 @@ bool amr_member_tell_refusals(struct amrdma_peer *peer)
 	};
 	struct item item = { .type = record_type(KIND_CALL, ID_INQUIRE) };
 
-	if (peer->team.refusals_told == peer->status.refused || peer->flow.error)
+	if (peer->roster.refusals_told == peer->status.refused || peer->flow.error)
 		return false;
-	peer->team.refusals_told = peer->status.refused;
+	peer->roster.refusals_told = peer->status.refused;
 	return !amr_send_call(peer, &item, &options);
 }
 
@@ -182,17 +182,17 @@ void amr_member_begin_leaving(struct member *member)
  */
 bool amr_member_spread_loss(struct member *member)
 {
-	const struct team *team = member->team;
+	const struct roster *roster = member->roster;
 	struct amrdma_endpoint *ep = member->ep;
 	struct loss_notice notice;
 
-	if (amr_job_error(ep) || !load_acquire(&team->lost))
+	if (amr_job_error(ep) || !load_acquire(&roster->lost))
 		return false;
 	/* Not before now, since the program may exit at this error. */
-	ep->team.error = -EOWNERDEAD;
-	notice = (struct loss_notice) { htole32(team->lost - 1), htole32(team->loss) };
+	ep->roster.error = -EOWNERDEAD;
+	notice = (struct loss_notice) { htole32(roster->lost - 1), htole32(roster->loss) };
 	for (unsigned int i = 0; i < ep->table.end; i++) {
-		if (ep->peers[i].ep && (ep->peers[i].team.member || !ep->peers[i].handle.kept))
+		if (ep->peers[i].ep && (ep->peers[i].roster.member || !ep->peers[i].handle.kept))
 			member_send_own(member, &ep->peers[i], ID_LOST, &notice, sizeof(notice),
 					AMRDMA_UNBATCHED);
 	}
@@ -219,9 +219,9 @@ int amrdma_rank(const struct amrdma_endpoint *ep)
 
 	if (err)
 		return err;
-	if (!ep->team.member || member_is_service(ep->team.member))
+	if (!ep->roster.member || member_is_service(ep->roster.member))
 		return -ENOTSOCK;
-	return ep->team.member->index;
+	return ep->roster.member->index;
 }
 
 static int member_check_lookup(const struct amrdma_endpoint *ep, struct amrdma_peer **peer)
@@ -230,7 +230,7 @@ static int member_check_lookup(const struct amrdma_endpoint *ep, struct amrdma_p
 
 	if (err)
 		return err;
-	return ep->team.member ? 0 : -ENOTSOCK;
+	return ep->roster.member ? 0 : -ENOTSOCK;
 }
 
 int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **peer)
@@ -240,19 +240,19 @@ int amrdma_rank_peer(struct amrdma_endpoint *ep, int rank, struct amrdma_peer **
 
 	if (err)
 		return err;
-	if (rank < 0 || rank >= team_size(ep->team.member->team))
+	if (rank < 0 || rank >= roster_size(ep->roster.member->roster))
 		return amr_cause_invalid("no such rank; they go from 0 to amrdma_job_size() - 1");
-	*peer = ep->team.member->peers[rank];
-	return likely(*peer) ? 0 : amr_member_peer(ep->team.member, rank, peer);
+	*peer = ep->roster.member->peers[rank];
+	return likely(*peer) ? 0 : amr_member_peer(ep->roster.member, rank, peer);
 }
 
 int amrdma_call_rank(struct amrdma_endpoint *ep, int rank, unsigned int id, const void *data,
 		     size_t size)
 {
-	const struct member *member = ep ? ep->team.member : NULL;
+	const struct member *member = ep ? ep->roster.member : NULL;
 	struct amrdma_peer *peer = NULL;
 
-	if (likely(member && rank >= 0 && rank < team_size(member->team) && member->peers[rank]))
+	if (likely(member && rank >= 0 && rank < roster_size(member->roster) && member->peers[rank]))
 		return amrdma_call(member->peers[rank], id, data, size);
 	return amrdma_rank_peer(ep, rank, &peer) ?: amrdma_call(peer, id, data, size);
 }
@@ -260,12 +260,12 @@ int amrdma_call_rank(struct amrdma_endpoint *ep, int rank, unsigned int id, cons
 int amrdma_service_peer(struct amrdma_endpoint *ep, int process, struct amrdma_peer **peer)
 {
 	int err = member_check_lookup(ep, peer);
-	const struct team *team;
+	const struct roster *roster;
 
 	if (err)
 		return err;
-	team = ep->team.member->team;
-	if (!team->has_service || process < 0 || process >= team->processes)
+	roster = ep->roster.member->roster;
+	if (!roster->has_service || process < 0 || process >= roster->processes)
 		return -EINVAL;
-	return amr_member_peer(ep->team.member, team_size(team) + process, peer);
+	return amr_member_peer(ep->roster.member, roster_size(roster) + process, peer);
 }

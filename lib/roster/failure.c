@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * Which rank a team has lost, and the words that amrdma_strerror() gives for it. Only the first
+ * Which rank a roster has lost, and the words that amrdma_strerror() gives for it. Only the first
  * loss counts: later ones are most likely its consequences.
  */
 #include <stdio.h>
 
-#include "team/team.h"
+#include "roster/roster.h"
 
 static const char *const explanations[] = {
 	[LOSS_DIED] = "died, or exited without leaving the job",
@@ -28,16 +28,16 @@ int amr_describe_loss(int rank, int endpoints, enum loss loss)
 }
 
 /* From any thread. Each local member is woken, and passes the loss on at the end of its pass. */
-void amr_team_lose(struct team *team, int rank, enum loss loss)
+void amr_roster_lose(struct roster *roster, int rank, enum loss loss)
 {
-	pthread_mutex_lock(&team->lock);
-	if (!team->lost) {
-		amr_describe_loss(rank, team->endpoints, loss);
-		team->loss = loss;
+	pthread_mutex_lock(&roster->lock);
+	if (!roster->lost) {
+		amr_describe_loss(rank, roster->endpoints, loss);
+		roster->loss = loss;
 		/* Pairs with the acquire in amr_member_spread_loss(), which reads the cause. */
-		store_release(&team->lost, rank + 1);
-		for (int i = 0; i < team_local_count(team); i++)
-			amr_wake(team->locals[i]->mailbox);
+		store_release(&roster->lost, rank + 1);
+		for (int i = 0; i < roster_local_count(roster); i++)
+			amr_wake(roster->locals[i]->mailbox);
 	}
-	pthread_mutex_unlock(&team->lock);
+	pthread_mutex_unlock(&roster->lock);
 }
