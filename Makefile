@@ -87,8 +87,9 @@ build/bench/%: build/obj/tools/bench/%.o $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB) -pthread
 
-build/obj/tools/bench/accumulate.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
-build/bench/accumulate: LINK_LIB += $(shell pkg-config --libs ompi-c)
+build/obj/tools/bench/accumulate.o build/obj/tools/bench/collectives.o: \
+	INCLUDES += $(shell pkg-config --cflags ompi-c)
+build/bench/accumulate build/bench/collectives: LINK_LIB += $(shell pkg-config --libs ompi-c)
 build/bench/first-reply: LINK_LIB += -lrdmacm -libverbs
 
 # With the library's own objects, but for those that reach the module.
@@ -142,6 +143,11 @@ $(addprefix build/selftests/neighbours/,starved floods losses): \
 # A job that uses MPI beside amrdma.
 build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
 build/selftests/programs/tour: LINK_LIB += $(shell pkg-config --libs ompi-c)
+
+# It must load with an old library, so it takes none of the tests' own.
+build/selftests/programs/either: build/obj/selftests/programs/either.o $(LIB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB)
 
 # The library as it is where PMIx is not installed.
 build/selftests/without-pmix/$(SONAME): lib/job/pmix.c $(LIB)

@@ -187,7 +187,10 @@ FLOW_TEST(with_sqpoll_a_stream_makes_no_system_call)
 	ASSERT_EQ(0, amrdma_flush(self->peer));
 	die_at_system_call(SYS_io_uring_enter);
 	die_at_system_call(SYS_ioctl);
+#ifdef SYS_poll
+	/* Where there is no such call, the test's own poll() is this one. */
 	die_at_system_call(SYS_ppoll);
+#endif
 	send_numbered(self->peer, 200000, 8);
 	ASSERT_DELIVERED(200001);
 }

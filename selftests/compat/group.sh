@@ -92,6 +92,13 @@ compat_run_program() {
 		"${without[@]}" "${@:3}"
 }
 
+# compat_job_with_one_old RANK: of three, on this node.
+compat_job_with_one_old() {
+	LD_LIBRARY_PATH=$top/build/lib timeout 120 "$top/build/bin/amrdma" run -n 3 sh -c "
+		[ \$AMRDMA_RANK != $1 ] || export LD_LIBRARY_PATH='${compat_builds[old]}/lib'
+		exec '$top/build/selftests/programs/either'"
+}
+
 compat_run_release() {
 	local release=$1 lines line words mixes=() last
 
@@ -111,6 +118,9 @@ compat_run_release() {
 		run_check "compat: the modules load" compat_enter "${mixes[@]}"
 	done
 	compat_leave "${mixes[@]}" "$last"
+	[ "${release:0:7}" = 2ca66e1 ] || return 0
+	run_check "compat: an old process 0 rules teams and recovery out" compat_job_with_one_old 0
+	run_check "compat: so does another old process" compat_job_with_one_old 2
 }
 
 compat_run() {

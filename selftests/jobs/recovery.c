@@ -11,6 +11,12 @@
 
 #define PROCESSES	5
 #define ABSENCE_MS	8000
+/* Drops RoCE's packets, but not those by which the test steers the other node. */
+#define DROP		" && tc filter add dev eth0 ingress protocol "
+#define DEAFEN		"tc qdisc add dev eth0 clsact" \
+			DROP "ip u32 match ip protocol 17 0xff action drop" \
+			DROP "ipv6 u32 match ip6 protocol 17 0xff action drop"
+#define RESTORE		"tc qdisc delete dev eth0 clsact"
 
 /* What a victim tells the others at the start of each job. */
 struct script {
@@ -337,12 +343,12 @@ ONCE_TEST(a_partition_leaves_one_job_or_none)
 	ranks_start(&even, 4, "parted_rank", 0);
 	all_hear(&odd, 0, 0);
 	all_hear(&even, 0, 0);
-	ASSERT_EXITS(0, shell(HERE, IMPAIR "loss 100%%"));
+	ASSERT_EXITS(0, shell(HERE, DEAFEN) || shell(THERE, DEAFEN));
 	tell_some(&odd, 0x1f);
 	tell_some(&even, 0xf);
 	went_on[0] = hear_some(&odd, 0x1f);
 	went_on[1] = hear_some(&even, 0xf);
-	ASSERT_EXITS(0, shell(HERE, IMPAIR));
+	ASSERT_EXITS(0, shell(HERE, RESTORE) || shell(THERE, RESTORE));
 	ASSERT_EQ(0x15, went_on[0]);
 	ASSERT_EQ(0, went_on[1]);
 	tell_some(&odd, 0x1f);
