@@ -36,7 +36,8 @@ bool amrdma_addr_is_loopback(const struct amrdma_addr *addr)
 
 	if (amrdma_addr_is_any(addr))
 		return true;
-	return ipv6_addr_v4mapped(&ip) ? ipv4_is_loopback(ip.s6_addr32[3]) : ipv6_addr_loopback(&ip);
+	return ipv6_addr_v4mapped(&ip) ? ipv4_is_loopback(ip.s6_addr32[3]) :
+	       ipv6_addr_loopback(&ip);
 }
 
 /* Leaves only what names a node, so that two such addresses can be compared as bytes. */
@@ -101,7 +102,8 @@ static enum amrdma_reach ipv6_reach(struct net *net, int ifindex, const struct i
 	enum amrdma_reach reach = AMRDMA_REACH_NONE;
 
 	if (route && route->rt6i_idev && route->rt6i_idev->dev->ifindex == ifindex)
-		reach = route->rt6i_flags & RTF_GATEWAY ? AMRDMA_REACH_GATEWAY : AMRDMA_REACH_DIRECT;
+		reach = route->rt6i_flags & RTF_GATEWAY ? AMRDMA_REACH_GATEWAY :
+			AMRDMA_REACH_DIRECT;
 	ip6_rt_put(route);
 	return reach;
 }

@@ -44,7 +44,8 @@ static const char *refusal_words(struct amrdma_cause cause)
 	case AMRDMA_HANDSHAKE_VERSION:
 		return "another version of the protocol";
 	case AMRDMA_HANDSHAKE_BUSY:
-		return cause.error ? "the acceptor cannot make a queue pair" : "the acceptor is busy";
+		return cause.error ? "the acceptor cannot make a queue pair" :
+				     "the acceptor is busy";
 	case AMRDMA_HANDSHAKE_POLICY:
 		return "the acceptor's policy";
 	case AMRDMA_HANDSHAKE_MTU:
@@ -75,7 +76,8 @@ static int words_write(struct amrdma_cause cause, char *text, size_t size)
 		[AMRDMA_CAUSE_SILENT] = "no answer in time",
 		[AMRDMA_CAUSE_DROPPED] = "the other node found the connection broken",
 		[AMRDMA_CAUSE_PROTOCOL] = "the other node broke the protocol",
-		[AMRDMA_CAUSE_MOVED] = "the other node has given up or restarted, or its address has moved",
+		[AMRDMA_CAUSE_MOVED] =
+			"the other node has given up or restarted, or its address has moved",
 	};
 	bool rejected = cause.code == RDMA_CM_EVENT_REJECTED && cause.detail > 0;
 

@@ -10,7 +10,8 @@
 #include "base/failure.h"
 
 #define for_each_entry(entry, failures) \
-	for (entry = (failures)->entries; entry < (failures)->entries + AMRDMA_FAILURES_KEPT; entry++)
+	for (entry = (failures)->entries; \
+	     entry < (failures)->entries + AMRDMA_FAILURES_KEPT; entry++)
 
 static bool failures_alike(const struct amrdma_failure *a, const struct amrdma_failure *b)
 {
@@ -66,7 +67,8 @@ void amrdma_failure_record(struct amrdma_failures *failures, const struct amrdma
 	entry->jiffies = get_jiffies_64();
 	entry->count += entry->count < U32_MAX;
 	spin_unlock(&failures->lock);
-	if (!again || failure->type == AMRDMA_FAILED_CONNECTION || failure->type == AMRDMA_FAILED_LINK)
+	if (!again || failure->type == AMRDMA_FAILED_CONNECTION ||
+	    failure->type == AMRDMA_FAILED_LINK)
 		failure_log(failure);
 }
 

@@ -71,7 +71,8 @@ struct amrdma_user *amrdma_user_get_current(void)
 	/* A record whose last reference has gone stays in the table until user_free() runs. */
 	spin_lock_bh(&users_lock);
 	hash_for_each_possible(users, user, node, __kuid_val(uid)) {
-		if (uid_eq(user->uid, uid) && user->net == new->net && kref_get_unless_zero(&user->ref))
+		if (uid_eq(user->uid, uid) && user->net == new->net &&
+		    kref_get_unless_zero(&user->ref))
 			break;
 	}
 	if (!user)

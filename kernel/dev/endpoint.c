@@ -95,7 +95,8 @@ struct amrdma_endpoint *amrdma_endpoint_create(void)
 		return ERR_PTR(-ENOMEM);
 	ep->user = amrdma_user_get_current();
 	ep->node = amrdma_node_get(current->nsproxy->net_ns);
-	err = ep->user && ep->node ? amrdma_user_charge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1) : -ENOMEM;
+	err = ep->user && ep->node ? amrdma_user_charge(ep->user, AMRDMA_QUOTA_ENDPOINTS, 1) :
+				     -ENOMEM;
 	if (err)
 		goto err_user;
 	mutex_init(&ep->lock);

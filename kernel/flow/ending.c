@@ -149,7 +149,8 @@ enum amrdma_verdict amrdma_ending_receive(struct amrdma_flow *flow,
 	flow->ending.peer_note = le64_to_cpu(msg->value);
 	if (msg->type == AMRDMA_MSG_CLOSE) {
 		flow->ending.peer_error = reason_to_error(msg);
-		if (le32_to_cpu(msg->arg) == AMRDMA_REASON_MOVED && flow->state == AMRDMA_FLOW_OPENING) {
+		if (le32_to_cpu(msg->arg) == AMRDMA_REASON_MOVED &&
+		    flow->state == AMRDMA_FLOW_OPENING) {
 			flow->ending.peer_error = -EHOSTUNREACH;
 			flow->ending.moved = true;
 			amrdma_routes_doubt(&flow->addr);

@@ -66,7 +66,8 @@ struct amrdma_flow *amrdma_flow_connect(struct amrdma_port *port,
 
 	amrdma_addr_tidy(&wish.path.own);
 	amrdma_addr_tidy(&wish.path.other);
-	if (!amrdma_addr_is_any(&wish.path.own) && !amrdma_addr_is_own(wish.node->net, &wish.path.own))
+	if (!amrdma_addr_is_any(&wish.path.own) &&
+	    !amrdma_addr_is_own(wish.node->net, &wish.path.own))
 		return ERR_PTR(-EADDRNOTAVAIL);
 	err = amrdma_user_charge(user, AMRDMA_QUOTA_FLOWS, 1);
 	if (err)

@@ -78,7 +78,10 @@ struct amrdma_port *amrdma_port_open(struct amrdma_node *node, struct amrdma_cmd
 	port->memcg = get_mem_cgroup_from_mm(current->mm);
 	memcpy(port->key, setup->key, sizeof(port->key));
 	port->node = amrdma_node_hold(node);
-	/* A node that cannot listen is still of use. Its record says why, and its next port retries. */
+	/*
+	 * A node that cannot listen is still of use. Its record says why, and its next port
+	 * retries.
+	 */
 	amrdma_serve_begin(node);
 
 	/* Binding comes last, since it lets flows arrive. */

@@ -27,7 +27,8 @@ static int detour_merit(const struct amrdma_survey *survey, u32 own, u32 other)
 	const struct amrdma_rail *home = &survey->home;
 
 	if (!survey->reach[own][other] || (amrdma_addr_same_ip(&rail.path.own, &home->path.own) &&
-					   amrdma_addr_same_ip(&rail.path.other, &home->path.other)))
+					   amrdma_addr_same_ip(&rail.path.other,
+							       &home->path.other)))
 		return -1;
 	return 8 * amrdma_addr_is_v4(&rail.path.own) + 4 * (rail.other != home->other) +
 	       2 * (rail.own != home->own) + (survey->reach[own][other] == AMRDMA_REACH_DIRECT);

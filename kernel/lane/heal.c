@@ -76,7 +76,8 @@ static void drop_work(struct work_struct *work)
 		/* The device is out of rdma_cm's list by now, so any other path avoids it. */
 		if (conn && amrdma_conn_reached(conn, AMRDMA_CONN_NEW) == -ENODEV &&
 		    !amrdma_paths_any_other(lane))
-			amrdma_lane_give_up(lane, AMRDMA_CAUSE(CM, .code = RDMA_CM_EVENT_DEVICE_REMOVAL));
+			amrdma_lane_give_up(lane,
+					    AMRDMA_CAUSE(CM, .code = RDMA_CM_EVENT_DEVICE_REMOVAL));
 		conn_drop(lane);
 		dial_later(lane, lane->dialled ? 0 : INQUIRE_MS);
 	}

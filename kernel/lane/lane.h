@@ -333,7 +333,8 @@ bool amrdma_paths_strike(struct amrdma_lane *lane, const struct amrdma_conn *con
 void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type,
 			 struct amrdma_cause cause);
 void amrdma_paths_spread_news(struct amrdma_lane *lane);
-struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node, const struct amrdma_addr *addr);
+struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node,
+					    const struct amrdma_addr *addr);
 
 /* survey.c. The last three may sleep. */
 void amrdma_paths_shun(struct amrdma_lane *lane, const struct amrdma_rail *rail);

@@ -121,8 +121,11 @@ void amrdma_paths_spread_news(struct amrdma_lane *lane)
 	kfree(list);
 }
 
-/* Returns a reference to a usable lane to the one node that lists @addr, or has done so; or NULL. */
-struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node, const struct amrdma_addr *addr)
+/*
+ * Returns a reference to a usable lane to the one node that lists @addr, or has done so; or NULL.
+ */
+struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node,
+					    const struct amrdma_addr *addr)
 {
 	struct amrdma_lane *lane, *found = NULL;
 	bool owns, several = false;
@@ -149,7 +152,9 @@ struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node, const stru
 void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type,
 			 struct amrdma_cause cause)
 {
-	struct amrdma_failure failure = { .link = lane->entry.number, .cause = cause, .type = type };
+	struct amrdma_failure failure = {
+		.link = lane->entry.number, .cause = cause, .type = type,
+	};
 	struct amrdma_path path;
 
 	amrdma_paths_present(lane, &path, failure.device);

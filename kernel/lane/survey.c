@@ -51,7 +51,8 @@ static void survey_address(struct amrdma_survey *survey, struct amrdma_lane *lan
 		if (!rail_shunned(ends, survey->own.at[own].id, le32_to_cpu(listed->interface),
 				  survey->home.other))
 			survey->reach[own][other] =
-				amrdma_path_reach(lane->node->net, survey->own.at[own].ifindex, &path);
+				amrdma_path_reach(lane->node->net, survey->own.at[own].ifindex,
+						  &path);
 	}
 }
 
@@ -66,7 +67,9 @@ static struct amrdma_survey *survey_make(struct amrdma_lane *lane, bool for_rail
 	if (!survey)
 		return NULL;
 	spin_lock_irq(&lane->queue_lock);
-	survey->home = (struct amrdma_rail) { paths->path, paths->own_interface, paths->interface, true };
+	survey->home = (struct amrdma_rail) {
+		paths->path, paths->own_interface, paths->interface, true,
+	};
 	survey->others = paths->others;
 	if (jiffies - paths->dead_ends.since > AMRDMA_SHUN_JIFFIES)
 		paths->dead_ends.count = 0;

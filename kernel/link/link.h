@@ -57,7 +57,8 @@ void amrdma_local_replace_loopback(struct net *net, struct amrdma_addr *addr);
 struct amrdma_dial;
 struct amrdma_lane *amrdma_link_dial(struct amrdma_dial *dial, u32 index);
 struct amrdma_lane *amrdma_link_seek(const struct amrdma_wish *wish, struct amrdma_seek *seek);
-struct amrdma_lane *amrdma_link_seek_beside(struct amrdma_lane *first, const struct amrdma_wish *wish,
+struct amrdma_lane *amrdma_link_seek_beside(struct amrdma_lane *first,
+					    const struct amrdma_wish *wish,
 					    struct amrdma_seek *seek);
 void amrdma_link_accept(struct amrdma_conn *conn, const struct amrdma_wire_greeting *request);
 void amrdma_link_record_refusal(struct amrdma_node *node, const struct rdma_cm_id *id,

@@ -196,7 +196,9 @@ static int listener_start(struct amrdma_node *node, struct rdma_cm_id **listener
 	amrdma_addr_to_socket(any, amrdma_cm_port, &socket);
 	amrdma_policy_apply(id);
 	err = rdma_set_afonly(id, 1);
-	/* An iWARP device has one space of ports for all namespaces, and the first has this port. */
+	/*
+	 * An iWARP device has one space of ports for all namespaces, and the first has this port.
+	 */
 	if (!err && !net_eq(node->net, &init_net))
 		err = rdma_restrict_node_type(id, RDMA_NODE_IB_CA);
 	if (!err)

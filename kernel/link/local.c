@@ -33,7 +33,9 @@ struct amrdma_lane *amrdma_local_pick(void)
 	return lanes[(u32)atomic_inc_return(&next) % lane_count];
 }
 
-/* For a flow that is to go through a device. On Ethernet, rdma_cm cannot reach a loopback address. */
+/*
+ * For a flow that is to go through a device. On Ethernet, rdma_cm cannot reach a loopback address.
+ */
 void amrdma_local_replace_loopback(struct net *net, struct amrdma_addr *addr)
 {
 	struct net_device *netdev;

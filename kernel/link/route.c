@@ -59,7 +59,9 @@ static atomic_t *doubts_of(const struct amrdma_addr *addr)
 	return &doubts[jhash(addr->ip, sizeof(addr->ip), 0) % ARRAY_SIZE(doubts)];
 }
 
-/* Has the next flow to an address that has moved dial again. It takes no lock, so a lane may call. */
+/*
+ * Has the next flow to an address that has moved dial again. It takes no lock, so a lane may call.
+ */
 void amrdma_routes_doubt(const struct amrdma_addr *addr)
 {
 	atomic_inc(doubts_of(addr));

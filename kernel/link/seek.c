@@ -119,7 +119,8 @@ static u32 rail_index(const struct amrdma_wish *wish, const struct amrdma_rail *
 }
 
 /* Dials on the path whose turn it is, among those to the node of @first. Returns a reference. */
-struct amrdma_lane *amrdma_link_seek_beside(struct amrdma_lane *first, const struct amrdma_wish *wish,
+struct amrdma_lane *amrdma_link_seek_beside(struct amrdma_lane *first,
+					    const struct amrdma_wish *wish,
 					    struct amrdma_seek *seek)
 {
 	struct amrdma_dial dial = { .node = wish->node };

@@ -114,7 +114,8 @@ static u32 place_take(struct amrdma_spread_use *use, const struct amrdma_wish *w
 void amrdma_spread_join(struct amrdma_spread_use *use, struct amrdma_wish *wish, u16 own_port,
 			u16 port)
 {
-	u32 lanes = clamp(num_online_cpus() / 2, 1U, (u32)LANES_MAX), fixed = READ_ONCE(amrdma_lanes);
+	u32 lanes = clamp(num_online_cpus() / 2, 1U, (u32)LANES_MAX);
+	u32 fixed = READ_ONCE(amrdma_lanes);
 	const u16 ports[SIDES] = { own_port, port };
 	u32 rails = 1, place = 0;
 	bool apart = false;

@@ -89,7 +89,8 @@ static int conn_establish(struct amrdma_conn *conn, const struct amrdma_dial *di
 	amrdma_addr_to_socket(&dial->path.other, amrdma_cm_port, &target);
 	amrdma_policy_apply(conn->id);
 	err = rdma_resolve_addr(conn->id,
-				amrdma_addr_is_any(&dial->path.own) ? NULL : (struct sockaddr *)&source,
+				amrdma_addr_is_any(&dial->path.own) ? NULL :
+				(struct sockaddr *)&source,
 				(struct sockaddr *)&target, min(timeout_ms, RESOLVE_MS));
 	err = stage_await(conn, err, AMRDMA_CONN_ADDRESSED, dial->deadline);
 	if (err)

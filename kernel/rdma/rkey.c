@@ -16,7 +16,9 @@ void amrdma_rkeys_size_qp(struct ib_qp_init_attr *attr)
 	attr->cap.max_send_wr += 2 * AMRDMA_PIECES_MANY;
 }
 
-/* The largest that the device supports, of those that divide the CPU's pages. 0 if there is none. */
+/*
+ * The largest that the device supports, of those that divide the CPU's pages. 0 if there is none.
+ */
 u32 amrdma_rkeys_page_size(u64 supported, u32 cpu_page_size)
 {
 	supported &= 2 * cpu_page_size - 1;

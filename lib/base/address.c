@@ -108,7 +108,8 @@ static bool address_is_v4(const struct amrdma_addr *addr)
 }
 
 /* Whether @own is the address that @name gives, or is on the interface of that name. */
-static bool source_matches(const struct ifaddrs *own, const char *name, const struct addrinfo *named,
+static bool source_matches(const struct ifaddrs *own, const char *name,
+			   const struct addrinfo *named,
 			   const struct amrdma_addr *to, struct amrdma_addr *source)
 {
 	struct amrdma_addr each;

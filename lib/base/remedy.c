@@ -13,7 +13,8 @@ enum { REFUSED_VERSION = 1, REFUSED_BUSY, REFUSED_POLICY, REFUSED_SECRET = 5, RE
 static const char check_path[] =
 	"check that the other node is up, and the path's cables, switches, MTU and flow control";
 static const char ask_other[] = "run 'amrdma doctor' on the other node";
-static const char report[] = "see 'dmesg' on both nodes, and report it with the output of 'amrdma check'";
+static const char report[] =
+	"see 'dmesg' on both nodes, and report it with the output of 'amrdma check'";
 static const char check_policy[] = "see the module's subnets and devices parameters";
 static const char raise_links[] = "have root raise max_links or max_half_open";
 
@@ -32,7 +33,7 @@ static const char *resource_remedy(int error)
 	if (error == EXFULL)
 		return raise_links;
 	if (error == EADDRINUSE)
-		return "stop what has the port of the cm_port parameter; an iWARP device serves only the host";
+		return "stop what has the port in cm_port; an iWARP device serves only the host";
 	return "the adapter may not serve kernel clients; see the manual's table of adapters";
 }
 
@@ -48,7 +49,7 @@ static const char *cm_remedy(const struct amrdma_cause *cause)
 	int event = cause->code;
 
 	if (amr_cause_is_deafness(cause))
-		return "open an endpoint in that container first, or check the other node's route back";
+		return "open an endpoint in that container first, or check that node's route back";
 	if (event == CM_REJECTED)
 		return "check that the other node has the module loaded, with the same cm_port";
 	if (event == CM_DISCONNECTED)

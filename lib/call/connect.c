@@ -57,7 +57,8 @@ static int connect_attempt(struct amrdma_endpoint *ep, struct connect *connect, 
 	err = amr_await(ep, connect_settled, peer, connect->deadline);
 	if (amr_forked(ep))
 		return -EBADF;
-	cause = amr_peer_cause(peer, err ?: peer->flow.connected ? 0 : peer->flow.error, FATE_UNKNOWN);
+	cause = amr_peer_cause(peer, err ?: peer->flow.connected ? 0 : peer->flow.error,
+			       FATE_UNKNOWN);
 	*moved = cause.error && peer->flow.cause.kind == AMRDMA_CAUSE_MOVED;
 	connect->deaf |= cause.error == -EHOSTUNREACH && amr_cause_is_deafness(&peer->flow.cause);
 	if (cause.error)
@@ -159,7 +160,8 @@ int amrdma_connect(struct amrdma_endpoint *ep, const char *address,
 		return -EINVAL;
 	*peer = NULL;
 	amr_cause_clear();
-	err = amr_check_endpoint(ep) ?: connect_read_options(&options, user_options, connect.cmd.key);
+	err = amr_check_endpoint(ep) ?:
+	      connect_read_options(&options, user_options, connect.cmd.key);
 	if (err)
 		return err;
 	if (ep->in_handler && options.flags != AMRDMA_ASYNC)

@@ -15,7 +15,7 @@
 enum {
 	HOP_PER_PROCESS = 1 << 0,
 	HOP_LAST = 1 << 1,	/* the root's copy to itself */
-	HOP_LISTED = 1 << 2,	/* the payload is followed by the subtree's other ranks, and their count */
+	HOP_LISTED = 1 << 2,	/* the subtree's other ranks and their count follow the payload */
 };
 
 /* The payload follows. */
@@ -90,7 +90,8 @@ static void broadcast_pass_on(struct member *member, const struct broadcast_head
 
 /*
  * The same for a team, of which a relay need know nothing. Each child is the first of a quarter of
- * the ranks, and gets the rest of those. @copy has the header and @size bytes in all, and then room.
+ * the ranks, and gets the rest of those. @copy has the header and @size bytes in all, and then
+ * room.
  */
 static void listed_pass_on(struct member *member, struct broadcast_header *copy, size_t size,
 			   const struct audience *others, struct amrdma_completion *subtree,
@@ -105,9 +106,10 @@ static void listed_pass_on(struct member *member, struct broadcast_header *copy,
 		if (first == end)
 			continue;
 		memcpy(&child, ranks, sizeof(child));
-		memcpy(mempcpy((char *)copy + size, ranks + sizeof(child), list), &count, sizeof(count));
-		hop_send(member, (int)le32toh(child), copy, size + list + sizeof(count), subtree, flags,
-			 hops);
+		memcpy(mempcpy((char *)copy + size, ranks + sizeof(child), list), &count,
+		       sizeof(count));
+		hop_send(member, (int)le32toh(child), copy, size + list + sizeof(count), subtree,
+			 flags, hops);
 	}
 }
 
@@ -282,7 +284,8 @@ static int broadcast_begin(struct member *member, const struct audience *others,
 		listed_pass_on(member, header, sizeof(*header) + size, others, tree, options->flags,
 			       hops);
 	} else {
-		broadcast_pass_on(member, header, sizeof(*header) + size, tree, options->flags, hops);
+		broadcast_pass_on(member, header, sizeof(*header) + size, tree, options->flags,
+				  hops);
 	}
 	/* The root calls itself, so that its handler too runs in a pass and is never nested. */
 	header->flags = htole16(HOP_LAST);
@@ -309,7 +312,8 @@ int amr_broadcast(struct amrdma_endpoint *ep, const struct audience *others, uns
 			       END_OF(&options, options.arg));
 	if (err)
 		return err;
-	if (options.flags & ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED | (others ? 0 : AMRDMA_PER_PROCESS)))
+	if (options.flags &
+	    ~(AMRDMA_NONBLOCK | AMRDMA_UNBATCHED | (others ? 0 : AMRDMA_PER_PROCESS)))
 		return -EOPNOTSUPP;
 	if (id > AMRDMA_ID_MAX || (!data && size) || options.result || options.result_length ||
 	    options.on_result)

@@ -188,7 +188,8 @@ unsigned int amr_collective_missing(struct member *member, enum collective_strea
 
 	if (!collective && collective_started(member, stream, sequence))
 		return 0;
-	for (int i = 0; i < FAN_OUT && tree_child(member->index, i, roster_size(member->roster)) >= 0;
+	for (int i = 0;
+	     i < FAN_OUT && tree_child(member->index, i, roster_size(member->roster)) >= 0;
 	     i++)
 		missing |= !(collective && collective->parts[1 + i].message) << i;
 	return missing;

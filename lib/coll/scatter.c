@@ -52,7 +52,8 @@ static void scatter_report_failure(struct amrdma_peer *peer, struct amrdma_compl
 		amr_operation_moved(op, error, true);
 		return;
 	}
-	amr_roster_lose(peer->ep->roster.member->roster, peer->ep->roster.member->index, LOSS_UNREACHABLE);
+	amr_roster_lose(peer->ep->roster.member->roster, peer->ep->roster.member->index,
+			LOSS_UNREACHABLE);
 	if (completion) {
 		amr_completion_hold(completion);
 		amr_completion_release(completion, error);
@@ -86,7 +87,8 @@ static int scatter_send(struct amrdma_endpoint *ep, const struct scatter *scatte
 /* It can refuse only as a whole, so a caller that may not wait needs room for every call. */
 static int scatter_check_room(struct amrdma_endpoint *ep, const struct scatter *scatter)
 {
-	for (int rank = amrdma_rank(ep) % scatter->step; rank < roster_size(ep->roster.member->roster);
+	for (int rank = amrdma_rank(ep) % scatter->step;
+	     rank < roster_size(ep->roster.member->roster);
 	     rank += scatter->step) {
 		struct amrdma_peer *peer = ep->roster.member->peers[rank];
 
@@ -112,7 +114,8 @@ static int scatter_start(struct amrdma_endpoint *ep, struct scatter *scatter, bo
 	if (!scatter->call.buffer || options.result || options.result_length ||
 	    options.on_result || options.result_locator)
 		return -EINVAL;
-	scatter->step = options.flags & AMRDMA_PER_PROCESS ? ep->roster.member->roster->endpoints : 1;
+	scatter->step = options.flags & AMRDMA_PER_PROCESS ? ep->roster.member->roster->endpoints :
+			1;
 	scatter->targets = roster_size(ep->roster.member->roster) / scatter->step;
 	scatter->call.size = amrdma_buffer_size(scatter->call.buffer);
 	if (divide) {

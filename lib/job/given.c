@@ -26,7 +26,9 @@ int amr_launch_at(struct launch *launch, const char *root, const char *key)
 static int launch_by_allgather(struct launch *launch, const struct amrdma_job_options *options,
 			       struct post *posts)
 {
-	static const struct amr_cause failed = { -ELIBACC, .text = "the job's all-gather has failed" };
+	static const struct amr_cause failed = {
+		-ELIBACC, .text = "the job's all-gather has failed",
+	};
 	struct amr_cause cause = {};
 	struct post own = {};
 

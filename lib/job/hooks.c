@@ -35,11 +35,12 @@ static void job_pass_begins(struct amrdma_endpoint *ep)
 static void job_pass_ends(struct amrdma_endpoint *ep)
 {
 	struct member *member = ep->roster.member;
+	const struct roster *roster = member->roster;
 
 	/* The peers hear of a loss before the program does, since it may exit at the error. */
 	if (amr_member_spread_loss(member)) {
-		if ((member->roster->lost - 1) / member->roster->endpoints != member->roster->process)
-			amr_launcher_excuse(member->roster->process, member->roster->processes);
+		if ((roster->lost - 1) / roster->endpoints != roster->process)
+			amr_launcher_excuse(roster->process, roster->processes);
 		amr_collectives_fail(member, -EOWNERDEAD);
 		amr_engine_fail_all(member, -EOWNERDEAD);
 		amr_quiesces_fail(member, -EOWNERDEAD);

@@ -131,8 +131,8 @@ static void list_append(char *list, size_t size, const struct subnet *subnet, in
 	memcpy(&v6, subnet->ip, sizeof(v6));
 	v4 = IN6_IS_ADDR_V4MAPPED(&v6);
 	inet_ntop(v4 ? AF_INET : AF_INET6, subnet->ip + (v4 ? 12 : 0), ip, sizeof(ip));
-	if ((size_t)snprintf(list + used, size - used, v4 ? "%s%s:%d" : "%s[%s]:%d", used ? "," : "",
-			     ip, port) >= size - used)
+	if ((size_t)snprintf(list + used, size - used, v4 ? "%s%s:%d" : "%s[%s]:%d",
+			     used ? "," : "", ip, port) >= size - used)
 		list[used] = '\0';
 }
 

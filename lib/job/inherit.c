@@ -14,13 +14,16 @@
 #define ENTRY_SIZE	320
 
 static const char *const settings[] = {
-	"AMRDMA_ROOT", "PMIX_NAMESPACE", "PMI_FD", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_ID",
+	"AMRDMA_ROOT", "PMIX_NAMESPACE", "PMI_FD", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE",
+	"SLURM_STEP_ID",
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned int claims;
 
-/* A nested launcher may use the same descriptor, but not the same socket. Returns false if closed. */
+/*
+ * A nested launcher may use the same descriptor, but not the same socket. Returns false if closed.
+ */
 static bool entry_write(char *entry, const char *name, const char *value)
 {
 	struct stat file = {};
@@ -60,7 +63,9 @@ void amr_launcher_claim(void)
 	pthread_mutex_unlock(&lock);
 }
 
-/* It empties the mark, since removing it would move variables that another thread may be reading. */
+/*
+ * It empties the mark, since removing it would move variables that another thread may be reading.
+ */
 void amr_launcher_release(void)
 {
 	pthread_mutex_lock(&lock);

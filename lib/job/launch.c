@@ -48,7 +48,8 @@ int amr_launch_find(struct launch *launch, int endpoints)
 	if (exchange)
 		return amr_launch_by_exchange(launch, exchange, endpoints);
 	/* Running on as a job of one would give N wrong answers. */
-	if (getenv("PMI_PORT") || own_number("PMI_SIZE") > 1 || own_number("OMPI_COMM_WORLD_SIZE") > 1)
+	if (getenv("PMI_PORT") || own_number("PMI_SIZE") > 1 ||
+	    own_number("OMPI_COMM_WORLD_SIZE") > 1)
 		return amr_cause_set(&unknown);
 	launch->processes = 1;
 	return 0;

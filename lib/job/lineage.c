@@ -20,7 +20,8 @@ struct note {
 
 struct lineage *amr_lineage_create(const struct roster *first, const struct amrdma_options *options)
 {
-	struct lineage *lineage = calloc(1, sizeof(*lineage) + first->processes * sizeof(struct kin));
+	struct lineage *lineage =
+		calloc(1, sizeof(*lineage) + first->processes * sizeof(struct kin));
 
 	if (!lineage)
 		return NULL;

@@ -71,7 +71,8 @@ static inline bool lineage_heard(const struct lineage *lineage, int origin, enum
 	return lineage->kin[origin].rounds[kind] == lineage->round;
 }
 
-struct lineage *amr_lineage_create(const struct roster *first, const struct amrdma_options *options);
+struct lineage *amr_lineage_create(const struct roster *first,
+				   const struct amrdma_options *options);
 int amr_lineage_open(struct lineage *lineage, const char *key);
 void amr_lineage_place(struct lineage *lineage, int origin, const struct roster *first,
 		       uint16_t agent_port);

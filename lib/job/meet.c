@@ -262,7 +262,8 @@ static int meeting_hold(struct meeting *meeting, struct amrdma_endpoint *ep, cha
 	}
 	if (err != -ETIMEDOUT)
 		meeting->error = meeting->error ?: err;
-	meeting->error = meeting->error ?: amr_profiles_settle(meeting->profiles, roster->processes);
+	meeting->error = meeting->error ?:
+			 amr_profiles_settle(meeting->profiles, roster->processes);
 	meeting_reply_to_all(meeting, table);
 
 	/* Closing the endpoint runs passes, and the meeting is gone by then. */
@@ -289,7 +290,8 @@ static int meeting_host(struct amrdma_job *job, struct amrdma_endpoint *ep, int 
 	int err = -ENOMEM;
 
 	if (meeting.attendees && meeting.profiles && table) {
-		amr_details_read(meeting.profiles, &own, amr_details_write(&own, job->lineage, &none));
+		amr_details_read(meeting.profiles, &own,
+				 amr_details_write(&own, job->lineage, &none));
 		err = meeting.expected ? meeting_hold(&meeting, ep, table, timeout_ms) : 0;
 	}
 	if (!err) {

@@ -5,7 +5,7 @@
  *   1. Each process says HERE to all members, with a key that it proposes.
  *   2. It takes the first member that is here for its leader, opens endpoints with that one's key,
  *      and sends it their ports in READY. That is its one vote of the round.
- *   3. A leader with a majority of those that are not dead sends its voters the VIEW of their ports.
+ *   3. A leader with a majority of those not known dead sends its voters the VIEW of their ports.
  *   4. Each excludes for good those that the view lacks, and says ADOPTED.
  *   5. When all have, the leader says GO.
  *
@@ -106,9 +106,10 @@ static int ballot_vote(struct ballot *ballot)
 	if (err)
 		return err;
 	for (size_t i = 0; i < locals; i++)
-		lineage_ports(lineage, lineage->self)[i] = htole16(amrdma_port(roster->locals[i]->ep));
-	amr_lineage_send(lineage, lineage->leader, NOTE_READY, lineage_ports(lineage, lineage->self),
-			 lineage_ports_size(lineage, 1));
+		lineage_ports(lineage, lineage->self)[i] =
+			htole16(amrdma_port(roster->locals[i]->ep));
+	amr_lineage_send(lineage, lineage->leader, NOTE_READY,
+			 lineage_ports(lineage, lineage->self), lineage_ports_size(lineage, 1));
 	return 0;
 }
 
@@ -273,7 +274,8 @@ static int view_start(struct lineage *lineage, struct roster *roster)
 		       lineage->kin[origin].node)
 			roster->nodes[count]++;
 		for (size_t i = 0; i < locals; i++)
-			roster->ports[count * locals + i] = le16toh(lineage_ports(lineage, origin)[i]);
+			roster->ports[count * locals + i] =
+				le16toh(lineage_ports(lineage, origin)[i]);
 		count++;
 	}
 	amr_roster_shrink(roster, process, count);
@@ -306,7 +308,7 @@ int amrdma_job_recover(struct amrdma_job **job, int timeout_ms)
 	int err;
 
 	if (!ballot.lineage)
-		return amr_cause_invalid("only a job that was joined with AMRDMA_RECOVERABLE recovers");
+		return amr_cause_invalid("the job was not joined with AMRDMA_RECOVERABLE");
 	err = (*job)->roster.nodes ? amr_job_take_over(*job) : -EPROTONOSUPPORT;
 	if (err)
 		return err;

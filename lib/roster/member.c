@@ -252,7 +252,8 @@ int amrdma_call_rank(struct amrdma_endpoint *ep, int rank, unsigned int id, cons
 	const struct member *member = ep ? ep->roster.member : NULL;
 	struct amrdma_peer *peer = NULL;
 
-	if (likely(member && rank >= 0 && rank < roster_size(member->roster) && member->peers[rank]))
+	if (likely(member && rank >= 0 && rank < roster_size(member->roster) &&
+		   member->peers[rank]))
 		return amrdma_call(member->peers[rank], id, data, size);
 	return amrdma_rank_peer(ep, rank, &peer) ?: amrdma_call(peer, id, data, size);
 }

@@ -5,8 +5,11 @@
  */
 #include "roster/roster.h"
 
-/* The caller then points roster->locals at zeroed members. Destroy the roster even after an error. */
-int amr_roster_init(struct roster *roster, int process, int processes, int endpoints, bool has_service)
+/*
+ * The caller then points roster->locals at zeroed members. Destroy the roster even after an error.
+ */
+int amr_roster_init(struct roster *roster, int process, int processes, int endpoints,
+		    bool has_service)
 {
 	size_t locals = endpoints + has_service;
 
@@ -102,7 +105,8 @@ int amr_roster_start(struct roster *roster, const struct amr_job_hooks *hooks)
 /* The members' endpoints must be closed first, since closing one still uses its roster. */
 void amr_roster_destroy(struct roster *roster)
 {
-	for (int i = 0; roster->locals && i < roster_local_count(roster) && roster->locals[i]; i++) {
+	for (int i = 0; roster->locals && i < roster_local_count(roster) && roster->locals[i];
+	     i++) {
 		if (roster->locals[i]->mailbox)
 			amr_mailbox_put(roster->locals[i]->mailbox);
 		free(roster->locals[i]->peers);

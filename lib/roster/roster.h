@@ -122,7 +122,8 @@ bool amr_member_spread_loss(struct member *member);
 void amr_member_begin_leaving(struct member *member);
 
 /* roster.c */
-int amr_roster_init(struct roster *roster, int process, int processes, int endpoints, bool has_service);
+int amr_roster_init(struct roster *roster, int process, int processes, int endpoints,
+		    bool has_service);
 int amr_roster_open(struct roster *roster, const struct amrdma_options *options);
 void amr_roster_shrink(struct roster *roster, int process, int processes);
 int amr_roster_start(struct roster *roster, const struct amr_job_hooks *hooks);

@@ -65,7 +65,9 @@ int amr_bag_add(struct agreement *agreement, const struct bag_item *item)
 	return room ? 0 : -ENOMEM;
 }
 
-/* Gives the item at *@at, and moves that on. Returns false at the end, or at one that is cut short. */
+/*
+ * Gives the item at *@at, and moves that on. Returns false at the end, or at one that is cut short.
+ */
 bool amr_bag_next(const struct agreement *agreement, size_t *at, struct bag_item *item)
 {
 	uint64_t word;

@@ -53,10 +53,14 @@ static const struct {
 	amrdma_combine_fn ops[AMRDMA_CUSTOM];
 } types[] = {
 	[AMRDMA_INT64] = { 8, { sum_64, min_int64, max_int64, product_64, and_64, or_64, xor_64 } },
-	[AMRDMA_UINT64] = { 8, { sum_64, min_uint64, max_uint64, product_64, and_64, or_64, xor_64 } },
+	[AMRDMA_UINT64] = {
+		8, { sum_64, min_uint64, max_uint64, product_64, and_64, or_64, xor_64 },
+	},
 	[AMRDMA_DOUBLE] = { 8, { sum_double, min_double, max_double, product_double } },
 	[AMRDMA_INT32] = { 4, { sum_32, min_int32, max_int32, product_32, and_32, or_32, xor_32 } },
-	[AMRDMA_UINT32] = { 4, { sum_32, min_uint32, max_uint32, product_32, and_32, or_32, xor_32 } },
+	[AMRDMA_UINT32] = {
+		4, { sum_32, min_uint32, max_uint32, product_32, and_32, or_32, xor_32 },
+	},
 	[AMRDMA_FLOAT] = { 4, { sum_float, min_float, max_float, product_float } },
 };
 
@@ -67,7 +71,7 @@ int amr_combiner_find(struct combiner *combiner, enum amrdma_type type, enum amr
 		return amr_cause_invalid("no such type or operation; see <amrdma/job.h>");
 	if ((op == AMRDMA_CUSTOM) != !!options->combine ||
 	    (options->element_size && !options->combine))
-		return amr_cause_invalid("AMRDMA_CUSTOM needs the option combine, and only it takes that and element_size");
+		return amr_cause_invalid("AMRDMA_CUSTOM, and it alone, goes with 'combine'");
 	if (options->element_size > AMRDMA_ELEMENT_MAX)
 		return amr_cause_invalid("element_size must be at most AMRDMA_ELEMENT_MAX");
 	*combiner = (struct combiner) {

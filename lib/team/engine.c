@@ -48,7 +48,9 @@ static struct team_collective *collective_alloc(struct member *member, uint64_t 
 	return collective;
 }
 
-/* Returns the team's next collective, with its agreement planned, or NULL. Run it, or discard it. */
+/*
+ * Returns the team's next collective, with its agreement planned, or NULL. Run it, or discard it.
+ */
 struct team_collective *amr_engine_create(struct amrdma_team *team)
 {
 	struct team_collective *collective;
@@ -88,9 +90,11 @@ static void collective_finish(struct team_collective *collective, int error)
 	struct amr_cause cause = { .error = error };
 
 	if (error == -EBADE)
-		cause.text = "the team's ranks disagree on this collective, or on its sizes, type, operation or root";
+		cause.text =
+			"the team's ranks disagree on this collective, or on its sizes, type, operation or root";
 	else if (error == -ECANCELED && collective->spoiled)
-		cause.text = "another rank has given this collective up, after a timeout or a signal";
+		cause.text =
+			"another rank has given this collective up, after a timeout or a signal";
 	if (collective->outcome)
 		*collective->outcome = cause;
 	collective->member->ep->notified = true;
@@ -134,7 +138,8 @@ static int agreement_take(struct team_collective *collective, struct step *step,
 	return amr_agreement_read(&collective->agreement,
 				  collective->spoiled ? NULL : &collective->combiner,
 				  step->kind == STEP_TAKE_RESULT,
-				  team->place_of[step->peer] < team->place_of[team->rank], data, size);
+				  team->place_of[step->peer] < team->place_of[team->rank], data,
+				  size);
 }
 
 static int piece_take(struct team_collective *collective, struct step *step, const void *data,
@@ -147,7 +152,8 @@ static int piece_take(struct team_collective *collective, struct step *step, con
 		return -EPROTO;
 	collective->spoiled |= collective->abandoned;
 	if (!collective->spoiled && step->kind == STEP_COMBINE)
-		combiner->combine(step->to + step->moved, data, size / combiner->element, combiner->arg);
+		combiner->combine(step->to + step->moved, data, size / combiner->element,
+				  combiner->arg);
 	else if (!collective->spoiled)
 		memcpy(step->to + step->moved, data, size);
 	step->moved += size;
@@ -159,7 +165,8 @@ static int piece_take(struct team_collective *collective, struct step *step, con
 static int message_offer(struct team_collective *collective, int job_rank,
 			 const struct team_header *header, size_t size)
 {
-	for (struct step *step = round_first(collective); step; step = round_next(collective, step)) {
+	for (struct step *step = round_first(collective); step;
+	     step = round_next(collective, step)) {
 		if (step->done || !step_receives(step) ||
 		    collective->team->job_ranks[step->peer] != job_rank)
 			continue;
@@ -197,8 +204,8 @@ static void message_send(struct team_collective *collective, const struct step *
 		htole64(collective->team_id), htole32(collective->sequence),
 		htole32(collective->spoiled),
 	};
-	amr_member_send(collective->member, collective->team->job_ranks[step->peer], ID_TEAM, header,
-			size);
+	amr_member_send(collective->member, collective->team->job_ranks[step->peer], ID_TEAM,
+			header, size);
 }
 
 static void agreement_send(struct team_collective *collective, struct step *step)
@@ -226,7 +233,8 @@ static void pieces_send(struct team_collective *collective, struct step *step,
 	} message;
 
 	collective->spoiled |= collective->abandoned;
-	while (!step->sent && (step->moved < ready || collective->spoiled) && amr_queue_empty(peer)) {
+	while (!step->sent && (step->moved < ready || collective->spoiled) &&
+	       amr_queue_empty(peer)) {
 		size_t size = collective->spoiled ? 0 : min(ready - step->moved, most);
 
 		if (size)
@@ -304,7 +312,8 @@ static void collective_advance(struct team_collective *collective)
 				      collective->spoiled ? -ECANCELED : 0);
 }
 
-static int early_keep(struct team_collective *collective, int job_rank, const void *data, size_t size)
+static int early_keep(struct team_collective *collective, int job_rank, const void *data,
+		      size_t size)
 {
 	struct early *early = malloc(sizeof(*early) + size);
 
@@ -395,7 +404,8 @@ static int collective_abandon(struct team_collective *collective, int error)
 	/* A relay may have nothing else to wake it. */
 	amr_wake(collective->member->mailbox);
 	return amr_cause_set(&(struct amr_cause) {
-		error, .rank = error == -ETIMEDOUT ? collective->team->job_ranks[step->peer] + 1 : 0 });
+		error,
+		.rank = error == -ETIMEDOUT ? collective->team->job_ranks[step->peer] + 1 : 0 });
 }
 
 /* Takes over the collective, whose plan is whole. */

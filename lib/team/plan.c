@@ -65,7 +65,8 @@ void amr_plan_agreement(struct plan *plan)
 	int node = team->node_of[team->rank], local = team_local_of(team, team->rank);
 	int children[FAN_OUT], count = 0;
 
-	for (; count < FAN_OUT && tree_child(local, count, team_node_size(team, node)) >= 0; count++) {
+	for (; count < FAN_OUT && tree_child(local, count, team_node_size(team, node)) >= 0;
+	     count++) {
 		children[count] = team_rank_at(team, node, local * FAN_OUT + 1 + count);
 		plan_alone(plan, STEP_MERGE, children[count]);
 	}
@@ -156,12 +157,17 @@ static size_t block_start(const struct circle *circle, int block)
 	return (each * block + min((size_t)block, more)) * circle->element;
 }
 
-/* Moves the blocks from @first up to @end, to or from a rank. All three are counted from this one. */
-static void blocks_move(struct plan *plan, const struct circle *circle, enum step_kind kind, int peer,
-			int first, int end)
+/*
+ * Moves the blocks from @first up to @end, to or from a rank. All three are counted from this one.
+ */
+static void blocks_move(struct plan *plan, const struct circle *circle, enum step_kind kind,
+			int peer, int first, int end)
 {
 	int count = circle->count, other = (circle->self + peer + count) % count;
-	struct step step = { kind, .peer = circle->ranks ? circle->ranks[(size_t)other * circle->stride] : other };
+	struct step step = {
+		.kind = kind,
+		.peer = circle->ranks ? circle->ranks[(size_t)other * circle->stride] : other,
+	};
 
 	for (int left = end - first, at = (circle->self + first) % count; left; at = 0) {
 		int run = min(left, count - at);
@@ -210,14 +216,17 @@ static void circle_gather(struct plan *plan, const struct circle *circle)
 
 /*
  * One rank works out each block, so all get the same bits, and each sends less than twice the data.
- * If the nodes are even, their ranks first share the array out, and each takes only its part across.
+ * If the nodes are even, their ranks first share the array out, and each takes only its part
+ * across.
  */
 void amr_plan_allreduce(struct plan *plan, char *data, size_t count, size_t element)
 {
 	const struct amrdma_team *team = plan->team;
 	int width = team->even ? team->size / team->node_count : 1;
 	int place = team->place_of[team->rank], local = place % width;
-	const struct circle near = { team->order + place - local, 1, width, local, data, NULL, count, element };
+	const struct circle near = {
+		team->order + place - local, 1, width, local, data, NULL, count, element,
+	};
 	size_t start = block_start(&near, local), size = block_start(&near, local + 1) - start;
 	const struct circle far = {
 		team->order + local, width, team->size / width, place / width, data + start, NULL,
@@ -233,7 +242,8 @@ void amr_plan_allreduce(struct plan *plan, char *data, size_t count, size_t elem
 void amr_plan_gather(struct plan *plan, char *data, const size_t *starts)
 {
 	circle_gather(plan, &(struct circle) {
-		.count = plan->team->size, .self = plan->team->rank, .data = data, .starts = starts });
+		.count = plan->team->size, .self = plan->team->rank, .data = data,
+		.starts = starts });
 }
 
 /* Each round doubles the ranks that a rank's array covers. It sends that before it changes it. */
@@ -244,11 +254,13 @@ void amr_plan_scan(struct plan *plan, char *data, size_t size)
 	for (int distance = 1; distance < team->size; distance *= 2) {
 		if (team->rank + distance < team->size)
 			amr_plan_add(plan, (struct step) {
-				STEP_SEND, .peer = team->rank + distance, .from = data, .size = size });
+				STEP_SEND, .peer = team->rank + distance, .from = data,
+				.size = size });
 		amr_plan_end_round(plan);
 		if (team->rank >= distance)
 			amr_plan_add(plan, (struct step) {
-				STEP_COMBINE, .peer = team->rank - distance, .to = data, .size = size });
+				STEP_COMBINE, .peer = team->rank - distance, .to = data,
+				.size = size });
 		amr_plan_end_round(plan);
 	}
 }

@@ -61,7 +61,8 @@ static int rank_compare(const void *a, const void *b, void *choices)
 {
 	const struct choice *all = choices;
 	int one = *(const int *)a, other = *(const int *)b;
-	int32_t one_key = (int32_t)le32toh(all[one].key), other_key = (int32_t)le32toh(all[other].key);
+	int32_t one_key = (int32_t)le32toh(all[one].key);
+	int32_t other_key = (int32_t)le32toh(all[other].key);
 
 	return one_key == other_key ? one - other : one_key < other_key ? -1 : 1;
 }
@@ -81,7 +82,8 @@ static struct amrdma_team *part_make(const struct amrdma_team *parent, uint32_t 
 	for (int i = 0; i < size; i++)
 		ranks[i] = parent->job_ranks[ranks[i]];
 	return amr_team_create(parent->member,
-			       hash_add(hash_add(parent->id, sequence), le32toh(colour)), ranks, size);
+			       hash_add(hash_add(parent->id, sequence), le32toh(colour)), ranks,
+			       size);
 }
 
 int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout_ms,
@@ -100,7 +102,7 @@ int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout
 		return err;
 	*part = NULL;
 	if (colour < AMRDMA_SAME_NODE)
-		return amr_cause_invalid("a colour is 0 or more, AMRDMA_NO_TEAM or AMRDMA_SAME_NODE");
+		return amr_cause_invalid("a colour is 0 or more, or one of the two named");
 	if (colour == AMRDMA_SAME_NODE)
 		colour -= team->node_of[team->rank];
 	own = (struct choice) { htole32(colour), htole32(key) };

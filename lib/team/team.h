@@ -15,7 +15,9 @@
 /* The most data in a message of the second phase. With its header, it fits in one slot. */
 #define PIECE_MAX	16192
 
-/* Ranks are the team's. A rank's place is its index in the order, which keeps each node together. */
+/*
+ * Ranks are the team's. A rank's place is its index in the order, which keeps each node together.
+ */
 struct amrdma_team {
 	struct list node;
 	struct member *member;
@@ -147,7 +149,7 @@ void amr_plan_gather(struct plan *plan, char *data, const size_t *starts);
 
 struct agreement {
 	uint64_t signature;	/* of what this rank has asked for */
-	uint64_t balance;	/* what pairs of ranks must agree on. Over all ranks, it adds up to 0 */
+	uint64_t balance;	/* what pairs must agree on. Over all ranks, it adds up to 0 */
 	bool mismatch;
 	char *value;		/* what is being reduced */
 	size_t value_size;
@@ -192,7 +194,7 @@ struct team_collective {
 	void *scratch;
 	struct amrdma_completion *completion;
 	struct amr_cause *outcome;	/* of a waiting caller. Its error is 1 until the end */
-	bool abandoned;			/* the caller's memory is no longer the library's to touch */
+	bool abandoned;			/* the caller's memory may no longer be touched */
 	bool spoiled;
 };
 

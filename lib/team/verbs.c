@@ -48,7 +48,8 @@ static int verb_run(struct team_collective *collective, uint64_t signature, int 
 static void plan_copy(struct plan *plan, void *to, const void *from, size_t size)
 {
 	if (to != from)
-		amr_plan_add(plan, (struct step) { STEP_COPY, .to = to, .from = from, .size = size });
+		amr_plan_add(plan,
+			     (struct step) { STEP_COPY, .to = to, .from = from, .size = size });
 	amr_plan_end_round(plan);
 }
 
@@ -91,7 +92,8 @@ static void items_deliver(struct team_collective *collective)
 	while (amr_bag_next(&collective->agreement, &at, &item)) {
 		if (item.from < collective->team->size && item.size &&
 		    item.size == size_from(collective, item.from))
-			memcpy(collective->receive + collective->starts[item.from], item.data, item.size);
+			memcpy(collective->receive + collective->starts[item.from], item.data,
+			       item.size);
 	}
 }
 
@@ -189,7 +191,8 @@ static int scan_prepare(struct team_collective *collective, const void *send, bo
 			STEP_SEND, .peer = team->rank + 1, .from = sums, .size = size });
 	if (before && team->rank)
 		amr_plan_add(plan, (struct step) {
-			STEP_RECEIVE, .peer = team->rank - 1, .to = collective->receive, .size = size });
+			STEP_RECEIVE, .peer = team->rank - 1, .to = collective->receive,
+			.size = size });
 	return 0;
 }
 
@@ -222,7 +225,8 @@ int amrdma_team_reduce(struct amrdma_team *team, const void *send, void *receive
 		       const struct amrdma_team_options *given)
 {
 	AMR_GUARD(team ? team->member->ep : NULL);
-	uint64_t signature = hash_add(hash_add(hash_add(hash_add(VERB_REDUCE, count), type), op), to);
+	uint64_t signature =
+		hash_add(hash_add(hash_add(hash_add(VERB_REDUCE, count), type), op), to);
 	struct team_collective *collective;
 	struct amrdma_team_options options;
 	struct combiner combiner;
@@ -238,7 +242,7 @@ int amrdma_team_reduce(struct amrdma_team *team, const void *send, void *receive
 	gets = to == AMRDMA_PREFIX_BEFORE ? team->rank > 0 : to < 0 || to == team->rank;
 	if (__builtin_mul_overflow(count, combiner.element, &size) ||
 	    (size && (!send || (gets && !receive))))
-		return amr_cause_invalid("an array is NULL, or the count is more than memory holds");
+		return amr_cause_invalid("an array is NULL, or the count is too great");
 	collective = amr_engine_create(team);
 	if (!collective)
 		return -ENOMEM;
@@ -268,7 +272,8 @@ static int gather_prepare(struct team_collective *collective, const void *send, 
 		collective->deliver = items_deliver;
 		return bag_add(collective, TO_EVERYONE, send, size);
 	}
-	plan_copy(&collective->plan, collective->receive + collective->starts[team->rank], send, size);
+	plan_copy(&collective->plan, collective->receive + collective->starts[team->rank], send,
+		  size);
 	amr_plan_gather(&collective->plan, collective->receive, collective->starts);
 	return 0;
 }
@@ -326,12 +331,14 @@ static int exchange_prepare(struct team_collective *collective, const char *send
 		at += sizes ? sizes[i] : size;
 	collective->deliver = items_deliver;
 	for (int distance = 0; distance < team->size && !err; distance++) {
-		int to = (self + distance) % team->size, from = (self - distance + team->size) % team->size;
+		int to = (self + distance) % team->size;
+		int from = (self - distance + team->size) % team->size;
 		size_t out = sizes ? sizes[to] : size, in = size_from(collective, from);
 		char *place = in ? collective->receive + collective->starts[from] : NULL;
 		const char *data = out ? send + at % total : NULL;
 
-		collective->agreement.balance += pair_hash(self, to, out) - pair_hash(from, self, in);
+		collective->agreement.balance +=
+			pair_hash(self, to, out) - pair_hash(from, self, in);
 		if (pair_is_small(team, out))
 			err = bag_add(collective, to, data, out);
 		else
@@ -339,7 +346,8 @@ static int exchange_prepare(struct team_collective *collective, const char *send
 				distance ? STEP_SEND : STEP_COPY, .peer = to, .to = place,
 				.from = data, .size = out });
 		if (distance && !pair_is_small(team, in))
-			amr_plan_add(plan, (struct step) { STEP_RECEIVE, .peer = from, .to = place, .size = in });
+			amr_plan_add(plan, (struct step) { STEP_RECEIVE, .peer = from, .to = place,
+							   .size = in });
 		if (distance % WINDOW == WINDOW - 1)
 			amr_plan_end_round(plan);
 		at += out;
@@ -359,7 +367,7 @@ static int exchange_check(const struct team_collective *collective, const char *
 			return amr_cause_invalid("the sizes add up to more than memory holds");
 	}
 	if (*total && (!send || (received && out < in + received && in < out + *total)))
-		return amr_cause_invalid("the array to send is NULL, or overlaps that to receive in");
+		return amr_cause_invalid("'send' is NULL, or overlaps 'receive'");
 	return 0;
 }
 

@@ -105,7 +105,8 @@ DEVICE_TEST(setup_reports_the_features)
 	raw_set_up(&self->raw);
 	EXPECT_EQ(sizeof(self->raw.setup), self->raw.setup.size);
 	EXPECT_EQ(AMRDMA_HAS_VERIFY | AMRDMA_HAS_PATHS |
-		  (kernel_has_passthrough() ? 0 : AMRDMA_HAS_ONLY_IOCTL), self->raw.setup.out_features);
+		  (kernel_has_passthrough() ? 0 : AMRDMA_HAS_ONLY_IOCTL),
+		  self->raw.setup.out_features);
 }
 
 DEVICE_TEST(setup_stays_within_the_first_releases_struct)

@@ -17,7 +17,8 @@ static const char *knock(struct party *party, const char *address, int error)
 }
 
 #define ASSERT_RECORDED(node, type, words) \
-	ASSERT_SAYS(stat_says(node, "[.failures[] | select(.failed == \"" type "\") | .cause]"), words)
+	ASSERT_SAYS(stat_says(node, "[.failures[] | select(.failed == \"" type "\") | .cause]"), \
+		    words)
 
 ONCE_TEST(an_address_that_leads_nowhere)
 {
@@ -35,8 +36,10 @@ ONCE_TEST(an_address_that_leads_nowhere)
 	ASSERT_EXITS(0, shell(HERE, "amrdma doctor"));
 	ASSERT_SAYS(shell_output, "with 192.0.2.99: no neighbour answers");
 	ASSERT_EXITS(0, shell(HERE, "amrdma stat --prometheus"));
-	ASSERT_SAYS(shell_output, "node=\"203.0.113.9\",device=\"\",cause=\"no route (-ENETUNREACH)\"} 2");
-	ASSERT_EXITS(0, shell(HERE, "dmesg | grep 'a dial to ::ffff:192.0.2.99 failed: no neighbour'"));
+	ASSERT_SAYS(shell_output,
+		    "node=\"203.0.113.9\",device=\"\",cause=\"no route (-ENETUNREACH)\"} 2");
+	ASSERT_EXITS(0, shell(HERE,
+			      "dmesg | grep 'a dial to ::ffff:192.0.2.99 failed: no neighbour'"));
 
 	/* The next error has no such cause. */
 	set_timeout(HERE, NODE_TIMEOUT_MS);
@@ -131,7 +134,8 @@ ONCE_TEST(a_lost_link_and_the_ack_timeout)
 {
 	NEED_GUESTS();
 	load_breaker(HERE);
-	ASSERT_SAYS(lose_link(self, "ack_timeout_ms=600000"), "cause: no answer in time; check that");
+	ASSERT_SAYS(lose_link(self, "ack_timeout_ms=600000"),
+		    "cause: no answer in time; check that");
 	amrdma_close(self->me.ep);
 	ASSERT_SAYS(lose_link(self, "ack_timeout_ms=100"),
 		    over_siw() ? "no answer" : "retry counter exceeded\", vendor code 0x81");
@@ -142,7 +146,8 @@ ONCE_TEST(a_lost_link_and_the_ack_timeout)
 ONCE_TEST(a_job_names_the_cause)
 {
 	NEED_GUESTS();
-	ASSERT_NE(0, shell(HERE, "AMRDMA_RANK=1 AMRDMA_SIZE=2 AMRDMA_KEY=k AMRDMA_ROOT=203.0.113.9:1 %s",
+	ASSERT_NE(0, shell(HERE,
+			   "AMRDMA_RANK=1 AMRDMA_SIZE=2 AMRDMA_KEY=k AMRDMA_ROOT=203.0.113.9:1 %s",
 			   built("examples/hello")));
 	ASSERT_SAYS(shell_output, "cannot be reached; check its node; cause: no route");
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each network namespace is a node. Here a and b are joined by a veth pair, with rxe on each end. */
+/*
+ * Each network namespace is a node. Here a and b are joined by a veth pair, with rxe on each end.
+ */
 #include <fcntl.h>
 #include <sched.h>
 
@@ -30,7 +32,8 @@ static void enter(const char *name)
 /* The veth pair, and so the devices, go only when a namespace has really been freed. */
 static bool devices_go(void)
 {
-	return !shell(HERE, "timeout %d sh -c 'while ls /sys/class/infiniband | grep -q rxe[ab]; %s'",
+	return !shell(HERE,
+		      "timeout %d sh -c 'while ls /sys/class/infiniband | grep -q rxe[ab]; %s'",
 		      PATIENCE_MS / 1000, "do sleep 0.2; done");
 }
 
@@ -47,7 +50,8 @@ FIXTURE_SETUP(pair)
 	ASSERT_TRUE(devices_go());
 	ASSERT_EXITS(0, shell(HERE, "set -e; ip netns add a; ip netns add b; "
 			      "ip link add va netns a mtu 9000 type veth peer vb netns b mtu 9000; "
-			      "ip -n a address add " A "/24 dev va; ip -n b address add " B "/24 dev vb; "
+			      "ip -n a address add " A "/24 dev va; "
+			      "ip -n b address add " B "/24 dev vb; "
 			      "for n in a b; do ip -n $n link set v$n up; ip -n $n link set lo up; "
 			      "ip netns exec $n rdma link add rxe$n type rxe netdev v$n; done"));
 }
@@ -81,7 +85,8 @@ PAIR_TEST(traffic_crosses_only_over_the_network)
 	send_numbered(self->peer, 1000, 8);
 	ASSERT_DELIVERED(1000);
 	ASSERT_EQ(hash_bytes(data, LARGE), remote_hash(self->peer, &region));
-	ASSERT_EQ(0, shell(HERE, "ip -s -j link show va | jq -e '.[0].stats64.tx.bytes > %lu'", LARGE));
+	ASSERT_EQ(0, shell(HERE, "ip -s -j link show va | jq -e '.[0].stats64.tx.bytes > %lu'",
+			   LARGE));
 
 	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, "node1:7000", NULL, &peer));
 	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, "node2:7000", NULL, &peer));
@@ -92,7 +97,8 @@ PAIR_TEST(traffic_crosses_only_over_the_network)
 	ASSERT_EQ(0, amrdma_poll(host.ep, 0, 0) + host.tally.arrived);
 
 	ASSERT_STREQ("[[\"rxea\"],[7000],[\"192.0.2.2\",\"192.0.2.1\"]]",
-		     stat_says(HERE, "[[.links[].device], [.endpoints[].port], [.failures[].node]]"));
+		     stat_says(HERE,
+			       "[[.links[].device], [.endpoints[].port], [.failures[].node]]"));
 	enter("b");
 	ASSERT_STREQ("[[\"" A "\"],[]]", stat_says(HERE, "[[.links[].node], .failures]"));
 	enter(NULL);
@@ -105,7 +111,8 @@ PAIR_TEST(a_job_whose_first_rank_comes_last)
 	ASSERT_EXITS(0, shell(HERE, "export AMRDMA_SIZE=2 AMRDMA_KEY=k AMRDMA_ROOT=" A ":7001; "
 			      "AMRDMA_RANK=1 ip netns exec b %1$s & "
 			      "until ip netns exec b amrdma stat | grep -q rejected; do :; done; "
-			      "AMRDMA_RANK=0 ip netns exec a %1$s && wait $!", built("examples/hello")));
+			      "AMRDMA_RANK=0 ip netns exec a %1$s && wait $!",
+			      built("examples/hello")));
 }
 
 PAIR_TEST(calls_outlive_the_last_endpoint_and_then_the_links_go)

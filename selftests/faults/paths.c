@@ -28,7 +28,8 @@ static void ports_remove(int node)
 
 static void tunnel_add(int node, int other, int port)
 {
-	CHECK(!shell(node, "ip link add p%d mtu 8000 type vxlan id %d remote 192.0.2.%d dstport 4789",
+	CHECK(!shell(node,
+		     "ip link add p%d mtu 8000 type vxlan id %d remote 192.0.2.%d dstport 4789",
 		     port, port, other + 1));
 }
 
@@ -100,8 +101,8 @@ static int64_t clients_call(struct server *server, const char *host)
 	for (int i = 0; i < CLIENTS; i++)
 		party_open(&clients[i], NULL);
 	for (int i = 0; i < CLIENTS; i++)
-		CHECK_OK(amrdma_connect(clients[i].ep, address, CONNECT_OPTIONS(.flags = AMRDMA_ASYNC),
-					&peers[i]));
+		CHECK_OK(amrdma_connect(clients[i].ep, address,
+					CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peers[i]));
 	for (int i = 0; i < CLIENTS; i++) {
 		send_numbered(peers[i], CALLS_EACH, 8);
 		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
@@ -117,7 +118,8 @@ PORTS_TEST(endpoints_take_the_ports_in_turn)
 	for (int node = HERE; node <= THERE; node++)
 		ASSERT_STREQ("[[\"rxe1\",2],[\"rxe2\",2]]",
 			     stat_says(node, "[.links[] | [.device, .flows]] | sort"));
-	ASSERT_STREQ("[\"10.1.0.1\"]", stat_says(THERE, "[.flows[].peer | split(\":\")[0]] | unique"));
+	ASSERT_STREQ("[\"10.1.0.1\"]",
+		     stat_says(THERE, "[.flows[].peer | split(\":\")[0]] | unique"));
 }
 
 PORTS_TEST(one_fixed_lane_stays_on_one_port)
@@ -191,7 +193,9 @@ PORTS_TEST(the_acceptors_device_is_removed)
 {
 	/* An adapter takes its interface along, and so its address. */
 	survive(_metadata, self, THERE, "ip link delete p1");
-	/* A job connects to a rank only when it needs to, by the address that it got at the start. */
+	/*
+	 * A job connects to a rank only when it needs to, by the address that it got at the start.
+	 */
 	ASSERT_EQ(CLIENTS * CALLS_EACH, clients_call(&self->server, "10.1.0.2"));
 }
 
@@ -236,7 +240,8 @@ PORTS_TEST(another_node_answers_on_a_second_path)
 	tunnel_add(THERE, SPARE, 3);
 	device_add(THERE, "p3", 3);
 	for (int node = THERE; node <= SPARE; node++)
-		ASSERT_EQ(0, shell(node, "i=p%d; ip address flush $i && ip address add 10.2.0.9/24 dev $i",
+		ASSERT_EQ(0, shell(node,
+				   "i=p%d; ip address flush $i && ip address add 10.2.0.9/24 dev $i",
 				   node == THERE ? 3 : 2));
 	ASSERT_EQ(CLIENTS * CALLS_EACH, clients_call(&self->server, "10.1.0.2"));
 
@@ -259,8 +264,10 @@ PORTS_TEST(a_connect_names_its_source)
 
 	START_WITH_TWO_PORTS();
 	/* Both ports now lead to the same address. */
-	ASSERT_EQ(0, shell(HERE, "ip route add 10.9.0.2 dev p1 && ip route add 10.9.0.2 dev p2 metric 9"));
-	ASSERT_EQ(0, shell(THERE, "ip address add 10.9.0.2 dev p1 && ip address add 10.9.0.2 dev p2"));
+	ASSERT_EQ(0, shell(HERE, "ip route add 10.9.0.2 dev p1 && "
+			   "ip route add 10.9.0.2 dev p2 metric 9"));
+	ASSERT_EQ(0,
+		  shell(THERE, "ip address add 10.9.0.2 dev p1 && ip address add 10.9.0.2 dev p2"));
 	snprintf(address, sizeof(address), "10.9.0.2:%d", self->server.port);
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
 		ASSERT_EQ(0, amrdma_connect(self->me.ep, address,
@@ -269,7 +276,8 @@ PORTS_TEST(a_connect_names_its_source)
 	}
 	ASSERT_STREQ("[[\"10.1.0.1\",1],[\"10.2.0.1\",3]]",
 		     stat_says(THERE, "[.links[] | [.node, .flows]] | sort"));
-	err = amrdma_connect(self->me.ep, address, CONNECT_OPTIONS(.source = "10.2.0.2"), &self->peer);
+	err = amrdma_connect(self->me.ep, address, CONNECT_OPTIONS(.source = "10.2.0.2"),
+			     &self->peer);
 	ASSERT_EQ(-EADDRNOTAVAIL, err);
 	ASSERT_SAYS(amrdma_strerror(err), "the source is no address or interface of this node");
 }
@@ -310,7 +318,8 @@ PORTS_TEST(a_bond_fails_over)
 PORTS_TEST(the_route_is_in_another_table)
 {
 	port_add(HERE, THERE, 1);
-	ASSERT_EQ(0, shell(HERE, "ip route delete 10.1.0.0/24 && ip route add 10.0.0.0/8 dev eth0 && "
+	ASSERT_EQ(0,
+		  shell(HERE, "ip route delete 10.1.0.0/24 && ip route add 10.0.0.0/8 dev eth0 && "
 			   "ip route add 10.1.0.0/24 dev p1 table 9 && "
 			   "ip rule add from 10.1.0.1 table 9"));
 	START_AT("10.1.0.2");
@@ -323,14 +332,16 @@ PORTS_TEST(the_route_is_in_another_table)
 PORTS_TEST(a_dial_starts_in_a_vrf)
 {
 	port_add(HERE, THERE, 1);
-	ASSERT_EQ(0, shell(HERE, "ip link add red up type vrf table 10 && ip link set p1 master red"));
+	ASSERT_EQ(0,
+		  shell(HERE, "ip link add red up type vrf table 10 && ip link set p1 master red"));
 	server_start(&self->server, HERE, NULL);
 	party_open(&self->me, NULL);
 	send_numbered(party_connect_to(&self->me, "10.1.0.1", self->server.port), 1, 8);
 	ASSERT_STREQ("[]", stat_says(HERE, ".links"));
 
 	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(self->me.ep, "10.1.0.2:1", NULL, &self->peer));
-	ASSERT_STREQ("[\"rxe1\",\"no answer in time\"]", stat_says(HERE, ".failures[0] | [.device, .cause]"));
+	ASSERT_STREQ("[\"rxe1\",\"no answer in time\"]",
+		     stat_says(HERE, ".failures[0] | [.device, .cause]"));
 }
 
 PORTS_TEST(each_pair_of_a_jobs_nodes_has_its_own_subnet)

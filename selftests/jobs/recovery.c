@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Going on after a loss. Where only deaths are involved, recovery has no timeout to fall back on. */
+/*
+ * Going on after a loss. Where only deaths are involved, recovery has no timeout to fall back on.
+ */
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -33,7 +35,8 @@ static struct amrdma_job *join(struct script *script, int teller)
 	CHECK_OK(amrdma_job_join(JOB_OPTIONS(.flags = AMRDMA_RECOVERABLE, .timeout_ms = PATIENCE_MS,
 					     .endpoint = OPTIONS(.spin_us = -1)), &job));
 	if (script) {
-		CHECK_OK(amrdma_team_broadcast(team_of(job, 0), script, sizeof(*script), teller, NULL));
+		CHECK_OK(amrdma_team_broadcast(team_of(job, 0), script, sizeof(*script), teller,
+					       NULL));
 		/* All have the script once the teller is through this. */
 		amrdma_team_barrier(team_of(job, 0), NULL);
 	}
@@ -332,7 +335,9 @@ static unsigned int hear_some(struct ranks *ranks, unsigned int mask)
 	return mask;
 }
 
-/* Two jobs at once, whose even processes are on this node: three against two, and two against two. */
+/*
+ * Two jobs at once, whose even processes are on this node: three against two, and two against two.
+ */
 ONCE_TEST(a_partition_leaves_one_job_or_none)
 {
 	struct ranks odd, even;

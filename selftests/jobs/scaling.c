@@ -130,13 +130,15 @@ ONCE_TEST(a_job_that_is_given_badly_says_why)
 {
 	struct amrdma_job *job;
 
-	ASSERT_EQ(-EINVAL, amrdma_job_join(JOB_OPTIONS(.root = "localhost:7000", .key = "k"), &job));
+	ASSERT_EQ(-EINVAL,
+		  amrdma_job_join(JOB_OPTIONS(.root = "localhost:7000", .key = "k"), &job));
 	ASSERT_SAYS(amrdma_strerror(-EINVAL), "'processes'");
 	ASSERT_EQ(-EINVAL, amrdma_job_join(JOB_OPTIONS(.processes = 2, .process = 2), &job));
 	ASSERT_EQ(-EINVAL, amrdma_job_join(JOB_OPTIONS(.processes = 2, .root = "a:1"), &job));
 	ASSERT_SAYS(amrdma_strerror(-EINVAL), "'root' and 'key'");
 	ASSERT_EQ(-EDESTADDRREQ,
-		  amrdma_job_join(JOB_OPTIONS(.processes = 2, .root = "localhost", .key = "k"), &job));
+		  amrdma_job_join(JOB_OPTIONS(.processes = 2, .root = "localhost", .key = "k"),
+				  &job));
 	ASSERT_EQ(-ELIBACC,
 		  amrdma_job_join(JOB_OPTIONS(.processes = 2, .allgather = allgather_fail), &job));
 	ASSERT_SAYS(amrdma_strerror(-ELIBACC), "all-gather");

@@ -89,7 +89,8 @@ static void run_trials(struct amrdma_job *job, int local)
 			if (!team)
 				continue;
 			trial_make(&trials[i], team, next, mix(next + 3) % VERBS,
-				   mix(next + 4) % (LARGE >> (mix(next + 5) % 3 ? mix(next + 6) % 16 : 0)));
+				   mix(next + 4) % (LARGE >> (mix(next + 5) % 3 ?
+							      mix(next + 6) % 16 : 0)));
 			if (own % 16 == 0)
 				usleep(own % 20000);
 			CHECK_OK(trial_start(&trials[i], own & 32 ? done : NULL));
@@ -109,7 +110,8 @@ static void random_rank(void)
 	struct amrdma_job *job;
 
 	seed = rank_prepare();
-	job = join(seed % 4, seed & 4 ? OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST) : NULL);
+	job = join(seed % 4,
+		   seed & 4 ? OPTIONS(.pool_size = SMALLEST, .recv_size = SMALLEST) : NULL);
 	run_threads(job, run_trials);
 	CHECK_OK(amrdma_job_leave(job, PATIENCE_MS));
 }
@@ -157,13 +159,14 @@ static void same_bits(struct amrdma_team *team, struct amrdma_endpoint *ep)
 
 		if (run % ranks == self)
 			usleep(20000);
-		CHECK_OK(amrdma_team_reduce(team, own, sums, count, AMRDMA_DOUBLE, op, AMRDMA_TO_ALL,
-					    NULL));
+		CHECK_OK(amrdma_team_reduce(team, own, sums, count, AMRDMA_DOUBLE, op,
+					    AMRDMA_TO_ALL, NULL));
 		if (run % ranks == 0) {
 			memcpy(first, sums, sizeof(first));
 			CHECK_OK(amrdma_team_broadcast(team, first, sizeof(first), 0, NULL));
 		}
-		CHECK(!memcmp((char *)first, (char *)sums, count * sizeof(*sums)) && isnan(sums[2]));
+		CHECK(!memcmp((char *)first, (char *)sums, count * sizeof(*sums)) &&
+		      isnan(sums[2]));
 	}
 }
 
@@ -185,7 +188,8 @@ static void disagreements(struct amrdma_team *team, struct amrdma_endpoint *ep)
 			     amrdma_team_broadcast(team, in, size, 0, NULL)) == -EBADE);
 		CHECK(amrdma_team_broadcast(team, self ? in : out, odd ? LARGE : size, 0, NULL) ==
 		      -EBADE);
-		CHECK(amrdma_team_broadcast(team, self == odd ? out : in, size, odd, NULL) == -EBADE);
+		CHECK(amrdma_team_broadcast(team, self == odd ? out : in, size, odd, NULL) ==
+		      -EBADE);
 		for (int way = 0; way < 4; way++)
 			CHECK(amrdma_team_reduce(team, out, in, size + (odd && way == 0),
 						 odd && way == 1 ? AMRDMA_FLOAT : AMRDMA_INT32,
@@ -193,10 +197,12 @@ static void disagreements(struct amrdma_team *team, struct amrdma_endpoint *ep)
 						 odd && way == 3 ? AMRDMA_PREFIX : AMRDMA_TO_ALL,
 						 NULL) == -EBADE);
 		CHECK(amrdma_team_gather(team, out, in, size + odd, NULL) == -EBADE);
-		CHECK(amrdma_team_gather(team, out, in, size, TEAM_OPTIONS(.receive_sizes = sizes)) ==
+		CHECK(amrdma_team_gather(team, out, in, size,
+					 TEAM_OPTIONS(.receive_sizes = sizes)) ==
 		      -EBADE);
 		CHECK(amrdma_team_exchange(team, out, in, size + odd, NULL) == -EBADE);
-		CHECK(amrdma_team_exchange(team, out, in, size, TEAM_OPTIONS(.send_sizes = sizes)) ==
+		CHECK(amrdma_team_exchange(team, out, in, size,
+					   TEAM_OPTIONS(.send_sizes = sizes)) ==
 		      -EBADE);
 		CHECK((odd ? amrdma_team_split(team, 0, 0, PATIENCE_MS, &part) :
 			     amrdma_team_gather(team, out, in, 8, NULL)) == -EBADE);
@@ -218,9 +224,11 @@ static void bad_arguments(struct amrdma_team *team, struct amrdma_endpoint *ep)
 	CHECK(amrdma_team_broadcast(team, data, 8, ranks, NULL) == -EINVAL);
 	CHECK(strstr(amrdma_strerror(-EINVAL), "root"));
 	CHECK(amrdma_team_broadcast(team, NULL, 8, 0, NULL) == -EINVAL);
-	CHECK(amrdma_team_reduce(team, data, data, 1, AMRDMA_DOUBLE, AMRDMA_XOR, 0, NULL) == -EINVAL);
+	CHECK(amrdma_team_reduce(team, data, data, 1, AMRDMA_DOUBLE, AMRDMA_XOR, 0, NULL) ==
+	      -EINVAL);
 	CHECK(amrdma_team_reduce(team, data, data, 1, 99, AMRDMA_SUM, 0, NULL) == -EINVAL);
-	CHECK(amrdma_team_reduce(team, data, data, 1, AMRDMA_INT64, AMRDMA_CUSTOM, 0, NULL) == -EINVAL);
+	CHECK(amrdma_team_reduce(team, data, data, 1, AMRDMA_INT64, AMRDMA_CUSTOM, 0, NULL) ==
+	      -EINVAL);
 	CHECK(amrdma_team_reduce(team, data, data, SIZE_MAX, AMRDMA_INT64, AMRDMA_SUM, 0, NULL) ==
 	      -EINVAL);
 	CHECK(amrdma_team_gather(team, data, data, SIZE_MAX / 2, NULL) == -EINVAL);
@@ -248,7 +256,8 @@ static void giving_up(struct amrdma_team *team, struct amrdma_endpoint *ep)
 		if (first)
 			CHECK(ret == -ETIMEDOUT && strstr(amrdma_strerror(ret), "rank"));
 		else
-			CHECK(count > 1 ? ret == -ECANCELED : !ret && *data == amrdma_team_size(team));
+			CHECK(count > 1 ? ret == -ECANCELED :
+					  !ret && *data == amrdma_team_size(team));
 		free(data);
 		if (first)
 			CHECK_OK(amrdma_barrier(ep, PATIENCE_MS));

@@ -3,7 +3,9 @@
 #include "fixture.h"
 #include "lane/choice.h"
 
-/* Four ports on each node, on one subnet. Two are on each NUMA node, and the link is on the first. */
+/*
+ * Four ports on each node, on one subnet. Two are on each NUMA node, and the link is on the first.
+ */
 static struct amrdma_survey *flat_survey(struct kunit *test)
 {
 	struct amrdma_survey *survey = test_alloc(test, sizeof(*survey));

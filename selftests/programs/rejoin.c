@@ -31,7 +31,8 @@ int main(int argc, char **argv)
 		check(amrdma_allreduce(ep, &sum, 1, AMRDMA_INT64, AMRDMA_SUM, -1));
 		printf("%d ranks add up to %d\n", amrdma_job_size(job), (int)sum);
 		if (!round && getenv("REJOIN_CHILD"))
-			check(-system("c=$REJOIN_CHILD; unset REJOIN_CHILD; eval \"$c\"")); /* NOLINT(cert-env33-c) */
+			/* NOLINTNEXTLINE(cert-env33-c) */
+			check(-system("c=$REJOIN_CHILD; unset REJOIN_CHILD; eval \"$c\""));
 		check(amrdma_job_leave(job, -1));
 	}
 	return 0;

@@ -104,7 +104,8 @@ static struct score play(enum algorithm algorithm, int ranks, int node_count)
 			moved |= round_play(&players[rank], rank, nodes);
 	}
 	for (struct player *each = players; each < players + ranks; each++) {
-		score.depth = max(score.depth, each->round < each->plan.count ? INT_MAX : each->clock);
+		score.depth =
+			max(score.depth, each->round < each->plan.count ? INT_MAX : each->clock);
 		score.most_bytes = max(score.most_bytes, each->bytes);
 		score.crossings += each->crossings;
 		free(each->plan.steps);

@@ -18,7 +18,9 @@ struct crew {
 	int count;
 	/* The children are remote shells. They ignore the terminal, and exit with 0 if stopped. */
 	bool relays;
-	/* A failure stops nobody, and a child that is killed fails the job only if none ends well. */
+	/*
+	 * A failure stops nobody, and a child that is killed fails the job only if none ends well.
+	 */
 	bool keep_going;
 	/* Called once for each child, when it has ended. Returns whether it is excused. */
 	bool (*ended)(const struct crew *crew, int child, int status);

@@ -135,7 +135,8 @@ static void check_failures(struct amrdma_endpoint *ep)
 	for (size_t i = now.failure_count; i && now.failure_count - i < FAILURES_SHOWN; i--) {
 		const struct amrdma_cmd_stat_failure *failure = &now.failures[i - 1];
 
-		finding(WARNING, "%s failed %llu s ago, with %s%s%s: %s", failure_type_text(failure),
+		finding(WARNING, "%s failed %llu s ago, with %s%s%s: %s",
+			failure_type_text(failure),
 			failure->out_age_ms / 1000, address_text(&failure->out_addr, false),
 			*failure->out_device ? " on " : "", failure->out_device, failure->out_text);
 		labelled("  mend:", "%s", amr_link_remedy(&failure->out_cause));

@@ -41,7 +41,8 @@ static void nodes_plan(const struct slots *slots, const struct part *whole)
 		if (!node_count || strcmp(host, nodes[node_count - 1].host) != 0)
 			nodes[node_count++] = (struct node) {
 				.host = host,
-				.part = { .first = process, .size = size, .keep_going = whole->keep_going },
+				.part = { .first = process, .size = size,
+					  .keep_going = whole->keep_going },
 			};
 		nodes[node_count - 1].part.count++;
 	}

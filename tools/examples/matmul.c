@@ -100,11 +100,10 @@ static void multiply(struct example *me, const struct axis *rows, const struct a
 		left = panel_share(columns, rows->count, a, spare_a, k, width, done);
 		right = panel_share(rows, columns->count, b, spare_b, k, width, done);
 		check(amrdma_completion_wait(done, me->ep, -1));
-		for (size_t line = 0; line < width; line++) {
+		for (size_t n = 0; n < width; n++, left += rows->count, right += columns->count) {
 			for (size_t i = 0; i < rows->count; i++) {
 				for (size_t j = 0; j < columns->count; j++)
-					c[i * columns->count + j] += left[line * rows->count + i] *
-								     right[line * columns->count + j];
+					c[i * columns->count + j] += left[i] * right[j];
 			}
 		}
 	}

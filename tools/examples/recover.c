@@ -65,7 +65,8 @@ int main(void)
 	struct amrdma_job *job;
 	int first_size, err;
 
-	check(amrdma_job_join(&AMRDMA_OPTIONS(amrdma_job_options, .flags = AMRDMA_RECOVERABLE), &job));
+	check(amrdma_job_join(&AMRDMA_OPTIONS(amrdma_job_options, .flags = AMRDMA_RECOVERABLE),
+			      &job));
 	first_size = amrdma_job_size(job);
 	while ((err = count_the_rest(job, state)) == -EOWNERDEAD)
 		check(amrdma_job_recover(&job, PATIENCE_MS));

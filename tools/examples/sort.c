@@ -68,7 +68,8 @@ static uint64_t checksum(struct amrdma_team *team, const struct keys *keys)
 
 	for (size_t i = 0; i < keys->count; i++)
 		sum += scramble(keys->at[i]);
-	check(amrdma_team_reduce(team, &sum, &sum, 1, AMRDMA_UINT64, AMRDMA_SUM, AMRDMA_TO_ALL, NULL));
+	check(amrdma_team_reduce(team, &sum, &sum, 1, AMRDMA_UINT64, AMRDMA_SUM, AMRDMA_TO_ALL,
+				 NULL));
 	return sum;
 }
 

@@ -29,7 +29,7 @@ struct amrdma_team;
 #define AMRDMA_ELEMENT_MAX	8192U
 
 /**
- * typedef amrdma_combine_fn - a reduction's own operation, which must be associative and commutative
+ * typedef amrdma_combine_fn - a reduction's own operation, associative and commutative
  * @into: elements, each to be replaced by its combination with that of @from
  * @from: as many. Both are aligned as the caller's arrays are, up to 8 bytes
  * @count: how many

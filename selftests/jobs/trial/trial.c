@@ -47,7 +47,8 @@ static uint64_t word_of(const struct trial *trial, int rank, size_t index)
 
 static uint64_t words_combine(enum amrdma_type type, enum amrdma_op op, uint64_t a, uint64_t b)
 {
-	bool less = type == AMRDMA_UINT32 || type == AMRDMA_UINT64 ? a < b : (int64_t)a < (int64_t)b;
+	bool natural = type == AMRDMA_UINT32 || type == AMRDMA_UINT64;
+	bool less = natural ? a < b : (int64_t)a < (int64_t)b;
 	const uint64_t results[] = {
 		[AMRDMA_SUM] = a + b, [AMRDMA_MIN] = less ? a : b, [AMRDMA_MAX] = less ? b : a,
 		[AMRDMA_PRODUCT] = a * b, [AMRDMA_AND] = a & b, [AMRDMA_OR] = a | b,
@@ -214,8 +215,8 @@ int trial_start(struct trial *trial, struct amrdma_completion *completion)
 			options->arg = trial;
 			options->element_size = LANES * sizeof(uint64_t);
 		}
-		return amrdma_team_reduce(trial->team, send, trial->receive, trial->count, trial->type,
-					  trial->op, trial->root, options);
+		return amrdma_team_reduce(trial->team, send, trial->receive, trial->count,
+					  trial->type, trial->op, trial->root, options);
 	}
 }
 
@@ -226,7 +227,8 @@ int trial_end(struct trial *trial, int error)
 			     trial->size + GUARD - from);
 
 	if (!right)
-		fprintf(stderr, "# verb %d of %zu, type %d, operation %d, root %d, on rank %d of %d\n",
+		fprintf(stderr,
+			"# verb %d of %zu, type %d, operation %d, root %d, on rank %d of %d\n",
 			trial->verb, trial->count, trial->type, trial->op, trial->root,
 			amrdma_team_rank(trial->team), amrdma_team_size(trial->team));
 	CHECK(right);
