@@ -73,7 +73,12 @@ static inline gfp_t amrdma_mappable_gfp(gfp_t gfp)
 }
 
 #ifndef AMRDMA_HAVE_RESTRICT_NODE_TYPE
-#define rdma_restrict_node_type(id, type)	0
+struct rdma_cm_id;
+
+static inline int rdma_restrict_node_type(struct rdma_cm_id *id, u8 type)
+{
+	return 0;
+}
 #endif
 
 #ifndef AMRDMA_HAVE_MAY_SPLIT

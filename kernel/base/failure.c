@@ -9,10 +9,6 @@
 
 #include "base/failure.h"
 
-#define for_each_entry(entry, failures) \
-	for (entry = (failures)->entries; \
-	     entry < (failures)->entries + AMRDMA_FAILURES_KEPT; entry++)
-
 static bool failures_alike(const struct amrdma_failure *a, const struct amrdma_failure *b)
 {
 	return a->type == b->type && !memcmp(a->addr.ip, b->addr.ip, sizeof(a->addr.ip)) &&
@@ -25,7 +21,7 @@ static struct amrdma_failure_entry *entry_for(struct amrdma_failures *failures,
 {
 	struct amrdma_failure_entry *entry, *oldest = failures->entries;
 
-	for_each_entry(entry, failures) {
+	for (entry = failures->entries; entry < failures->entries + AMRDMA_FAILURES_KEPT; entry++) {
 		if (failures_alike(&entry->failure, failure))
 			return entry;
 		if (entry->number < oldest->number)
@@ -77,7 +73,7 @@ int amrdma_failure_stat(struct amrdma_failures *failures, struct amrdma_cmd_stat
 	struct amrdma_failure_entry *entry, found = {};
 
 	spin_lock(&failures->lock);
-	for_each_entry(entry, failures) {
+	for (entry = failures->entries; entry < failures->entries + AMRDMA_FAILURES_KEPT; entry++) {
 		if (entry->number >= (cmd->failure ?: 1) &&
 		    (!found.number || entry->number < found.number))
 			found = *entry;

@@ -27,11 +27,12 @@
 /* Also looks at @condition again when the node stops. */
 #define conn_await(conn, condition, timeout)				\
 do {									\
+	struct amrdma_conn *awaited = (conn);				\
 	DECLARE_WAITQUEUE(stop, current);				\
 									\
-	add_wait_queue(&(conn)->node->stop_wait, &stop);		\
-	wait_event_idle_timeout((conn)->wait, condition, timeout);	\
-	remove_wait_queue(&(conn)->node->stop_wait, &stop);		\
+	add_wait_queue(&awaited->node->stop_wait, &stop);		\
+	wait_event_idle_timeout(awaited->wait, condition, timeout);	\
+	remove_wait_queue(&awaited->node->stop_wait, &stop);		\
 } while (0)
 
 static long time_left(unsigned long deadline)
@@ -157,13 +158,14 @@ static int greeting_prove(struct amrdma_conn *conn, const struct amrdma_wire_gre
 {
 	struct amrdma_addr dialler, acceptor;
 	u32 list = size - sizeof(*greeting);
-	struct {
+	struct proof_text {
 		u8 by_acceptor;
 		struct amrdma_wire_hello request, accept;
 		u8 dialler[sizeof(dialler.ip)], acceptor[sizeof(acceptor.ip)];
 		u8 greeting[offsetof(struct amrdma_wire_greeting, proof)];
 		u8 addresses[];
-	} __packed *text = kmalloc(sizeof(*text) + list, GFP_KERNEL);
+	} __packed;
+	struct proof_text *text = kmalloc(sizeof(*text) + list, GFP_KERNEL);
 	int err;
 
 	if (!text)

@@ -13,7 +13,7 @@ struct post {
 /* Opens the meeting's endpoint. @root fits in the launch. */
 int amr_launch_at(struct launch *launch, const char *root, const char *key)
 {
-	struct amrdma_addr addr;
+	struct amrdma_addr addr = {};
 	int err = amr_copy_key((uint8_t *)launch->key, key) ?: amr_resolve(root, &addr, 1);
 
 	if (err < 0)

@@ -125,14 +125,17 @@ int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma
 	launch.deadline = amr_deadline(options.timeout_ms);
 	err = given ? amr_launch_as_given(&launch, &options) :
 		      amr_launch_find(&launch, (int)options.endpoints);
-	cause = amr_cause_of(err ?: job_form(&job, &launch, &options, &endpoint));
-	if (cause.error == -EOWNERDEAD)
+	err = err ?: job_form(&job, &launch, &options, &endpoint);
+	cause = amr_cause_of(err);
+	if (err == -EOWNERDEAD)
 		amr_launcher_excuse(launch.process, launch.processes);
 	amrdma_close(launch.meeting);
 
-	if (!cause.error)
-		cause = amr_cause_of(amr_roster_start(&job->roster, &amr_job_hooks));
-	if (cause.error) {
+	if (!err) {
+		err = amr_roster_start(&job->roster, &amr_job_hooks);
+		cause = amr_cause_of(err);
+	}
+	if (err) {
 		if (job)
 			amr_job_destroy(job);
 		return amr_cause_set(&cause);

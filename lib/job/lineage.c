@@ -83,8 +83,10 @@ static void note_take(struct amrdma_call *call, const void *data, size_t size, v
 	if (from < (uint32_t)lineage->count && kind < NOTE_KINDS &&
 	    lineage->kin[from].standing == STANDING_MEMBER &&
 	    note_store(lineage, (int)from, kind, le32toh(note->round), note->body,
-		       size - sizeof(*note)))
+		       size - sizeof(*note))) {
 		lineage->kin[from].rounds[kind] = le32toh(note->round);
+		lineage->kin[from].cut_off = false;
+	}
 }
 
 int amr_lineage_open(struct lineage *lineage, const char *key)
@@ -121,8 +123,8 @@ void amr_lineage_send(struct lineage *lineage, int origin, enum note_kind kind, 
 
 	if (origin == lineage->self)
 		kin->rounds[kind] = lineage->round;
-	/* Notes for flows that are still opening would use up the slots. */
-	if (!kin->peer || !kin->peer->flow.connected || kin->peer->flow.error)
+	/* Notes for flows that are still opening would use up the slots. OUT is the last of all. */
+	if (!kin->peer || kin->peer->flow.error || (!kin->peer->flow.connected && kind != NOTE_OUT))
 		return;
 	item.size = sizeof(*note) + size;
 	note = malloc(item.size);
@@ -145,7 +147,10 @@ static void kin_hang_up(struct kin *kin)
 	int error = kin->peer->flow.error;
 
 	if (error == -ECONNREFUSED || error == -EKEYREJECTED)
-		kin->standing = STANDING_DEAD;
+		kin->standing = kin->cut_off && kin->standing == STANDING_MEMBER ?
+				STANDING_VANISHED : STANDING_DEAD;
+	else if (error != -ECONNRESET && error != -EPIPE && error != -ECONNABORTED)
+		kin->cut_off = true;
 	if (kin->peer->flow.connected || error == -ECONNRESET)
 		kin->next_dial = 0;
 	amrdma_disconnect(kin->peer);
@@ -159,7 +164,7 @@ static void kin_tend(struct lineage *lineage, int origin)
 
 	if (kin->peer && kin->peer->flow.error)
 		kin_hang_up(kin);
-	if (!kin->peer && origin != lineage->self && kin->standing != STANDING_DEAD &&
+	if (!kin->peer && origin != lineage->self && !kin_is_gone(kin) &&
 	    amr_expired(kin->next_dial)) {
 		struct amrdma_cmd_connect cmd = { .size = sizeof(cmd), .addr = kin->agent };
 

@@ -12,10 +12,10 @@
 /* What agents tell each other. recover.c says what they mean. */
 enum note_kind { NOTE_HERE, NOTE_READY, NOTE_VIEW, NOTE_ADOPTED, NOTE_GO, NOTE_OUT, NOTE_KINDS };
 
-/* A process never returns to an earlier standing. */
 enum standing {
 	STANDING_MEMBER,
 	STANDING_EXCLUDED,	/* it may be alive, but a view without it has been adopted here */
+	STANDING_VANISHED,	/* dead, but it may have gone on while it was cut off */
 	STANDING_DEAD,		/* its kernel has said that its agent is gone */
 };
 
@@ -26,6 +26,7 @@ struct kin {
 	enum standing standing;
 	struct amrdma_peer *peer;	/* dialled from here, and used only to send */
 	int64_t next_dial;
+	bool cut_off;			/* unreachable in this recovery, and not heard since */
 	uint32_t greeted;		/* the last round whose HERE has gone to it */
 	uint32_t rounds[NOTE_KINDS];	/* of the latest of each kind that has come from it */
 	char key[AMRDMA_KEY_MAX];	/* from its HERE */
@@ -63,6 +64,11 @@ static inline __le16 *lineage_ports(const struct lineage *lineage, int origin)
 static inline size_t lineage_ports_size(const struct lineage *lineage, int processes)
 {
 	return processes * lineage_locals(lineage) * sizeof(*lineage->ports);
+}
+
+static inline bool kin_is_gone(const struct kin *kin)
+{
+	return kin->standing >= STANDING_VANISHED;
 }
 
 /* Whether @origin has sent that in the present round. */

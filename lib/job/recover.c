@@ -6,8 +6,8 @@
  *   2. It takes the first member that is here for its leader, opens endpoints with that one's key,
  *      and sends it their ports in READY. That is its one vote of the round.
  *   3. A leader with a majority of those not known dead sends its voters the VIEW of their ports.
- *   4. Each excludes for good those that the view lacks, and says ADOPTED.
- *   5. When all have, the leader says GO.
+ *   4. Each excludes those that the view lacks, and says ADOPTED.
+ *   5. When all have, the leader says GO, and tells the rest that they are OUT.
  *
  * A process that sees its round fail begins the next, and its HERE brings the others along.
  *
@@ -124,19 +124,27 @@ static void view_adopt(struct lineage *lineage)
 
 static bool may_be_alive(const struct lineage *lineage, int origin)
 {
+	return !kin_is_gone(&lineage->kin[origin]);
+}
+
+/* The excluded count, since they may not have heard that they are. */
+static bool may_oppose(const struct lineage *lineage, int origin)
+{
 	return lineage->kin[origin].standing != STANDING_DEAD;
 }
 
-/* The excluded count too, since they may not have heard that they are. */
 static bool has_majority(const struct lineage *lineage)
 {
-	return 2 * count_that(lineage, has_voted) > count_that(lineage, may_be_alive);
+	return 2 * count_that(lineage, has_voted) > count_that(lineage, may_oppose);
 }
 
 static bool all_have_voted(const struct lineage *lineage)
 {
-	return count_that(lineage, has_voted) == count_that(lineage, is_member) &&
-	       has_majority(lineage);
+	int votes = count_that(lineage, has_voted);
+
+	/* The death of one that is excluded may yet make a majority. */
+	return votes == count_that(lineage, is_member) &&
+	       (has_majority(lineage) || votes == count_that(lineage, may_be_alive));
 }
 
 static bool is_yet_to_vote(const struct lineage *lineage, int origin)
@@ -192,6 +200,9 @@ static int ballot_lead(struct ballot *ballot)
 	if (err && err != -ETIMEDOUT)
 		return err;
 	if (!has_majority(lineage)) {
+		/* Those that are here have voted for a member that came later. */
+		if (err)
+			return err;
 		leader_conclude(ballot, NOTE_OUT);
 		return -ENOTRECOVERABLE;
 	}
@@ -203,14 +214,17 @@ static int ballot_lead(struct ballot *ballot)
 		if (is_in_view(lineage, i))
 			amr_lineage_send(lineage, i, NOTE_VIEW, lineage->ports,
 					 lineage_ports_size(lineage, lineage->count));
-		else
-			amr_lineage_send(lineage, i, NOTE_OUT, NULL, 0);
 	}
 	view_adopt(lineage);
 	err = amr_lineage_await(lineage, adoption_is_over, ballot_deadline(ballot, 3));
 	if (!err && count_that(lineage, is_lost_from_view))
 		return -EAGAIN;
-	return err ?: leader_conclude(ballot, NOTE_GO);
+	err = err ?: leader_conclude(ballot, NOTE_GO);
+	for (int i = 0; !err && i < lineage->count; i++) {
+		if (!is_in_view(lineage, i))
+			amr_lineage_send(lineage, i, NOTE_OUT, NULL, 0);
+	}
+	return err;
 }
 
 static bool view_is_due(const struct lineage *lineage)
@@ -257,6 +271,20 @@ static int ballot_round(struct ballot *ballot)
 	       lineage->leader == lineage->self ? ballot_lead(ballot) : ballot_follow(ballot);
 }
 
+/* Now that the view is the job, what any earlier round has said of a process no longer counts. */
+static void view_settle(struct lineage *lineage)
+{
+	for (int i = 0; i < lineage->count; i++) {
+		struct kin *kin = &lineage->kin[i];
+
+		kin->cut_off = false;
+		if (kin_is_gone(kin))
+			kin->standing = STANDING_DEAD;
+		else if (is_in_view(lineage, i))
+			kin->standing = STANDING_MEMBER;
+	}
+}
+
 static int view_start(struct lineage *lineage, struct roster *roster)
 {
 	size_t locals = lineage_locals(lineage);
@@ -294,6 +322,7 @@ static int ballot_hold(struct ballot *ballot)
 	} while (err == -EAGAIN || (err == -ETIMEDOUT && ++ballot->silences < SILENCES_MAX));
 	if (err)
 		return err == -ETIMEDOUT ? -ENOTRECOVERABLE : err;
+	view_settle(ballot->lineage);
 	return view_start(ballot->lineage, &ballot->job->roster);
 }
 
@@ -318,8 +347,9 @@ int amrdma_job_recover(struct amrdma_job **job, int timeout_ms)
 	amr_job_abandon(*job);
 	*job = NULL;
 
-	cause = amr_cause_of(ballot_hold(&ballot));
-	if (!cause.error) {
+	err = ballot_hold(&ballot);
+	cause = amr_cause_of(err);
+	if (!err) {
 		*job = ballot.job;
 		(*job)->lineage = ballot.lineage;
 		(*job)->claims_launcher = claims_launcher;

@@ -5,6 +5,7 @@
  * A region that has given out a locator is never pooled: a peer could still reach its next
  * user's data through that locator.
  */
+#include <limits.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -207,16 +208,25 @@ static int region_pin(struct amrdma_region *region, size_t length)
 	return err;
 }
 
+/* On arm64, getcpu() is a system call and sched_getcpu() is not. */
+static unsigned int numa_node_here(void)
+{
+	static __thread unsigned int cpu = UINT_MAX, node;
+
+	if (sched_getcpu() != (int)cpu)
+		getcpu(&cpu, &node);
+	return node;
+}
+
 int amr_region_alloc(struct memory *memory, size_t size, unsigned int rights,
 		     struct amrdma_region **result)
 {
 	size_t mapped = pool_round_size(size);
 	struct amrdma_region *region;
-	unsigned int numa_node = 0;
+	unsigned int numa_node = numa_node_here();
 	void *data;
 	int err;
 
-	getcpu(NULL, &numa_node);
 	region = pool_take(memory, size, rights, numa_node);
 	if (region) {
 		region->refs = 1;

@@ -69,8 +69,7 @@ int amr_combiner_find(struct combiner *combiner, enum amrdma_type type, enum amr
 {
 	if ((unsigned int)type > AMRDMA_FLOAT || (unsigned int)op > AMRDMA_CUSTOM)
 		return amr_cause_invalid("no such type or operation; see <amrdma/job.h>");
-	if ((op == AMRDMA_CUSTOM) != !!options->combine ||
-	    (options->element_size && !options->combine))
+	if (op == AMRDMA_CUSTOM ? !options->combine : options->combine || options->element_size)
 		return amr_cause_invalid("AMRDMA_CUSTOM, and it alone, goes with 'combine'");
 	if (options->element_size > AMRDMA_ELEMENT_MAX)
 		return amr_cause_invalid("element_size must be at most AMRDMA_ELEMENT_MAX");

@@ -91,7 +91,7 @@ static void collective_finish(struct team_collective *collective, int error)
 
 	if (error == -EBADE)
 		cause.text =
-			"the team's ranks disagree on this collective, or on its sizes, type, operation or root";
+			"the ranks disagree on the collective, its sizes, type, operation or root";
 	else if (error == -ECANCELED && collective->spoiled)
 		cause.text =
 			"another rank has given this collective up, after a timeout or a signal";
@@ -132,14 +132,17 @@ static int agreement_take(struct team_collective *collective, struct step *step,
 			  size_t size)
 {
 	const struct amrdma_team *team = collective->team;
+	int err;
 
 	collective->spoiled |= collective->abandoned && collective->combiner.custom;
-	step->done = true;
-	return amr_agreement_read(&collective->agreement,
-				  collective->spoiled ? NULL : &collective->combiner,
-				  step->kind == STEP_TAKE_RESULT,
-				  team->place_of[step->peer] < team->place_of[team->rank], data,
-				  size);
+	err = amr_agreement_read(&collective->agreement,
+				 collective->spoiled ? NULL : &collective->combiner,
+				 step->kind == STEP_TAKE_RESULT,
+				 team->place_of[step->peer] < team->place_of[team->rank], data,
+				 size);
+	/* After an error, the collective waits here for the loss that follows. */
+	step->done = !err;
+	return err;
 }
 
 static int piece_take(struct team_collective *collective, struct step *step, const void *data,
@@ -389,7 +392,7 @@ void amr_engine_fail_all(struct member *member, int error)
 
 static bool outcome_is_known(const void *outcome)
 {
-	return ((const struct amr_cause *)outcome)->error <= 0;
+	return ((const struct amr_cause *)outcome)->error != OUTCOME_UNKNOWN;
 }
 
 /* Returns @error, with the rank that the collective waits for as its cause. */
@@ -408,14 +411,11 @@ static int collective_abandon(struct team_collective *collective, int error)
 		.rank = error == -ETIMEDOUT ? collective->team->job_ranks[step->peer] + 1 : 0 });
 }
 
-/* Takes over the collective, whose plan is whole. */
-int amr_engine_run(struct team_collective *collective, const struct amrdma_team_options *options)
+/* Takes over the collective, whose plan is whole. It may have ended by the time this returns. */
+int amr_engine_start(struct team_collective *collective)
 {
 	struct member *member = collective->member;
 	struct team_collective *placeholder;
-	struct amrdma_endpoint *ep = member->ep;
-	struct amr_cause outcome = { .error = 1 };
-	int err;
 
 	if (collective->plan.failed) {
 		amr_engine_discard(collective);
@@ -428,19 +428,41 @@ int amr_engine_run(struct team_collective *collective, const struct amrdma_team_
 	}
 	collective->team->next_sequence++;
 	list_append(&teams_of(member)->open, &collective->node);
-	collective->completion = options->completion;
-	if (options->completion)
-		amr_completion_hold(options->completion);
-	else
-		collective->outcome = &outcome;
+	if (collective->completion)
+		amr_completion_hold(collective->completion);
 	early_take(collective);
 	collective_advance(collective);
-	if (options->completion)
-		return 0;
+	return 0;
+}
 
-	err = amr_await(ep, outcome_is_known, &outcome, amr_deadline(options->timeout_ms ?: -1));
-	if (outcome_is_known(&outcome))
+/* Returns 0 once the collective that has @outcome has ended, however it did. */
+int amr_engine_await(struct amrdma_endpoint *ep, const struct amr_cause *outcome, int timeout_ms)
+{
+	int err = amr_await(ep, outcome_is_known, outcome, amr_deadline(timeout_ms));
+
+	return outcome_is_known(outcome) ? 0 : err;
+}
+
+/* Starts it, and waits for it unless the options have a completion. */
+int amr_engine_run(struct team_collective *collective, const struct amrdma_team_options *options)
+{
+	struct amr_cause outcome = { .error = OUTCOME_UNKNOWN };
+	struct member *member = collective->member;
+	struct amrdma_endpoint *ep = member->ep;
+	uint32_t sequence = collective->sequence;
+	uint64_t team_id = collective->team_id;
+	int err;
+
+	collective->completion = options->completion;
+	collective->outcome = options->completion ? NULL : &outcome;
+	err = amr_engine_start(collective);
+	if (err || options->completion)
+		return err;
+	err = amr_engine_await(ep, &outcome, options->timeout_ms ?: -1);
+	if (!err)
 		return amr_cause_set(&outcome);
 	/* A handler may have forked, and the child has no member. */
-	return amr_forked(ep) ? err : collective_abandon(collective, err);
+	if (amr_forked(ep))
+		return err;
+	return collective_abandon(collective_find(member, team_id, sequence), err);
 }

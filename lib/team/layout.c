@@ -66,6 +66,7 @@ void amr_team_put(struct amrdma_team *team)
 	if (--team->holds)
 		return;
 	list_remove(&team->node);
+	free(team->split);
 	free(team);
 }
 
@@ -73,5 +74,8 @@ void amr_team_put(struct amrdma_team *team)
 int amr_team_check(const struct amrdma_team *team)
 {
 	amr_cause_clear();
-	return team ? amr_check_rank(team->member->ep) : -EINVAL;
+	if (!team)
+		return -EINVAL;
+	/* The job's last callbacks run while it closes. */
+	return amr_check_rank(team->member->ep) ?: teams_of(team->member)->closed ? -ECANCELED : 0;
 }

@@ -148,13 +148,13 @@ struct circle {
 	size_t element;
 };
 
-static size_t block_start(const struct circle *circle, int block)
+static size_t block_start(const struct circle *circle, size_t block)
 {
 	size_t each = circle->elements / circle->count, more = circle->elements % circle->count;
 
 	if (circle->starts)
 		return circle->starts[block];
-	return (each * block + min((size_t)block, more)) * circle->element;
+	return (each * block + min(block, more)) * circle->element;
 }
 
 /*

@@ -11,6 +11,13 @@ struct choice {
 	__le32 key;
 };
 
+/* The others may get their teams though the caller's wait has ended, so a split outlasts that. */
+struct split {
+	struct amr_cause outcome;
+	uint32_t sequence;
+	struct choice choices[];	/* by rank. Then room for as many ints */
+};
+
 void amr_teams_init(struct member *member)
 {
 	list_init(&teams_of(member)->all);
@@ -35,6 +42,7 @@ void amr_teams_destroy(struct member *member)
 		struct amrdma_team *team = list_owner(node, struct amrdma_team, node);
 
 		node = node->next;
+		free(team->split);
 		free(team);
 	}
 }
@@ -67,12 +75,11 @@ static int rank_compare(const void *a, const void *b, void *choices)
 	return one_key == other_key ? one - other : one_key < other_key ? -1 : 1;
 }
 
-/* @ranks has room for all of the parent's. */
-static struct amrdma_team *part_make(const struct amrdma_team *parent, uint32_t sequence,
-				     struct choice *choices, int *ranks)
+static struct amrdma_team *part_make(const struct amrdma_team *parent, struct split *split)
 {
+	struct choice *choices = split->choices;
 	__le32 colour = choices[parent->rank].colour;
-	int size = 0;
+	int *ranks = (int *)(choices + parent->size), size = 0;
 
 	for (int rank = 0; rank < parent->size; rank++) {
 		if (choices[rank].colour == colour)
@@ -82,21 +89,49 @@ static struct amrdma_team *part_make(const struct amrdma_team *parent, uint32_t 
 	for (int i = 0; i < size; i++)
 		ranks[i] = parent->job_ranks[ranks[i]];
 	return amr_team_create(parent->member,
-			       hash_add(hash_add(parent->id, sequence), le32toh(colour)), ranks,
-			       size);
+			       hash_add(hash_add(parent->id, split->sequence), le32toh(colour)),
+			       ranks, size);
+}
+
+static int split_start(struct amrdma_team *team, struct choice own)
+{
+	struct split *split = calloc(1, sizeof(*split) + team->size * (sizeof(own) + sizeof(int)));
+	int err;
+
+	if (!split)
+		return -ENOMEM;
+	split->outcome.error = OUTCOME_UNKNOWN;
+	split->sequence = team->next_sequence;
+	split->choices[team->rank] = own;
+	err = amr_team_gather_choices(team, split->choices, sizeof(own), &split->outcome);
+	if (err)
+		free(split);
+	else
+		team->split = split;
+	return err;
+}
+
+/* The split stays unless its caller has heard the whole of it. */
+static int split_end(struct amrdma_team *team, bool has_part, struct amrdma_team **part)
+{
+	struct amr_cause outcome = team->split->outcome;
+
+	if (!outcome.error && has_part) {
+		*part = part_make(team, team->split);
+		if (!*part)
+			return -ENOMEM;
+	}
+	free(team->split);
+	team->split = NULL;
+	return amr_cause_set(&outcome);
 }
 
 int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout_ms,
 		      struct amrdma_team **part)
 {
 	AMR_GUARD(team ? team->member->ep : NULL);
-	const struct amrdma_team_options options = {
-		.size = sizeof(options),
-		.timeout_ms = timeout_ms ?: AMRDMA_NO_WAIT,
-	};
-	int err = part ? amr_team_check(team) : -EINVAL;
-	struct choice own, *choices;
-	uint32_t sequence;
+	int err = part ? amr_team_check(team) ?: amr_check_may_dispatch(team->member->ep) : -EINVAL;
+	struct choice own;
 
 	if (err)
 		return err;
@@ -106,19 +141,16 @@ int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout
 	if (colour == AMRDMA_SAME_NODE)
 		colour -= team->node_of[team->rank];
 	own = (struct choice) { htole32(colour), htole32(key) };
-	choices = calloc(team->size, sizeof(*choices) + sizeof(int));
-	if (!choices)
-		return -ENOMEM;
-	sequence = team->next_sequence;
+	if (team->split && memcmp(&own, &team->split->choices[team->rank], sizeof(own)) != 0)
+		return amr_cause_invalid("the split that timed out must be made again first");
+	err = team->split ? 0 : split_start(team, own);
+	if (err)
+		return err;
 	/* A handler may free the team meanwhile. */
 	team->holds++;
-	err = amr_team_gather(team, &own, choices, sizeof(own), &options, true);
-	if (!err && colour != AMRDMA_NO_TEAM) {
-		*part = part_make(team, sequence, choices, (int *)(choices + team->size));
-		err = *part ? 0 : -ENOMEM;
-	}
+	err = amr_engine_await(team->member->ep, &team->split->outcome, timeout_ms) ?:
+	      split_end(team, colour != AMRDMA_NO_TEAM, part);
 	amr_team_put(team);
-	free(choices);
 	return err;
 }
 

@@ -24,6 +24,7 @@ struct amrdma_team {
 	uint64_t id;			/* the same on all its ranks */
 	unsigned int holds;		/* the user's, and one for each open collective */
 	uint32_t next_sequence;
+	struct split *split;		/* one that its caller has stopped waiting for */
 	int rank;
 	int size;
 	int node_count;
@@ -172,6 +173,8 @@ int amr_agreement_read(struct agreement *agreement, const struct combiner *combi
 		       bool theirs_first, const void *data, size_t size);
 
 /* engine.c */
+#define OUTCOME_UNKNOWN	1
+
 struct team_collective {
 	struct list node;
 	struct member *member;
@@ -193,13 +196,15 @@ struct team_collective {
 	int prefix;			/* the ranks of a scan that count here */
 	void *scratch;
 	struct amrdma_completion *completion;
-	struct amr_cause *outcome;	/* of a waiting caller. Its error is 1 until the end */
+	struct amr_cause *outcome;	/* of a waiting caller */
 	bool abandoned;			/* the caller's memory may no longer be touched */
 	bool spoiled;
 };
 
 struct team_collective *amr_engine_create(struct amrdma_team *team);
 void amr_engine_discard(struct team_collective *collective);
+int amr_engine_start(struct team_collective *collective);
+int amr_engine_await(struct amrdma_endpoint *ep, const struct amr_cause *outcome, int timeout_ms);
 int amr_engine_run(struct team_collective *collective, const struct amrdma_team_options *options);
 void amr_engine_message(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void amr_engine_advance_all(struct member *member);
@@ -212,8 +217,8 @@ void amr_team_put(struct amrdma_team *team);
 int amr_team_check(const struct amrdma_team *team);
 
 /* verbs.c */
-int amr_team_gather(struct amrdma_team *team, const void *send, void *receive, size_t size,
-		    const struct amrdma_team_options *options, bool for_split);
+int amr_team_gather_choices(struct amrdma_team *team, void *choices, size_t size,
+			    struct amr_cause *outcome);
 
 /* team.c */
 void amr_teams_init(struct member *member);

@@ -16,6 +16,12 @@
 
 enum verb { VERB_BARRIER, VERB_BROADCAST, VERB_REDUCE, VERB_GATHER, VERB_EXCHANGE, VERB_SPLIT };
 
+/* Hashed first, or a small size could make up for another verb. */
+static uint64_t signature_of(enum verb verb)
+{
+	return hash_add(0, verb);
+}
+
 static int verb_check(const struct amrdma_team *team, struct amrdma_team_options *options,
 		      const struct amrdma_team_options *given)
 {
@@ -103,7 +109,7 @@ int amrdma_team_barrier(struct amrdma_team *team, const struct amrdma_team_optio
 	struct amrdma_team_options options;
 
 	return verb_check(team, &options, given) ?:
-	       verb_run(amr_engine_create(team), VERB_BARRIER, 0, &options);
+	       verb_run(amr_engine_create(team), signature_of(VERB_BARRIER), 0, &options);
 }
 
 static void broadcast_deliver(struct team_collective *collective)
@@ -138,7 +144,8 @@ int amrdma_team_broadcast(struct amrdma_team *team, void *data, size_t size, int
 		err = bag_add(collective, TO_EVERYONE, data, size);
 	else if (size)
 		collective->deliver = broadcast_deliver;
-	return verb_run(collective, hash_add(hash_add(VERB_BROADCAST, size), root), err, &options);
+	return verb_run(collective, hash_add(hash_add(signature_of(VERB_BROADCAST), size), root),
+			err, &options);
 }
 
 static void value_deliver(struct team_collective *collective)
@@ -225,8 +232,7 @@ int amrdma_team_reduce(struct amrdma_team *team, const void *send, void *receive
 		       const struct amrdma_team_options *given)
 {
 	AMR_GUARD(team ? team->member->ep : NULL);
-	uint64_t signature =
-		hash_add(hash_add(hash_add(hash_add(VERB_REDUCE, count), type), op), to);
+	uint64_t signature = hash_add(hash_add(signature_of(VERB_REDUCE), count), type);
 	struct team_collective *collective;
 	struct amrdma_team_options options;
 	struct combiner combiner;
@@ -253,7 +259,8 @@ int amrdma_team_reduce(struct amrdma_team *team, const void *send, void *receive
 		err = scan_prepare(collective, send, to == AMRDMA_PREFIX_BEFORE);
 	else if (size)
 		err = reduce_prepare(collective, send);
-	return verb_run(collective, hash_add(signature, combiner.element), err, &options);
+	signature = hash_add(hash_add(hash_add(signature, op), to), combiner.element);
+	return verb_run(collective, signature, err, &options);
 }
 
 static int gather_prepare(struct team_collective *collective, const void *send, size_t size)
@@ -278,10 +285,11 @@ static int gather_prepare(struct team_collective *collective, const void *send, 
 	return 0;
 }
 
-int amr_team_gather(struct amrdma_team *team, const void *send, void *receive, size_t size,
-		    const struct amrdma_team_options *given, bool for_split)
+int amrdma_team_gather(struct amrdma_team *team, const void *send, void *receive, size_t size,
+		       const struct amrdma_team_options *given)
 {
-	uint64_t signature = for_split ? VERB_SPLIT : VERB_GATHER;
+	AMR_GUARD(team ? team->member->ep : NULL);
+	uint64_t signature = signature_of(VERB_GATHER);
 	struct team_collective *collective;
 	struct amrdma_team_options options;
 	int err = verb_check(team, &options, given);
@@ -298,12 +306,20 @@ int amr_team_gather(struct amrdma_team *team, const void *send, void *receive, s
 	return verb_run(collective, signature, err, &options);
 }
 
-int amrdma_team_gather(struct amrdma_team *team, const void *send, void *receive, size_t size,
-		       const struct amrdma_team_options *options)
+/* Starts a split's all-gather. This rank's @size bytes are in their place already. */
+int amr_team_gather_choices(struct amrdma_team *team, void *choices, size_t size,
+			    struct amr_cause *outcome)
 {
-	AMR_GUARD(team ? team->member->ep : NULL);
+	struct team_collective *collective = amr_engine_create(team);
 
-	return amr_team_gather(team, send, receive, size, options, false);
+	if (!collective)
+		return -ENOMEM;
+	if (starts_make(collective, choices, NULL, size) ||
+	    gather_prepare(collective, (char *)choices + team->rank * size, size))
+		collective->plan.failed = true;
+	collective->agreement.signature = signature_of(VERB_SPLIT);
+	collective->outcome = outcome;
+	return amr_engine_start(collective);
 }
 
 static uint64_t pair_hash(int from, int to, size_t size)
@@ -346,8 +362,8 @@ static int exchange_prepare(struct team_collective *collective, const char *send
 				distance ? STEP_SEND : STEP_COPY, .peer = to, .to = place,
 				.from = data, .size = out });
 		if (distance && !pair_is_small(team, in))
-			amr_plan_add(plan, (struct step) { STEP_RECEIVE, .peer = from, .to = place,
-							   .size = in });
+			amr_plan_add(plan, (struct step) {
+				STEP_RECEIVE, .peer = from, .to = place, .size = in });
 		if (distance % WINDOW == WINDOW - 1)
 			amr_plan_end_round(plan);
 		at += out;
@@ -388,5 +404,5 @@ int amrdma_team_exchange(struct amrdma_team *team, const void *send, void *recei
 	err = starts_make(collective, receive, options.receive_sizes, size) ?:
 	      exchange_check(collective, send, options.send_sizes, size, &total) ?:
 	      exchange_prepare(collective, send, total, options.send_sizes, size);
-	return verb_run(collective, VERB_EXCHANGE, err, &options);
+	return verb_run(collective, signature_of(VERB_EXCHANGE), err, &options);
 }

@@ -111,7 +111,7 @@ ONCE_TEST(a_connection_that_has_healed)
 }
 
 /* Returns the error's text, for a call that is lost with its link. */
-static const char *lose_link(FIXTURE_DATA(once) *self, const char *parameters)
+static const char *lose_link(FIXTURE_DATA(once) * self, const char *parameters)
 {
 	int err;
 

@@ -134,7 +134,7 @@ PAIR_TEST(calls_outlive_the_last_endpoint_and_then_the_links_go)
 	ASSERT_STREQ("[]", stat_says(HERE, ".failures"));
 }
 
-static void delete_under_traffic(struct __test_metadata *_metadata, FIXTURE_DATA(pair) *self,
+static void delete_under_traffic(struct __test_metadata *_metadata, FIXTURE_DATA(pair) * self,
 				 bool unplugged)
 {
 	struct amrdma_buffer *buffer;

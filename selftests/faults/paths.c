@@ -154,7 +154,7 @@ PORTS_TEST(the_routing_table_prefers_a_port_that_leads_nowhere)
 }
 
 /* Calls, an atomic and a large put are all under way when @command takes the first path away. */
-static void survive(struct __test_metadata *_metadata, FIXTURE_DATA(ports) *self, int node,
+static void survive(struct __test_metadata *_metadata, FIXTURE_DATA(ports) * self, int node,
 		    const char *command)
 {
 	void *data = random_bytes(LARGE, 1);
@@ -209,7 +209,7 @@ PORTS_TEST(a_path_falls_silent)
 	survive(_metadata, self, THERE, "tc qdisc replace dev p1 root handle 1: netem loss 100%");
 }
 
-static void stay_off(struct __test_metadata *_metadata, FIXTURE_DATA(ports) *self,
+static void stay_off(struct __test_metadata *_metadata, FIXTURE_DATA(ports) * self,
 		     const char *parameter, const char *value, const char *cause)
 {
 	START_WITH_TWO_PORTS();
@@ -356,7 +356,7 @@ PORTS_TEST(each_pair_of_a_jobs_nodes_has_its_own_subnet)
 }
 
 /* @first is the address by which the link to node2 is made. */
-static void follow(struct __test_metadata *_metadata, FIXTURE_DATA(once) *self, const char *first)
+static void follow(struct __test_metadata *_metadata, FIXTURE_DATA(once) * self, const char *first)
 {
 	const char *address = "192.0.2.77/24 dev eth0", *moving = "192.0.2.77";
 	struct server heir;

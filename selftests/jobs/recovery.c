@@ -7,6 +7,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "../lib/fabric.h"
 #include "../lib/root.h"
 #include "../lib/test.h"
 #include "trial/trial.h"
@@ -248,7 +249,7 @@ static void threads_exchange(struct amrdma_job *job, int local)
 	CHECK_OK(trial_run(team_of(job, local), 5, EXCHANGE, 3000));
 }
 
-/* They die one by one, the first first. The dead are no part of a majority. */
+/* They die one by one, in order. The dead are no part of a majority. */
 static void dwindling_rank(void)
 {
 	struct amrdma_job *job;
@@ -298,12 +299,12 @@ static void parted_rank(void)
 {
 	unsigned int mask = (unsigned int)rank_prepare();
 	struct amrdma_job *job = join(NULL, 0);
-	int ret;
+	int timeout_ms, ret;
 
 	CHECK_OK(amrdma_team_barrier(team_of(job, 0), NULL));
 	role_tell(0);
-	role_hear();
-	ret = amrdma_job_recover(&job, ABSENCE_MS);
+	timeout_ms = (int)role_hear();
+	ret = amrdma_job_recover(&job, timeout_ms);
 	CHECK(!ret == !!job);
 	if (ret)
 		CHECK(strstr(amrdma_strerror(ret), "majority"));
@@ -319,7 +320,7 @@ static void tell_some(struct ranks *ranks, unsigned int mask)
 {
 	for (int i = 0; i < ranks->count; i++) {
 		if (mask & 1U << i)
-			process_tell(&ranks->processes[i], 0);
+			process_tell(&ranks->processes[i], ABSENCE_MS);
 	}
 }
 
@@ -360,6 +361,30 @@ ONCE_TEST(a_partition_leaves_one_job_or_none)
 	tell_some(&even, 0xf);
 	ASSERT_EQ(0, ranks_wait(&odd) + ranks_wait(&even));
 	start_afresh("");
+}
+
+/* Its nodes are reachable again only when the others have come and gone. */
+ONCE_TEST(a_minority_does_not_follow_a_majority_that_has_finished)
+{
+	struct ranks ranks;
+	int went_on, failed;
+
+	NEED_GUESTS();
+	ranks_start(&ranks, 3, "parted_rank", 5);
+	all_hear(&ranks, 0, 0);
+	ASSERT_EXITS(0, shell(HERE, DEAFEN) || shell(THERE, DEAFEN));
+	process_tell(&ranks.processes[1], -1);
+	tell_some(&ranks, 5);
+	went_on = (int)hear_some(&ranks, 5);
+	tell_some(&ranks, 5);
+	failed = process_wait(&ranks.processes[0]) || process_wait(&ranks.processes[2]) ||
+		 !await_stat(THERE, "any(.failures[]; .seconds_ago < 5)");
+	ASSERT_EXITS(0, shell(HERE, RESTORE) || shell(THERE, RESTORE));
+	ASSERT_EQ(5, went_on);
+	ASSERT_EQ(0, failed);
+	ASSERT_EQ(0, hear_some(&ranks, 2));
+	tell_some(&ranks, 2);
+	ASSERT_EQ(0, process_wait(&ranks.processes[1]));
 }
 
 ONCE_TEST(a_process_that_comes_too_late_is_left_out)
@@ -408,6 +433,7 @@ ONCE_TEST(amrdma_run_keeps_going)
 
 	ASSERT_EXITS(0, shell(HERE, run, "--keep-going", "kill -9 $$", "sleep 5; echo left"));
 	ASSERT_SAYS(shell_output, "process 0 was killed: Killed\nleft");
+	ASSERT_EXITS(255, shell(HERE, run, "-k", "exit 255", "sleep 1"));
 	ASSERT_EXITS(3, shell(HERE, run, "-k", "exit 3", "sleep 1; kill -9 $$"));
 	ASSERT_EXITS(137, shell(HERE, run, "-k", "true", "kill -9 $$"));
 	NEED_NODES(2);

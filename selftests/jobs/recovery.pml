@@ -129,7 +129,12 @@ follow:
 	od;
 
 run_job:
-	atomic { check(other); running[_pid] = view; assert(late || (view | dead) == ALL) }
+	atomic {
+		check(other);
+		running[_pid] = view;
+		members = members | view & ~known;
+		assert(late || (view | dead) == ALL)
+	}
 end:
 	do
 	:: atomic { !deaths -> goto die }

@@ -212,6 +212,15 @@ static void disagreements(struct amrdma_team *team, struct amrdma_endpoint *ep)
 	}
 }
 
+/* These differ in the verb just as they do in the size. */
+static void likenesses(struct amrdma_team *team, struct amrdma_endpoint *ep)
+{
+	char data[4] = {};
+
+	CHECK((amrdma_team_rank(team) ? amrdma_team_broadcast(team, data, 3, 1, NULL) :
+					amrdma_team_gather(team, data, data, 1, NULL)) == -EBADE);
+}
+
 static void bad_arguments(struct amrdma_team *team, struct amrdma_endpoint *ep)
 {
 	int ranks = amrdma_team_size(team);
@@ -243,6 +252,8 @@ static void bad_arguments(struct amrdma_team *team, struct amrdma_endpoint *ep)
 /* Rank 0 gives up before the others begin, and frees its array. */
 static void giving_up(struct amrdma_team *team, struct amrdma_endpoint *ep)
 {
+	struct amrdma_team *part;
+
 	for (size_t count = 1; count <= LARGE; count *= LARGE) {
 		int *data = calloc(count, sizeof(*data)), ret;
 		bool first = amrdma_team_rank(team) == 0;
@@ -263,6 +274,13 @@ static void giving_up(struct amrdma_team *team, struct amrdma_endpoint *ep)
 			CHECK_OK(amrdma_barrier(ep, PATIENCE_MS));
 		CHECK_OK(trial_run(team, count, GATHER, count));
 	}
+	if (amrdma_team_rank(team) == 0) {
+		CHECK(amrdma_team_split(team, 0, 0, 50, &part) == -ETIMEDOUT);
+		CHECK(amrdma_team_split(team, 1, 0, 50, &part) == -EINVAL);
+	}
+	CHECK_OK(amrdma_barrier(ep, PATIENCE_MS));
+	CHECK_OK(amrdma_team_split(team, 0, 0, PATIENCE_MS, &part));
+	CHECK_OK(trial_run(part, 1, GATHER, 100));
 }
 
 static void count_call(struct amrdma_call *call, const void *data, size_t size, void *sum)
@@ -322,6 +340,7 @@ static void calls(struct amrdma_team *team, struct amrdma_endpoint *ep)
 TEAM_TEST(arrays_of_any_length, 3, long_arrays)
 TEAM_TEST(a_floating_result_has_the_same_bits_everywhere_and_always, 5, same_bits)
 TEAM_TEST(ranks_that_disagree_all_get_ebade, 5, disagreements)
+TEAM_TEST(one_verb_is_not_taken_for_another, 2, likenesses)
 TEAM_TEST(a_bad_argument_takes_no_part, 3, bad_arguments)
 TEAM_TEST(a_rank_that_times_out_holds_nobody_up, 4, giving_up)
 TEAM_TEST(calls_reach_the_team_and_handlers_start_collectives, 9, calls)

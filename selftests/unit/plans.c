@@ -8,7 +8,7 @@
 #define RANKS_MAX	700
 #define BYTES		(1 << 20)
 
-enum algorithm { AGREEMENT, BROADCAST, ALLREDUCE };
+enum method { AGREEMENT, BROADCAST, ALLREDUCE };
 
 struct player {
 	struct team_member member;
@@ -76,7 +76,7 @@ static bool round_play(struct player *player, int rank, const uint32_t *nodes)
 }
 
 /* Ranks are dealt out to the nodes. A plan that does not end makes the depth INT_MAX. */
-static struct score play(enum algorithm algorithm, int ranks, int node_count)
+static struct score play(enum method algorithm, int ranks, int node_count)
 {
 	static uint32_t nodes[RANKS_MAX];
 	struct roster roster = { .processes = ranks, .endpoints = 1, .nodes = nodes };

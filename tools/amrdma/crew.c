@@ -61,9 +61,11 @@ static int exit_code(int status)
 /* With keep_going, each failure is reported. The first that a child has chosen is the job's. */
 static void note_failure(struct crew *crew, int child, int status)
 {
-	int earlier = crew->blame == BLAME_EXITED ? crew->status : 0;
+	int earlier = crew->blame == BLAME_EXITED ? crew->status : 0, code = exit_code(status);
+	/* ssh gives 255 for a node that it has lost. */
+	bool killed = (code > 128 && code <= 128 + SIGRTMAX) || (crew->relays && code == 255);
 
-	crew->blame = exit_code(status) > 128 ? BLAME_KILLED : BLAME_EXITED;
+	crew->blame = killed ? BLAME_KILLED : BLAME_EXITED;
 	crew->culprit = child;
 	crew->status = status;
 	crew->report(crew);

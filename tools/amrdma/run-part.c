@@ -171,5 +171,8 @@ int run_part(const struct part *given, const char *key, char **argv)
 	if (part.remote && pthread_create(&follower, NULL, input_follow, NULL))
 		die(EXIT_FAILURE, "cannot start a thread");
 	status = crew_supervise(&crew);
+	/* That would be taken for the remote shell's own. */
+	if (part.remote && part.keep_going && status == 255)
+		return EXIT_FAILURE;
 	return part.remote && crew.blame == BLAME_EXCUSED ? EXIT_EXCUSED : status;
 }

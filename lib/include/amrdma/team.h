@@ -84,6 +84,9 @@ int amrdma_job_team(struct amrdma_endpoint *ep, struct amrdma_team **team);
  * @timeout_ms: how long to wait
  * @part: gets the new team, or NULL for %AMRDMA_NO_TEAM
  *
+ * After a timeout, a signal or -ENOMEM, call it again with the same arguments: it takes up the
+ * same split. The others may have their teams by then.
+ *
  * Return: as a collective.
  */
 int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout_ms,
