@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULE_DIR ?= build/module/host
-ALL_GROUPS := calls jobs memory channel examples faults neighbours compat
+ALL_GROUPS := calls jobs memory channel examples faults neighbours compat mpi
 KERNELS ?= 6.12 6.1
 OLDEST_TESTS := calls jobs memory channel
 
@@ -18,9 +18,12 @@ COMPILE_CXX = $(CXX) -std=c++17 -Wall -Wextra $(INCLUDES) $(CPPFLAGS) $(CXXFLAGS
 VERSION := $(shell sed -n 's/.*AMRDMA_VERSION\s*"\(.*\)"/\1/p' lib/include/amrdma.h)
 SONAME := libamrdma.so.0
 LIB := build/lib/libamrdma.so
+# Built where libfabric's headers are. "make PROVIDER=" leaves it out.
+PROVIDER ?= $(shell pkg-config --exists libfabric && echo build/lib/libfabric/libamrdma-fi.so)
 
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
-LIB_OBJECTS := $(call objects,lib/*.c lib/*/*.c)
+PROVIDER_OBJECTS := $(call objects,lib/fabric/*.c)
+LIB_OBJECTS := $(filter-out $(PROVIDER_OBJECTS),$(call objects,lib/*.c lib/*/*.c))
 LIB_LIBS := -luring -pthread
 COMMAND_OBJECTS := $(call objects,tools/amrdma/*.c lib/base/remedy.c lib/job/host.c)
 COMMAND_LIBS := -libverbs -luring -pthread
@@ -32,12 +35,12 @@ SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
 	$(filter-out $(NOT_PROGRAMS),$(wildcard selftests/*/*.c)))
 
 .PHONY: default all module selftests cuda-selftest demo test test-all test-debug test-sanitized
-.PHONY: arm64 test-gpu kunit soak breaker bench lint abi docs clean FORCE
+.PHONY: demo-mpi arm64 test-gpu kunit soak breaker bench lint abi docs clean FORCE
 .SECONDARY:
 
 default: all $(if $(wildcard $(KDIR)/Makefile),module)
 
-all: $(LIB) build/bin/amrdma build/guest/on build/guest/cable $(EXAMPLES)
+all: $(LIB) build/bin/amrdma build/guest/on build/guest/cable $(EXAMPLES) $(PROVIDER)
 
 build/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -57,6 +60,11 @@ $(LIB): $(LIB_OBJECTS) lib/libamrdma.map
 	@mkdir -p $(@D)
 	$(LINK_SHARED) -o $(@D)/$(SONAME) $(LIB_OBJECTS) $(LIB_LIBS)
 	ln -sf $(SONAME) $@
+
+$(PROVIDER_OBJECTS): INCLUDES += -fvisibility=hidden
+build/lib/libfabric/libamrdma-fi.so: $(PROVIDER_OBJECTS) $(LIB)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs -o $@ $(PROVIDER_OBJECTS) $(LINK_LIB) -lfabric
 
 build/bin/amrdma: $(COMMAND_OBJECTS) $(LIB)
 	@mkdir -p $(@D)
@@ -140,6 +148,8 @@ build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
 $(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)
 
+build/selftests/mpi/provider: LINK_LIB += -lfabric
+
 # A job that uses MPI beside amrdma.
 build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
 build/selftests/programs/tour: LINK_LIB += $(shell pkg-config --libs ompi-c)
@@ -160,7 +170,7 @@ build/tsan/%.o: %.c Makefile
 	$(COMPILE) -O1 -fsanitize=thread -Wno-tsan -isystem $(KSELFTEST) -Wno-missing-prototypes -c -o $@ $<
 
 build/tsan/channel-local: $(patsubst %.c,build/tsan/%.o,selftests/channel/local.c \
-		$(wildcard selftests/lib/*.c lib/*.c lib/*/*.c))
+		$(wildcard selftests/lib/*.c)) $(LIB_OBJECTS:build/obj/%=build/tsan/%)
 	$(CC) -fsanitize=thread -o $@ $^ $(LIB_LIBS)
 
 NVCC ?= $(shell command -v nvcc)
@@ -176,6 +186,10 @@ test-gpu: cuda-selftest
 	timeout 280 build/selftests/channel/cuda --need-gpu
 
 selftests: all cuda-selftest $(SELFTESTS) $(CXX_PROGRAMS) build/selftests/without-pmix/$(SONAME)
+
+demo-mpi:
+	@bash -c '. tools/guest/common.sh && need_packages "$${selftest_packages[@]}"'
+	@tools/guest/run tools/bench/demo-mpi
 
 demo:
 	@tools/guest/run tools/bench/demo
@@ -215,7 +229,7 @@ arm64:
 	@$(call link_tree,build/arm64)
 	@tools/guest/kernel arm64 >/dev/null
 	@system=$$(tools/guest/kernel arm64-system) && libs=$$system/usr/lib/aarch64-linux-gnu && \
-		$(MAKE) -C build/arm64 $(ARM64_GOALS) CC=aarch64-linux-gnu-gcc PMIX= \
+		$(MAKE) -C build/arm64 $(ARM64_GOALS) CC=aarch64-linux-gnu-gcc PMIX= PROVIDER= \
 		LDFLAGS="--sysroot=$$system -L$$libs -Wl,-rpath-link,$$libs"
 
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -224,7 +238,7 @@ test-sanitized:
 	@rm build/sanitized/selftests/*/native
 	@ASAN_OPTIONS=detect_leaks=1:abort_on_error=1 AMRDMA_SHORT=1 $(MAKE) -sC build/sanitized test \
 		CFLAGS='-O1 -g $(SANITIZERS)' NVCC= KERNELS=6.12 SANITIZED=1 \
-		TESTS='$(or $(TESTS),$(filter-out faults neighbours compat,$(ALL_GROUPS)))'
+		TESTS='$(or $(TESTS),$(filter-out faults neighbours compat mpi,$(ALL_GROUPS)))'
 
 ifdef SANITIZED
 build/bin/amrdma $(EXAMPLES) $(CXX_PROGRAMS): build/obj/selftests/lib/leaks.o

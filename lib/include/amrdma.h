@@ -181,7 +181,7 @@ struct amrdma_options {
  * @timeout_ms: how long to wait; by default, until the module gives up
  * @key: the target's key
  * @source: where the flow starts: an address or host name of this node, with no port, or
- *	the name of an interface. By default, any that reaches the target
+ *	the name of a network interface, such as "eth0". By default, any that reaches the target
  */
 struct amrdma_connect_options {
 	size_t size;
@@ -323,6 +323,17 @@ int amrdma_service_stop(struct amrdma_endpoint *ep);
  * Return: the port.
  */
 int amrdma_port(const struct amrdma_endpoint *ep);
+
+/**
+ * amrdma_addresses() - get the addresses at which other nodes can reach an endpoint
+ * @ep: the endpoint
+ * @list: gets them as amrdma_connect() takes them. They are those of AMRDMA_HOST, else of this
+ *	node's RDMA interfaces, else of its name
+ * @size: the room at @list. Addresses that do not fit are left out
+ *
+ * Return: 0, or -ERANGE if not even one fits.
+ */
+int amrdma_addresses(const struct amrdma_endpoint *ep, char *list, size_t size);
 
 /**
  * amrdma_fd() - get a descriptor for poll(), epoll or io_uring
@@ -581,6 +592,18 @@ int amrdma_poll(struct amrdma_endpoint *ep, unsigned int budget, unsigned int fl
  * callbacks; -ETIMEDOUT; -EINTR after a signal; or -EDEADLK in a handler.
  */
 int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms);
+
+/**
+ * amrdma_spin() - flush, spin until there is work or the time is up, and then poll
+ * @ep: the endpoint
+ * @us: the longest to spin, up to 10000 microseconds
+ *
+ * This is for a loop that may not sleep. Unlike an empty amrdma_poll(), it polls the link and
+ * gives way to other tasks.
+ *
+ * Return: as amrdma_poll(), or -EINVAL.
+ */
+int amrdma_spin(struct amrdma_endpoint *ep, unsigned int us);
 
 /**
  * amrdma_strerror() - explain an error

@@ -106,6 +106,9 @@ static int job_form(struct amrdma_job **job, struct launch *launch,
 
 int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma_job **result)
 {
+	static const struct amr_cause mismatch = {
+		-EBADE, .text = "processes differ in count, endpoints or flags, or share a number",
+	};
 	struct amrdma_job_options options;
 	struct amrdma_options endpoint;
 	struct amrdma_job *job = NULL;
@@ -126,7 +129,7 @@ int amrdma_job_join(const struct amrdma_job_options *user_options, struct amrdma
 	err = given ? amr_launch_as_given(&launch, &options) :
 		      amr_launch_find(&launch, (int)options.endpoints);
 	err = err ?: job_form(&job, &launch, &options, &endpoint);
-	cause = amr_cause_of(err);
+	cause = err == -EBADE ? mismatch : amr_cause_of(err);
 	if (err == -EOWNERDEAD)
 		amr_launcher_excuse(launch.process, launch.processes);
 	amrdma_close(launch.meeting);

@@ -154,9 +154,9 @@ static bool shared_rings_watch(struct amrdma_endpoint *ep, const struct idling *
  * better, since it polls the link and gives way to other tasks. But it cannot see @done.
  */
 static bool idle_flush_and_spin(struct amrdma_endpoint *ep, const struct idling *idling,
-				int64_t start, int64_t deadline)
+				int64_t most_us, int64_t start, int64_t deadline)
 {
-	int64_t spin_us = min(ep->spinning.us, (deadline - start) / 1000);
+	int64_t spin_us = min(most_us, (deadline - start) / 1000);
 	uint32_t flags = amr_seal_all(ep);
 
 	if (spin_us > 0 &&
@@ -194,7 +194,7 @@ static int idle_spin_or_sleep(struct amrdma_endpoint *ep, const struct idling *i
 	int64_t start = amr_now();
 	int ret;
 
-	if (idle_flush_and_spin(ep, idling, start, deadline)) {
+	if (idle_flush_and_spin(ep, idling, ep->spinning.us, start, deadline)) {
 		/* Only another task's turn on this CPU makes a spin so long. Sleepers get ahead. */
 		if (amr_now() - start > 2 * SPIN_MAX_US * 1000)
 			spin_adapt(ep, SPIN_MAX_US);
@@ -351,4 +351,17 @@ int amrdma_wait(struct amrdma_endpoint *ep, int timeout_ms)
 	ret = wait_for_news(ep, amr_deadline(timeout_ms));
 	amr_signals_release(ep, &signals);
 	return ret;
+}
+
+int amrdma_spin(struct amrdma_endpoint *ep, unsigned int us)
+{
+	AMR_GUARD(ep);
+	int err = amr_check_may_dispatch(ep);
+
+	if (err)
+		return err;
+	if (us > AMRDMA_SPIN_MAX_US)
+		return amr_cause_invalid("that is too long to spin; use amrdma_wait()");
+	idle_flush_and_spin(ep, &(struct idling) { .ep = ep }, us, amr_now(), NO_DEADLINE);
+	return amrdma_poll(ep, 0, 0);
 }

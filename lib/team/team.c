@@ -137,7 +137,7 @@ int amrdma_team_split(struct amrdma_team *team, int colour, int key, int timeout
 		return err;
 	*part = NULL;
 	if (colour < AMRDMA_SAME_NODE)
-		return amr_cause_invalid("a colour is 0 or more, or one of the two named");
+		return amr_cause_invalid("a negative colour is AMRDMA_NO_TEAM or _SAME_NODE");
 	if (colour == AMRDMA_SAME_NODE)
 		colour -= team->node_of[team->rank];
 	own = (struct choice) { htole32(colour), htole32(key) };

@@ -395,4 +395,16 @@ ONCE_TEST(the_address_of_a_link_moves_to_another_node)
 	follow(_metadata, self, "192.0.2.77");
 }
 
-TEST_HARNESS_MAIN
+/* Each test rebuilds the nodes' ports, which is slow. So a short run takes one of each kind. */
+int main(int argc, char **argv)
+{
+	char *few[] = {
+		argv[0], "-t", "the_address_of_a_link_moves_to_another_node",
+		"-t", "endpoints_take_the_ports_in_turn", "-t", "the_diallers_device_is_removed",
+		"-t", "the_other_path_needs_the_secret", NULL,
+	};
+
+	if (brief_run() && argc == 1)
+		return test_harness_run(ARRAY_SIZE(few) - 1, few);
+	return test_harness_run(argc, argv);
+}

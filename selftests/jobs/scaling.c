@@ -147,4 +147,18 @@ ONCE_TEST(a_job_that_is_given_badly_says_why)
 	ASSERT_EQ(0, amrdma_job_leave(job, PATIENCE_MS));
 }
 
+ONCE_TEST(an_endpoint_tells_where_it_is)
+{
+	char list[512];
+
+	party_open(&self->me, NULL);
+	ASSERT_EQ(-ERANGE, amrdma_addresses(self->me.ep, list, 8));
+	ASSERT_EQ(0, amrdma_addresses(self->me.ep, list, sizeof(list)));
+	ASSERT_EQ(0, amrdma_connect(self->me.ep, list, NULL, &self->peer));
+	send_numbered(self->peer, 3, 8);
+	ASSERT_EQ(-EINVAL, amrdma_spin(self->me.ep, 10001));
+	for (int64_t end = now_ms() + PATIENCE_MS; self->me.tally.calls < 3;)
+		ASSERT_TRUE(amrdma_spin(self->me.ep, 100) >= 0 && now_ms() < end);
+}
+
 TEST_HARNESS_MAIN

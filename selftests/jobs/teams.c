@@ -121,8 +121,8 @@ ROLE(random_rank);
 ONCE_TEST(random_collectives_on_random_teams_equal_a_serial_run)
 {
 	static const int shapes[][2] = { { 1, 1 }, { 2, 1 }, { 3, 2 }, { 4, 1 }, { 13, 1 } };
-	int64_t first = getenv("AMRDMA_SEED") ? strtol(getenv("AMRDMA_SEED"), NULL, 10) :
-						(int64_t)(mix(now_us()) % 1000000);
+	const char *given = getenv("AMRDMA_SEED");
+	int64_t first = given ? strtol(given, NULL, 10) : (int64_t)(mix(now_us()) % 1000000);
 	struct ranks ranks;
 
 	TH_LOG("AMRDMA_SEED=%ld", (long)first);

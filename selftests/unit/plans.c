@@ -15,8 +15,8 @@ struct player {
 	struct plan plan;
 	size_t round;
 	int clock;		/* the longest chain of messages that leads to its present round */
-	size_t bytes;
 	int crossings;
+	size_t bytes;
 };
 
 struct score {
@@ -119,13 +119,13 @@ static int log_up(int count)
 	return count > 1 ? 32 - __builtin_clz(count - 1) : 0;
 }
 
-#define FOR_EACH_SHAPE(ranks, nodes) \
+#define for_each_shape() \
 	for (int ranks = 1; ranks <= RANKS_MAX; ranks += 1 + ranks / 20 * ranks / 8) \
 		for (int nodes = 1; nodes <= ranks; nodes += 1 + nodes / 8 * nodes)
 
 TEST(an_agreement_has_a_logarithmic_depth_and_crosses_only_between_first_ranks)
 {
-	FOR_EACH_SHAPE(ranks, nodes) {
+	for_each_shape() {
 		struct score score = play(AGREEMENT, ranks, nodes);
 
 		ASSERT_LE(score.depth, log_up(ranks) + 4);
@@ -135,7 +135,7 @@ TEST(an_agreement_has_a_logarithmic_depth_and_crosses_only_between_first_ranks)
 
 TEST(a_broadcast_enters_each_node_once)
 {
-	FOR_EACH_SHAPE(ranks, nodes) {
+	for_each_shape() {
 		struct score score = play(BROADCAST, ranks, nodes);
 
 		ASSERT_LE(score.depth, (log_up(nodes) + 1) * (log_up(ranks / nodes + 1) + 1));
@@ -146,7 +146,7 @@ TEST(a_broadcast_enters_each_node_once)
 
 TEST(an_allreduce_sends_less_than_twice_the_data)
 {
-	FOR_EACH_SHAPE(ranks, nodes) {
+	for_each_shape() {
 		struct score score = play(ALLREDUCE, ranks, nodes);
 
 		ASSERT_LE(score.depth, 4 * log_up(ranks) + 4);

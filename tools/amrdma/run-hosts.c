@@ -162,9 +162,11 @@ static void node_signal(const struct crew *crew, int index, int signal)
 
 static void culprit_report(const struct crew *crew)
 {
-	fprintf(stderr, "amrdma: %s failed on %s%s\n", crew->keep_going ? "a part" : "the job",
-		nodes[crew->culprit].host,
-		crew->blame == BLAME_EXCUSED ? ", where a process had lost a rank" : "");
+	if (crew->keep_going)
+		fprintf(stderr, "amrdma: processes were lost on %s\n", nodes[crew->culprit].host);
+	else
+		fprintf(stderr, "amrdma: the job failed on %s%s\n", nodes[crew->culprit].host,
+			crew->blame == BLAME_EXCUSED ? ", where a process had lost a rank" : "");
 }
 
 int run_hosts(const struct slots *slots, const struct part *whole, const char *key, char **argv)

@@ -56,7 +56,8 @@ struct amrdma_job_options {
  *
  * Return: 0; -EOWNERDEAD if a process died or did not come; -ENOMSG for a bad
  * environment; -ELIBACC if the launcher or the all-gather failed;
- * -EBADE; or as amrdma_open().
+ * -EBADE if the processes differ in their options or count, or two have one number; or as
+ * amrdma_open().
  */
 int amrdma_job_join(const struct amrdma_job_options *options, struct amrdma_job **job);
 

@@ -81,7 +81,7 @@ int amrdma_job_team(struct amrdma_endpoint *ep, struct amrdma_team **team);
  * @team: the team to split. This is one of its collectives, and it waits
  * @colour: 0 or more; %AMRDMA_SAME_NODE; or %AMRDMA_NO_TEAM
  * @key: orders the new ranks. Equal keys keep the old order
- * @timeout_ms: how long to wait
+ * @timeout_ms: how long to wait: -1 for no limit, or 0 for not at all
  * @part: gets the new team, or NULL for %AMRDMA_NO_TEAM
  *
  * After a timeout, a signal or -ENOMEM, call it again with the same arguments: it takes up the
@@ -196,7 +196,7 @@ int amrdma_team_gather(struct amrdma_team *team, const void *send, void *receive
  * @team: the team
  * @send: a part for each rank, one after the other
  * @receive: gets a part from each rank likewise. It may not overlap @send
- * @size: the bytes in each part, unless send_sizes and receive_sizes give them
+ * @size: the bytes in each part, where send_sizes or receive_sizes does not give them
  * @options: options, or NULL
  *
  * Return: as a collective.

@@ -1,0 +1,284 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The libfabric provider "amrdma": reliable datagram endpoints, on libamrdma's public API alone.
+ * Each object of a domain is used under that domain's lock. Progress is made in reads and waits.
+ */
+#ifndef FAB_PROVIDER_H
+#define FAB_PROVIDER_H
+
+#include <amrdma.h>
+#include <pthread.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+/* With its header, an injected message fits in one record, so it never waits in a queue. */
+#define INJECT_MAX	2000
+/* Longer messages wait at their senders until they are matched. */
+#define EAGER_MAX	16000
+#define SENDS_MAX	16384
+/* What one sender's unmatched messages may take of a receiver, and each beyond its data. */
+#define CREDIT		(1 << 20)
+#define OVERHEAD	256
+
+/* For the slots of a table of operations that this provider has not got. */
+#define NOT_OFFERED	((void *)fab_refuse)
+
+/* An endpoint's address. Its key admits only those who have been given it. */
+struct name {
+	uint8_t ip[16];
+	uint8_t key[16];
+	uint16_t port;		/* in network order */
+	uint8_t zero[6];
+};
+
+enum kind { UNTAGGED, TAGGED, KINDS };
+
+/* The handlers. A message's ID is ID_MESSAGE with its form, and says which words precede it. */
+enum {
+	FORM_TAGGED = 1,	/* the tag */
+	FORM_DATA = 2,		/* the data for its completion */
+	FORM_OFFER = 4,		/* its size and its number, in place of the message itself */
+	ID_MESSAGE = 0,
+	ID_GREETING = 8,	/* the name of a flow's dialler, before all else */
+	ID_ASK,			/* an offer's number, and how many of its bytes to send */
+	ID_PIECE,		/* the next bytes of the oldest offer that has been asked for */
+	ID_CREDIT,
+};
+
+/* A send, a receive, or a message that has yet to be matched. It ends as its completion. */
+struct op {
+	TAILQ_ENTRY(op) node;
+	TAILQ_ENTRY(op) arrival;	/* of an unmatched message, among all senders' */
+	struct fi_cq_err_entry entry;
+	struct endpoint *ep;
+	struct contact *contact;	/* NULL in a receive from anyone */
+	uint64_t flags;			/* those that it was started with */
+	uint64_t ignore;
+	uint64_t number;		/* an offer's, or a receive's among the endpoint's */
+	char *data;
+	size_t size;
+	size_t moved;
+	bool offered;
+	struct op *whole;		/* the FI_MULTI_RECV buffer that this has a part of */
+	unsigned int holds;		/* of such a buffer: its parts, and one while posted */
+	char copy[];
+};
+
+TAILQ_HEAD(ops, op);
+TAILQ_HEAD(contacts, contact);
+TAILQ_HEAD(endpoints, endpoint);
+
+/* Another endpoint, as one of ours knows it. */
+struct contact {
+	struct name name;		/* first, for the tree */
+	struct endpoint *ep;
+	struct amrdma_peer *peer;	/* the one flow on which this side sends */
+	unsigned int flows;
+	int error;			/* once all its flows have ended */
+	bool greeted;
+	bool busy;			/* it is on the endpoint's list of those */
+
+	TAILQ_ENTRY(contact) busy_node;
+
+	size_t credit;
+	uint64_t next_offer;
+	struct ops offers;		/* not yet asked for */
+	struct ops sending;
+
+	size_t credit_owed;
+	struct ops posted[KINDS];
+	struct ops unmatched[KINDS];
+	struct ops to_ask;
+	struct ops receiving;
+};
+
+struct domain {
+	struct fid_domain fid;
+	pthread_mutex_t lock;
+	struct endpoints endpoints;
+	unsigned int children;
+	unsigned int idle_reads;
+};
+
+struct av {
+	struct fid_av fid;
+	struct domain *domain;
+	unsigned int users;
+	struct name *names;
+	size_t count;
+};
+
+/* What a CQ and a counter share: a way to sleep until there may be news. */
+struct waiter {
+	struct domain *domain;
+	unsigned int users;
+	int epoll;			/* -1 without a wait object */
+	int event;
+	bool rung;
+};
+
+struct cq {
+	struct fid_cq fid;
+	struct waiter waiter;
+	size_t entry_size;
+	bool signalled;
+	struct ops done;
+};
+
+struct counter {
+	struct fid_cntr fid;
+	struct waiter waiter;
+	uint64_t value;
+	uint64_t errors;
+};
+
+/* Sending or receiving. */
+struct side {
+	struct cq *cq;
+	struct counter *counter;
+	bool selective;
+	uint64_t flags;			/* for the functions that take none */
+};
+
+struct endpoint {
+	struct fid_ep fid;
+
+	TAILQ_ENTRY(endpoint) node;
+	struct domain *domain;
+	struct av *av;
+	struct amrdma_endpoint *am;
+	struct name name;
+	struct side tx, rx;
+	bool directed;
+	bool closing;
+
+	void *contacts;			/* a tree, by name */
+	struct contact **by_address;
+	size_t address_count;
+	struct contacts busy;		/* those to which something is owed */
+
+	unsigned int sends;
+	unsigned int sent_since_read;
+	uint64_t next_receive;
+	size_t multi_receive_min;
+	struct ops posted[KINDS];	/* receives from anyone */
+	struct ops unmatched[KINDS];
+	struct ops claimed;
+};
+
+static inline void domain_unlock(struct domain **domain)
+{
+	pthread_mutex_unlock(&(*domain)->lock);
+}
+
+static inline struct domain *domain_lock(struct domain *domain)
+{
+	pthread_mutex_lock(&domain->lock);
+	return domain;
+}
+
+/* Holds the domain's lock until the end of the block. */
+#define LOCKED(owner) \
+	struct domain *locked __attribute__((cleanup(domain_unlock), unused)) = domain_lock(owner)
+
+static inline enum kind kind_of(uint64_t flags)
+{
+	return flags & FI_TAGGED ? TAGGED : UNTAGGED;
+}
+
+static inline struct op *ops_take(struct ops *ops)
+{
+	struct op *op = TAILQ_FIRST(ops);
+
+	if (op)
+		TAILQ_REMOVE(ops, op, node);
+	return op;
+}
+
+static inline void ops_free(struct ops *ops)
+{
+	for (struct op *op = TAILQ_FIRST(ops), *next; op; op = next) {
+		next = TAILQ_NEXT(op, node);
+		free(op);
+	}
+	TAILQ_INIT(ops);
+}
+
+/* provider.c */
+extern struct fi_provider fab_provider;
+
+/* domain.c */
+long fab_refuse(void);
+int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
+const char *fab_strerror(void *fid, int error, const void *data, char *text, size_t size);
+
+/* av.c */
+int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
+		void *context);
+int fab_name_make(struct name *name, const struct amrdma_endpoint *am);
+void fab_name_address(const struct name *name, char address[AMRDMA_NAME_SIZE]);
+void fab_name_key(const struct name *name, char key[AMRDMA_KEY_MAX + 1]);
+
+/* wait.c */
+void fab_progress(struct domain *domain, bool idle);
+int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_obj object);
+int fab_waiter_watch(struct waiter *waiter, struct endpoint *ep);
+int fab_waiter_control(struct waiter *waiter, int command, void *arg);
+void fab_waiter_ring(struct waiter *waiter);
+void fab_waiter_arm(struct waiter *waiter);
+int fab_waiter_await(struct waiter *waiter, bool (*done)(void *arg), void *arg, int timeout_ms);
+int fab_waiter_close(struct waiter *waiter);
+
+/* queue.c */
+void fab_complete(struct op *op, int error);
+void fab_count(struct side *side, int error);
+int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+		void *context);
+int fab_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
+
+/* counter.c */
+int fab_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
+		     struct fid_cntr **counter, void *context);
+
+/* contact.c */
+int fab_contact_reach(struct endpoint *ep, fi_addr_t address, struct contact **contact);
+void fab_contact_owe(struct contact *contact);
+void fab_contact_fail(struct contact *contact, int error);
+void fab_contact_drop(struct amrdma_peer *peer, int error);
+void fab_contacts_pay(struct endpoint *ep);
+void fab_contacts_destroy(struct endpoint *ep);
+void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size, void *ep);
+void fab_contact_event(struct amrdma_peer *peer, enum amrdma_peer_event event, void *ep);
+
+/* send.c */
+ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags, bool silent);
+bool fab_send_pieces(struct contact *contact);
+void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, void *arg);
+void fab_send_credited(struct amrdma_call *call, const void *data, size_t size, void *arg);
+
+/* receive.c */
+ssize_t fab_receive(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags);
+void fab_receive_end(struct op *op, int error);
+ssize_t fab_receive_cancel(struct endpoint *ep, void *context);
+void fab_receive_message(struct amrdma_call *call, const void *data, size_t size, void *form);
+void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg);
+
+/* verbs.c */
+extern struct fi_ops_msg fab_message_ops;
+extern struct fi_ops_tagged fab_tagged_ops;
+
+/* endpoint.c */
+int fab_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		      void *context);
+
+#endif

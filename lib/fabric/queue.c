@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: MIT
+/* Completion queues. An operation is its own entry, so a queue cannot overflow. */
+#include <errno.h>
+
+#include "fabric/fabric.h"
+
+void fab_count(struct side *side, int error)
+{
+	if (!side->counter)
+		return;
+	side->counter->value += !error;
+	side->counter->errors += !!error;
+	fab_waiter_ring(&side->counter->waiter);
+}
+
+/* Takes the operation, which is on no list. @error is 0 or negative. */
+void fab_complete(struct op *op, int error)
+{
+	struct side *side = op->entry.flags & FI_SEND ? &op->ep->tx : &op->ep->rx;
+
+	op->ep->sends -= !!(op->entry.flags & FI_SEND);
+	if (!op->ep->closing && !(op->flags & FI_PEEK))
+		fab_count(side, error);
+	if (op->ep->closing || !side->cq || !(error || op->flags & FI_COMPLETION)) {
+		free(op);
+		return;
+	}
+	op->entry.err = -error;
+	op->entry.prov_errno = -error < FI_ERRNO_OFFSET ? -error : EMSGSIZE;
+	TAILQ_INSERT_TAIL(&side->cq->done, op, node);
+	fab_waiter_ring(&side->cq->waiter);
+}
+
+/* Each format is the start of an error's entry. */
+static ssize_t entries_take(struct cq *cq, char *entries, size_t count, fi_addr_t *sources)
+{
+	struct op *op = TAILQ_FIRST(&cq->done);
+	size_t taken = 0;
+
+	if (!op || op->entry.err)
+		return op ? -FI_EAVAIL : -FI_EAGAIN;
+	while (op && !op->entry.err && taken < count) {
+		struct op *next = TAILQ_NEXT(op, node);
+
+		memcpy(entries + taken * cq->entry_size, &op->entry, cq->entry_size);
+		if (sources)
+			sources[taken] = FI_ADDR_NOTAVAIL;
+		taken++;
+		TAILQ_REMOVE(&cq->done, op, node);
+		free(op);
+		op = next;
+	}
+	return (ssize_t)taken;
+}
+
+static ssize_t cq_read_from(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
+{
+	struct cq *cq = (struct cq *)fid;
+
+	LOCKED(cq->waiter.domain);
+	fab_progress(locked, TAILQ_EMPTY(&cq->done));
+	return entries_take(cq, entries, count, sources);
+}
+
+static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+{
+	return cq_read_from(fid, entries, count, NULL);
+}
+
+static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uint64_t flags)
+{
+	struct cq *cq = (struct cq *)fid;
+	struct op *op;
+
+	LOCKED(cq->waiter.domain);
+	op = TAILQ_FIRST(&cq->done);
+	if (!op || !op->entry.err)
+		return -FI_EAGAIN;
+	memcpy(entry, &op->entry, offsetof(struct fi_cq_err_entry, err_data));
+	entry->err_data_size = 0;
+	free(ops_take(&cq->done));
+	return 1;
+}
+
+static bool cq_has_news(void *arg)
+{
+	struct cq *cq = arg;
+
+	return !TAILQ_EMPTY(&cq->done) || cq->signalled;
+}
+
+static ssize_t cq_await_from(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources,
+			     const void *condition, int timeout_ms)
+{
+	struct cq *cq = (struct cq *)fid;
+
+	LOCKED(cq->waiter.domain);
+	fab_waiter_await(&cq->waiter, cq_has_news, cq, timeout_ms);
+	cq->signalled = false;
+	return entries_take(cq, entries, count, sources);
+}
+
+static ssize_t cq_await(struct fid_cq *fid, void *entries, size_t count, const void *condition,
+			int timeout_ms)
+{
+	return cq_await_from(fid, entries, count, NULL, condition, timeout_ms);
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+	struct cq *cq = (struct cq *)fid;
+
+	LOCKED(cq->waiter.domain);
+	cq->signalled = true;
+	fab_waiter_ring(&cq->waiter);
+	return 0;
+}
+
+static int cq_control(struct fid *fid, int command, void *arg)
+{
+	return fab_waiter_control(&((struct cq *)fid)->waiter, command, arg);
+}
+
+static int cq_close(struct fid *fid)
+{
+	struct cq *cq = (struct cq *)fid;
+	int err;
+
+	LOCKED(cq->waiter.domain);
+	err = fab_waiter_close(&cq->waiter);
+	if (err)
+		return err;
+	ops_free(&cq->done);
+	free(cq);
+	return 0;
+}
+
+int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **result,
+		void *context)
+{
+	static const size_t sizes[] = {
+		[FI_CQ_FORMAT_UNSPEC] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+	};
+	static struct fi_ops base = {
+		sizeof(base), cq_close, NOT_OFFERED, cq_control, NOT_OFFERED, NOT_OFFERED,
+		NOT_OFFERED,
+	};
+	static struct fi_ops_cq ops = {
+		sizeof(ops), cq_read, cq_read_from, cq_read_error, cq_await, cq_await_from,
+		cq_signal, (void *)fab_strerror,
+	};
+	struct cq *cq;
+	int err;
+
+	LOCKED((struct domain *)domain);
+	if (attr->format > FI_CQ_FORMAT_TAGGED)
+		return -FI_EINVAL;
+	cq = calloc(1, sizeof(*cq));
+	err = cq ? fab_waiter_open(&cq->waiter, locked, attr->wait_obj) : -FI_ENOMEM;
+	if (err) {
+		free(cq);
+		return err;
+	}
+	cq->fid = (struct fid_cq) { { FI_CLASS_CQ, context, &base }, &ops };
+	cq->entry_size = sizes[attr->format];
+	TAILQ_INIT(&cq->done);
+	*result = &cq->fid;
+	return 0;
+}
+
+/* A counter has news if it has changed since the last try. */
+static int fid_trywait(struct fid *fid)
+{
+	bool is_cq = fid->fclass == FI_CLASS_CQ, news;
+	struct waiter *waiter = is_cq ? &((struct cq *)fid)->waiter :
+				&((struct counter *)fid)->waiter;
+
+	LOCKED(waiter->domain);
+	fab_progress(locked, false);
+	news = is_cq ? !TAILQ_EMPTY(&((struct cq *)fid)->done) : waiter->rung;
+	fab_waiter_arm(waiter);
+	return news ? -FI_EAGAIN : 0;
+}
+
+int fab_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
+{
+	int err = 0;
+
+	for (int i = 0; i < count && !err; i++) {
+		if (fids[i]->fclass == FI_CLASS_CQ || fids[i]->fclass == FI_CLASS_CNTR)
+			err = fid_trywait(fids[i]);
+	}
+	return err;
+}

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Matching messages with receives. Each contact has its own lists of both, so a match never looks
+ * at another's. Receives from anyone have a list apart, and numbers say which receive came first.
+ */
+#include <endian.h>
+#include <errno.h>
+
+#include "fabric/fabric.h"
+
+static bool tag_matches(const struct op *receive, uint64_t tag)
+{
+	return !((receive->entry.tag ^ tag) & ~receive->ignore);
+}
+
+static struct ops *posted_list(const struct op *receive)
+{
+	enum kind kind = kind_of(receive->entry.flags);
+
+	return receive->contact ? &receive->contact->posted[kind] : &receive->ep->posted[kind];
+}
+
+/* A buffer for many messages goes back with the last completion that has a part of it. */
+void fab_receive_end(struct op *op, int error)
+{
+	struct op *whole = op->whole ?: op;
+
+	if (whole->flags & FI_MULTI_RECV && !--whole->holds) {
+		op->entry.flags |= FI_MULTI_RECV;
+		op->flags |= FI_COMPLETION;
+		if (whole != op)
+			free(whole);
+	} else if (op->flags & FI_MULTI_RECV) {
+		return;
+	}
+	fab_complete(op, error ?: op->entry.olen ? -FI_ETRUNC : 0);
+}
+
+/*
+ * Returns the operation that is to get a message of @size for a posted @receive, or NULL for want
+ * of memory. @posted says whether @receive still is.
+ */
+static struct op *receive_claim(struct op *receive, size_t size, bool *posted)
+{
+	size_t used = size < receive->size ? size : receive->size;
+	struct op *part = receive;
+
+	*posted = false;
+	if (receive->flags & FI_MULTI_RECV) {
+		part = malloc(sizeof(*part));
+		if (!part)
+			return NULL;
+		*part = *receive;
+		part->flags &= ~FI_MULTI_RECV;
+		part->whole = receive;
+		part->entry.buf = part->data;
+		receive->data += used;
+		receive->size -= used;
+		*posted = receive->size && receive->size >= receive->ep->multi_receive_min;
+		receive->holds += *posted;
+	}
+	if (!*posted)
+		TAILQ_REMOVE(posted_list(receive), receive, node);
+	return part;
+}
+
+static void entry_fill(struct op *receive, const struct op *message, size_t room)
+{
+	receive->entry.flags |= message->entry.flags & FI_REMOTE_CQ_DATA;
+	receive->entry.tag = message->entry.tag;
+	receive->entry.data = message->entry.data;
+	receive->entry.len = message->size < room ? message->size : room;
+	receive->entry.olen = receive->flags & FI_DISCARD ? 0 : message->size - receive->entry.len;
+}
+
+/* Takes @receive, which is on no list. */
+static void message_deliver(const struct op *message, struct op *receive)
+{
+	struct contact *contact = message->contact;
+
+	entry_fill(receive, message, receive->flags & FI_DISCARD ? 0 : receive->size);
+	if (message->offered && contact->error) {
+		fab_receive_end(receive, contact->error);
+	} else if (message->offered) {
+		receive->number = message->number;
+		TAILQ_INSERT_TAIL(&contact->to_ask, receive, node);
+		fab_contact_owe(contact);
+	} else {
+		if (receive->entry.len)
+			memcpy(receive->data, message->data, receive->entry.len);
+		fab_receive_end(receive, 0);
+		contact->credit_owed += message->size + OVERHEAD;
+		if (contact->credit_owed >= CREDIT / 4)
+			fab_contact_owe(contact);
+	}
+}
+
+static struct op *receive_first(struct ops *posted, uint64_t tag)
+{
+	struct op *receive = TAILQ_FIRST(posted);
+
+	while (receive && !tag_matches(receive, tag))
+		receive = TAILQ_NEXT(receive, node);
+	return receive;
+}
+
+static bool message_keep(const struct op *message)
+{
+	size_t size = message->offered ? 0 : message->size;
+	enum kind kind = kind_of(message->entry.flags);
+	struct op *kept = malloc(sizeof(*kept) + size);
+
+	if (!kept)
+		return false;
+	*kept = *message;
+	kept->data = memcpy(kept->copy, message->data, size);
+	TAILQ_INSERT_TAIL(&kept->contact->unmatched[kind], kept, node);
+	TAILQ_INSERT_TAIL(&kept->contact->ep->unmatched[kind], kept, arrival);
+	return true;
+}
+
+static bool message_take(const struct op *message)
+{
+	enum kind kind = kind_of(message->entry.flags);
+	struct op *receive = receive_first(&message->contact->posted[kind], message->entry.tag);
+	struct op *any = receive_first(&message->contact->ep->posted[kind], message->entry.tag);
+	bool posted;
+
+	if (!receive || (any && any->number < receive->number))
+		receive = any;
+	if (!receive)
+		return message_keep(message);
+	receive = receive_claim(receive, message->size, &posted);
+	if (receive)
+		message_deliver(message, receive);
+	return receive;
+}
+
+void fab_receive_message(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	unsigned int form = *(const uint8_t *)arg;
+	size_t header = 8UL * (!!(form & FORM_TAGGED) + !!(form & FORM_DATA) +
+			       2 * !!(form & FORM_OFFER));
+	struct op message = { .contact = amrdma_peer_data(amrdma_caller(call)) };
+	const uint64_t *word = data;
+
+	if (!message.contact || size < header) {
+		fab_contact_drop(amrdma_caller(call), -EPROTO);
+		return;
+	}
+	message.entry.flags = (form & FORM_TAGGED ? FI_TAGGED : FI_MSG) |
+			      (form & FORM_DATA ? FI_REMOTE_CQ_DATA : 0);
+	message.entry.tag = form & FORM_TAGGED ? le64toh(*word++) : 0;
+	message.entry.data = form & FORM_DATA ? le64toh(*word++) : 0;
+	message.offered = form & FORM_OFFER;
+	message.size = message.offered ? le64toh(*word++) : size - header;
+	message.number = message.offered ? le64toh(*word++) : 0;
+	message.data = (char *)word;
+	if (!message_take(&message))
+		fab_contact_drop(amrdma_caller(call), -ENOMEM);
+}
+
+void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
+	struct op *op = contact ? TAILQ_FIRST(&contact->receiving) : NULL;
+
+	if (!op || size > op->entry.len - op->moved) {
+		fab_contact_drop(amrdma_caller(call), -EPROTO);
+		return;
+	}
+	memcpy(op->data + op->moved, data, size);
+	op->moved += size;
+	if (op->moved == op->entry.len)
+		fab_receive_end(ops_take(&contact->receiving), 0);
+}
+
+static struct op *message_find(const struct op *receive)
+{
+	enum kind kind = kind_of(receive->entry.flags);
+	struct op *message = TAILQ_FIRST(receive->contact ? &receive->contact->unmatched[kind] :
+							    &receive->ep->unmatched[kind]);
+
+	while (message && !tag_matches(receive, message->entry.tag))
+		message = receive->contact ? TAILQ_NEXT(message, node) :
+			  TAILQ_NEXT(message, arrival);
+	return message;
+}
+
+static void message_unlist(struct op *message)
+{
+	enum kind kind = kind_of(message->entry.flags);
+
+	TAILQ_REMOVE(&message->contact->unmatched[kind], message, node);
+	TAILQ_REMOVE(&message->contact->ep->unmatched[kind], message, arrival);
+}
+
+static void receive_post(struct op *receive)
+{
+	struct op *message, *part;
+	bool posted = true;
+
+	receive->holds = 1;
+	TAILQ_INSERT_TAIL(posted_list(receive), receive, node);
+	while (posted && (message = message_find(receive))) {
+		part = receive_claim(receive, message->size, &posted);
+		if (!part) {
+			TAILQ_REMOVE(posted_list(receive), receive, node);
+			fab_receive_end(receive, -FI_ENOMEM);
+			return;
+		}
+		message_unlist(message);
+		message_deliver(message, part);
+		free(message);
+	}
+	if (posted && receive->contact && receive->contact->error)
+		fab_contact_fail(receive->contact, 0);
+}
+
+/* A claimed message waits for the receive that has the same context. */
+static void receive_peek(struct op *peek)
+{
+	struct op *message;
+
+	fab_progress(peek->ep->domain, true);
+	message = message_find(peek);
+	peek->flags |= FI_COMPLETION;
+	if (!message) {
+		fab_complete(peek, peek->contact && peek->contact->error ? peek->contact->error :
+									   -FI_ENOMSG);
+		return;
+	}
+	if (peek->flags & (FI_CLAIM | FI_DISCARD))
+		message_unlist(message);
+	if (peek->flags & FI_DISCARD) {
+		message_deliver(message, peek);
+		free(message);
+		return;
+	}
+	if (peek->flags & FI_CLAIM) {
+		message->entry.op_context = peek->entry.op_context;
+		TAILQ_INSERT_TAIL(&peek->ep->claimed, message, node);
+	}
+	entry_fill(peek, message, SIZE_MAX);
+	fab_complete(peek, 0);
+}
+
+static struct op *context_find(struct ops *ops, void *context)
+{
+	struct op *op = TAILQ_FIRST(ops);
+
+	while (op && op->entry.op_context != context)
+		op = TAILQ_NEXT(op, node);
+	return op;
+}
+
+static int receive_claimed(struct op *receive)
+{
+	struct op *message = context_find(&receive->ep->claimed, receive->entry.op_context);
+
+	if (!message) {
+		free(receive);
+		return -FI_EINVAL;
+	}
+	TAILQ_REMOVE(&receive->ep->claimed, message, node);
+	message_deliver(message, receive);
+	free(message);
+	return 0;
+}
+
+/* @msg has one iovec. */
+ssize_t fab_receive(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+	bool claimed = (flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM;
+	struct contact *contact = NULL;
+	struct op *op;
+	int err = 0;
+
+	LOCKED(ep->domain);
+	if (ep->directed && msg->addr != FI_ADDR_UNSPEC && !claimed)
+		err = fab_contact_reach(ep, msg->addr, &contact);
+	op = err ? NULL : malloc(sizeof(*op));
+	if (!op)
+		return err ?: -FI_ENOMEM;
+	*op = (struct op) {
+		.entry = {
+			.op_context = msg->context,
+			.flags = FI_RECV | (flags & (FI_MSG | FI_TAGGED)),
+			.tag = msg->tag,
+		},
+		.ep = ep,
+		.contact = contact,
+		.flags = flags | (ep->rx.selective ? 0 : FI_COMPLETION),
+		.ignore = msg->ignore,
+		.number = ep->next_receive++,
+		.data = msg->msg_iov->iov_base,
+		.size = msg->msg_iov->iov_len,
+	};
+	if (claimed)
+		err = receive_claimed(op);
+	else if (flags & FI_PEEK)
+		receive_peek(op);
+	else
+		receive_post(op);
+	/* The sender may be waiting to be asked, and this side may not read again for long. */
+	if (!TAILQ_EMPTY(&ep->busy)) {
+		fab_contacts_pay(ep);
+		amrdma_flush_all(ep->am);
+	}
+	return err;
+}
+
+static bool receive_cancel_in(struct ops posted[KINDS], void *context)
+{
+	struct op *op = context_find(&posted[UNTAGGED], context) ?:
+			context_find(&posted[TAGGED], context);
+
+	if (!op)
+		return false;
+	TAILQ_REMOVE(posted_list(op), op, node);
+	fab_receive_end(op, -FI_ECANCELED);
+	return true;
+}
+
+/* Only a receive that has not been matched can be cancelled. Any other just completes. */
+ssize_t fab_receive_cancel(struct endpoint *ep, void *context)
+{
+	bool found;
+
+	LOCKED(ep->domain);
+	found = receive_cancel_in(ep->posted, context);
+	for (size_t i = 0; !found && i < ep->address_count; i++)
+		found = ep->by_address[i] && receive_cancel_in(ep->by_address[i]->posted, context);
+	return 0;
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+/* Making progress, and sleeping until there is some to make. The caller has the domain's lock. */
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fabric/fabric.h"
+
+/*
+ * A program that only reads is waiting, and would starve the link's workers if it never gave way.
+ */
+#define IDLE_READS	8
+#define SPIN_US		50
+
+/* Flushes every time, since the program may now be waiting for an answer to what it has sent. */
+void fab_progress(struct domain *domain, bool idle)
+{
+	struct endpoint *ep;
+
+	domain->idle_reads = idle ? domain->idle_reads + 1 : 0;
+	TAILQ_FOREACH(ep, &domain->endpoints, node) {
+		bool spin = domain->idle_reads > IDLE_READS;
+
+		if ((spin ? amrdma_spin(ep->am, SPIN_US) : amrdma_poll(ep->am, 0, 0)) > 0)
+			domain->idle_reads = 0;
+		fab_contacts_pay(ep);
+		amrdma_flush_all(ep->am);
+		ep->sent_since_read = 0;
+	}
+}
+
+static int waiter_add(struct waiter *waiter, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN };
+
+	return epoll_ctl(waiter->epoll, EPOLL_CTL_ADD, fd, &event) && errno != EEXIST ? -errno : 0;
+}
+
+int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_obj object)
+{
+	int err = 0;
+
+	if (object != FI_WAIT_NONE && object != FI_WAIT_UNSPEC && object != FI_WAIT_FD &&
+	    object != FI_WAIT_YIELD)
+		return -FI_ENOSYS;
+	*waiter = (struct waiter) { .domain = domain, .epoll = -1, .event = -1 };
+	domain->children++;
+	if (object != FI_WAIT_NONE) {
+		waiter->epoll = epoll_create1(EPOLL_CLOEXEC);
+		waiter->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+		err = waiter->epoll < 0 || waiter->event < 0 ? -errno :
+							       waiter_add(waiter, waiter->event);
+	}
+	if (err)
+		fab_waiter_close(waiter);
+	return err;
+}
+
+/* Closing the endpoint takes it out of the set. */
+int fab_waiter_watch(struct waiter *waiter, struct endpoint *ep)
+{
+	return waiter->epoll < 0 ? 0 : waiter_add(waiter, amrdma_fd(ep->am));
+}
+
+int fab_waiter_control(struct waiter *waiter, int command, void *arg)
+{
+	if (command == FI_GETWAITOBJ)
+		*(enum fi_wait_obj *)arg = waiter->epoll < 0 ? FI_WAIT_NONE : FI_WAIT_FD;
+	else if (command == FI_GETWAIT && waiter->epoll >= 0)
+		*(int *)arg = waiter->epoll;
+	else
+		return -FI_ENOSYS;
+	return 0;
+}
+
+/* For news that another thread's progress has brought. */
+void fab_waiter_ring(struct waiter *waiter)
+{
+	if (waiter->event >= 0 && !waiter->rung)
+		waiter->rung = !eventfd_write(waiter->event, 1);
+}
+
+/* For a caller that has found no news. */
+void fab_waiter_arm(struct waiter *waiter)
+{
+	eventfd_t count;
+
+	if (waiter->rung)
+		eventfd_read(waiter->event, &count);
+	waiter->rung = false;
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * INT64_C(1000) + time.tv_nsec / 1000000;
+}
+
+/* Drops the lock while it sleeps. Returns 0, or -FI_ETIMEDOUT. */
+int fab_waiter_await(struct waiter *waiter, bool (*done)(void *arg), void *arg, int timeout_ms)
+{
+	int64_t start = now_ms();
+	struct epoll_event event;
+
+	for (fab_progress(waiter->domain, false); !done(arg); fab_progress(waiter->domain, true)) {
+		int64_t left = timeout_ms < 0 ? -1 : timeout_ms - (now_ms() - start);
+
+		if (timeout_ms >= 0 && left <= 0)
+			return -FI_ETIMEDOUT;
+		fab_waiter_arm(waiter);
+		pthread_mutex_unlock(&waiter->domain->lock);
+		if (waiter->epoll >= 0)
+			epoll_wait(waiter->epoll, &event, 1, (int)left);
+		pthread_mutex_lock(&waiter->domain->lock);
+	}
+	return 0;
+}
+
+int fab_waiter_close(struct waiter *waiter)
+{
+	if (waiter->users)
+		return -FI_EBUSY;
+	if (waiter->epoll >= 0)
+		close(waiter->epoll);
+	if (waiter->event >= 0)
+		close(waiter->event);
+	waiter->domain->children--;
+	return 0;
+}
