@@ -241,9 +241,7 @@ ENDS_TEST(one_buffer_takes_many_messages)
 	struct fi_msg msg = { .msg_iov = &all, .iov_count = 1, .addr = FI_ADDR_UNSPEC };
 	struct fi_cq_err_entry entry;
 
-	ASSERT_EQ(0,
-		  fi_recvmsg(self->b.ep, &(struct fi_msg) { &all, .iov_count = 1, FI_ADDR_UNSPEC },
-				FI_MULTI_RECV));
+	ASSERT_EQ(0, fi_recvmsg(self->b.ep, &msg, FI_MULTI_RECV));
 	for (int i = 0; i < 2; i++)
 		ASSERT_EQ(0, fi_inject(self->a.ep, "short", 6, self->a.other));
 	ASSERT_EQ(0, fi_send(self->a.ep, out, sizeof(out), NULL, self->a.other, NULL));
