@@ -149,6 +149,7 @@ $(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)
 
 build/selftests/mpi/provider: LINK_LIB += -lfabric
+build/selftests/mpi/programs: | build/bench/accumulate
 
 # A job that uses MPI beside amrdma.
 build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)

@@ -3,17 +3,20 @@
 #include "../lib/fabric.h"
 #include "../lib/test.h"
 
-/*
- * hpcc checks its own answers. MPI's messages have no other way to go, so they must cross by RDMA.
- */
-ONCE_TEST(hpcc_passes_on_open_mpi)
+/* Both check their own answers. hpcc takes minutes, so a short run has only the first. */
+TEST_F_TIMEOUT(once, programs_pass_on_open_mpi, 6 * TIMEOUT_S)
 {
-	int64_t packets = packets_sent();
+	int64_t packets;
 
 	NEED_GUESTS();
-	ASSERT_EXITS(0, shell(HERE, "'%s'", built("../tools/bench/demo-mpi")));
+	packets = packets_sent();
+	ASSERT_EQ(0, chdir(built("..")));
+	ASSERT_EXITS(0, shell(HERE, "tools/bench/demo-mpi build/bench/accumulate 50k"));
+	ASSERT_LT(packets + 100, packets_sent());
+	if (short_run())
+		return;
+	ASSERT_EXITS(0, shell(HERE, "tools/bench/demo-mpi"));
 	ASSERT_SAYS(shell_output, "Success=1");
-	ASSERT_LT(packets + 1000, packets_sent());
 }
 
 TEST_HARNESS_MAIN
