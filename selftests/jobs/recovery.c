@@ -316,6 +316,13 @@ static void parted_rank(void)
 
 ROLE(parted_rank);
 
+/* A later connect would join a dial from the time of the partition, and share its end. */
+static void forget_dials(void)
+{
+	reload(HERE, "");
+	reload(THERE, "");
+}
+
 static void tell_some(struct ranks *ranks, unsigned int mask)
 {
 	for (int i = 0; i < ranks->count; i++) {
@@ -360,7 +367,7 @@ ONCE_TEST(a_partition_leaves_one_job_or_none)
 	tell_some(&odd, 0x1f);
 	tell_some(&even, 0xf);
 	ASSERT_EQ(0, ranks_wait(&odd) + ranks_wait(&even));
-	start_afresh("");
+	forget_dials();
 }
 
 /* Its nodes are reachable again only when the others have come and gone. */
@@ -385,6 +392,7 @@ ONCE_TEST(a_minority_does_not_follow_a_majority_that_has_finished)
 	ASSERT_EQ(0, hear_some(&ranks, 2));
 	tell_some(&ranks, 2);
 	ASSERT_EQ(0, process_wait(&ranks.processes[1]));
+	forget_dials();
 }
 
 ONCE_TEST(a_process_that_comes_too_late_is_left_out)
