@@ -190,7 +190,9 @@ selftests: all cuda-selftest $(SELFTESTS) $(CXX_PROGRAMS) build/selftests/withou
 
 demo-mpi:
 	@bash -c '. tools/guest/common.sh && need_packages "$${selftest_packages[@]}"'
-	@tools/guest/run tools/bench/demo-mpi
+	@$(MAKE) -s build/bench/accumulate
+	@echo "MPI_Accumulate across two guests, in updates a second:"
+	@tools/guest/run tools/bench/demo-mpi node1,node2 build/bench/accumulate 50k
 
 demo:
 	@tools/guest/run tools/bench/demo
