@@ -398,7 +398,7 @@ ONCE_TEST(the_address_of_a_link_moves_to_another_node)
 /* Each test rebuilds the nodes' ports, which is slow. So a short run takes one of each kind. */
 int main(int argc, char **argv)
 {
-	char *few[] = {
+	char *few[2 * 4 + 2] = {
 		argv[0], "-t", "the_address_of_a_link_moves_to_another_node",
 		"-t", "endpoints_take_the_ports_in_turn", "-t", "the_diallers_device_is_removed",
 		"-t", "the_other_path_needs_the_secret", NULL,
