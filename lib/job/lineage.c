@@ -7,6 +7,8 @@
 
 /* Between dials of a node that does not answer. */
 #define REDIAL_MS	1000
+/* An answer that takes so much longer than that has been held up. */
+#define LATE_NS		INT64_C(4000000000)
 #define RING_SIZE	(256U << 10)
 /* An agent's one handler. */
 #define ID_NOTE		0
@@ -146,6 +148,9 @@ static void kin_hang_up(struct kin *kin)
 {
 	int error = kin->peer->flow.error;
 
+	/* A link can outlast a partition, and then only the delay shows that there was one. */
+	if (!kin->peer->flow.connected && amr_expired(kin->next_dial + LATE_NS))
+		kin->cut_off = true;
 	if (error == -ECONNREFUSED || error == -EKEYREJECTED)
 		kin->standing = kin->cut_off && kin->standing == STANDING_MEMBER ?
 				STANDING_VANISHED : STANDING_DEAD;

@@ -116,8 +116,9 @@ ONCE_TEST(counts_on_3_8_and_61_ranks)
 		}
 		failed += ranks_wait(&ranks);
 	}
+	/* Other tests expect no link to the spare node. */
 	for (int node = HERE; node <= SPARE; node++)
-		set_parameter(node, "shared_rings", "16");
+		reload(node, "");
 	ASSERT_EQ(0, failed);
 }
 
