@@ -9,7 +9,7 @@ FLAGS := -std=gnu11 -Wall -Wextra -Wno-unused-parameter -D_GNU_SOURCE -Ilib/incl
 
 objects = $(patsubst %.c,$(OUT)/obj/%.o,$(1))
 WIRE := $(call objects,selftests/fuzz/wire.c kernel/base/parse.c)
-LIBRARY := $(call objects,$(wildcard lib/*.c lib/*/*.c))
+LIBRARY := $(call objects,$(filter-out lib/fabric/%,$(wildcard lib/*.c lib/*/*.c)))
 
 .PHONY: all
 all: $(OUT)/wire $(OUT)/records
