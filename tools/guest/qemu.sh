@@ -27,6 +27,9 @@ qemu_add_x86() {
 		# host's scheduler, and a guest can stall for minutes. One thread takes the CPUs in turn.
 		[[ $cpus -le 2 || $cpus -le $(nproc) ]] || threads=single
 		options+=(-accel "tcg,thread=$threads" -cpu Westmere,+rdrand)
+		# QEMU 7.2's cmpxchg16b can leave rubbish in the flags after an interrupt, and the next
+		# interrupt's return then panics. This keeps the kernel from using it.
+		cmdline+=(clearcpuid=141)
 		# On a busy host a guest can mismeasure its TSC, and its clock then runs many times
 		# too fast. An emulated TSC is the host's, which gives two BogoMIPS for each MHz.
 		cmdline+=("$(awk '/^bogomips/ { printf "tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)")
