@@ -115,6 +115,13 @@ void amr_lineage_place(struct lineage *lineage, int origin, const struct roster 
 	lineage->kin[origin].node = first->nodes[origin];
 }
 
+/* For a job that has lost a node. This may be the one that was cut off, from any of the others. */
+void amr_lineage_note_partition(struct lineage *lineage)
+{
+	for (int i = 0; i < lineage->count; i++)
+		lineage->kin[i].cut_off = lineage->kin[i].node != lineage->kin[lineage->self].node;
+}
+
 /* Never waits. A note to this process itself only counts as heard. */
 void amr_lineage_send(struct lineage *lineage, int origin, enum note_kind kind, const void *data,
 		      size_t size)

@@ -26,7 +26,7 @@ struct kin {
 	enum standing standing;
 	struct amrdma_peer *peer;	/* dialled from here, and used only to send */
 	int64_t next_dial;
-	bool cut_off;			/* unreachable in this recovery, and not heard since */
+	bool cut_off;			/* unreachable lately, and not heard since */
 	uint32_t greeted;		/* the last round whose HERE has gone to it */
 	uint32_t rounds[NOTE_KINDS];	/* of the latest of each kind that has come from it */
 	char key[AMRDMA_KEY_MAX];	/* from its HERE */
@@ -82,6 +82,7 @@ struct lineage *amr_lineage_create(const struct roster *first,
 int amr_lineage_open(struct lineage *lineage, const char *key);
 void amr_lineage_place(struct lineage *lineage, int origin, const struct roster *first,
 		       uint16_t agent_port);
+void amr_lineage_note_partition(struct lineage *lineage);
 void amr_lineage_send(struct lineage *lineage, int origin, enum note_kind kind, const void *data,
 		      size_t size);
 int amr_lineage_await(struct lineage *lineage, bool (*done)(const struct lineage *lineage),

@@ -341,6 +341,8 @@ int amrdma_job_recover(struct amrdma_job **job, int timeout_ms)
 	err = (*job)->roster.nodes ? amr_job_take_over(*job) : -EPROTONOSUPPORT;
 	if (err)
 		return err;
+	if (amrdma_job_lost(*job) >= 0 && (*job)->roster.loss == LOSS_UNREACHABLE)
+		amr_lineage_note_partition(ballot.lineage);
 	claims_launcher = (*job)->claims_launcher;
 	(*job)->claims_launcher = false;
 	(*job)->lineage = NULL;

@@ -2,9 +2,13 @@
 /*
  * Going on after a loss. Where only deaths are involved, recovery has no timeout to fall back on.
  */
+#include <linux/amrdma.h>
 #include <poll.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "../lib/fabric.h"
@@ -393,6 +397,102 @@ ONCE_TEST(a_minority_does_not_follow_a_majority_that_has_finished)
 	tell_some(&ranks, 2);
 	ASSERT_EQ(0, process_wait(&ranks.processes[1]));
 	forget_dials();
+}
+
+/* Recovers only once the test has seen the others go on, finish and become reachable again. */
+static void latecomer_rank(void)
+{
+	struct amrdma_job *job;
+
+	rank_prepare();
+	job = join(NULL, 0);
+	CHECK_OK(amrdma_team_barrier(team_of(job, 0), NULL));
+	role_tell(0);
+	await_loss(job);
+	role_tell(0);
+	role_hear();
+	role_tell(amrdma_job_recover(&job, ABSENCE_MS));
+}
+
+ROLE(latecomer_rank);
+
+ONCE_TEST(a_minority_that_recovers_after_the_partition_does_not_go_on)
+{
+	struct ranks ranks;
+	int went_on, failed;
+
+	NEED_GUESTS();
+	ranks_plan(&ranks, 3);
+	for (int i = 0; i < 3; i++)
+		ranks_start_one(&ranks, i, i == 1 ? "latecomer_rank" : "parted_rank", 5);
+	all_hear(&ranks, 0, 0);
+	ASSERT_EXITS(0, shell(HERE, DEAFEN) || shell(THERE, DEAFEN));
+	tell_some(&ranks, 5);
+	went_on = (int)hear_some(&ranks, 5);
+	tell_some(&ranks, 5);
+	failed = process_wait(&ranks.processes[0]) || process_wait(&ranks.processes[2]) ||
+		 process_hear(&ranks.processes[1]);
+	/* So that no last word of theirs is still on its way. */
+	reload(HERE, "");
+	ASSERT_EXITS(0, shell(HERE, RESTORE) || shell(THERE, RESTORE));
+	ASSERT_EQ(5, went_on);
+	ASSERT_EQ(0, failed);
+	tell_some(&ranks, 2);
+	ASSERT_EQ(0, hear_some(&ranks, 2));
+	ASSERT_EQ(0, process_wait(&ranks.processes[1]));
+	forget_dials();
+}
+
+/* No function gives a job's key, so this notes what the library tells the module. */
+static char keys[UINT16_MAX + 1][AMRDMA_KEY_MAX + 1];
+
+int ioctl(int fd, unsigned long request, ...)
+{
+	struct amrdma_cmd_setup *setup;
+	va_list list;
+	int ret;
+
+	va_start(list, request);
+	setup = va_arg(list, void *);
+	va_end(list);
+	ret = (int)syscall(SYS_ioctl, fd, request, setup);
+	if (!ret && request == AMRDMA_CMD_SETUP)
+		memcpy(keys[setup->out_port], setup->key, AMRDMA_KEY_MAX);
+	return ret;
+}
+
+static void rekeyed_rank(void)
+{
+	struct amrdma_peer *peer;
+	struct amrdma_job *job;
+	struct party stranger;
+	char *old;
+	int port;
+
+	rank_prepare();
+	CHECK_OK(amrdma_job_join(JOB_OPTIONS(.flags = AMRDMA_RECOVERABLE,
+					     .endpoint = OPTIONS(.flags = AMRDMA_IOCTL)), &job));
+	old = strdupa(keys[amrdma_port(amrdma_job_endpoint(job, 0))]);
+	CHECK_OK(amrdma_job_recover(&job, -1));
+	port = amrdma_port(amrdma_job_endpoint(job, 0));
+	party_open(&stranger, NULL);
+	CHECK(amrdma_connect(stranger.ep, node_address(own_process(), port),
+			     CONNECT_OPTIONS(.key = old), &peer) == -EKEYREJECTED);
+	CHECK_OK(amrdma_connect(stranger.ep, node_address(own_process(), port),
+				CONNECT_OPTIONS(.key = keys[port]), &peer));
+	CHECK_OK(amrdma_close(stranger.ep));
+	check_and_leave(job, 3);
+}
+
+ROLE(rekeyed_rank);
+
+ONCE_TEST(the_new_job_refuses_the_old_key)
+{
+	struct ranks ranks;
+
+	NEED_NODES(2);
+	ranks_start(&ranks, 2, "rekeyed_rank", 0);
+	ASSERT_EQ(0, ranks_wait(&ranks));
 }
 
 ONCE_TEST(a_process_that_comes_too_late_is_left_out)
