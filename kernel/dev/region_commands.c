@@ -69,7 +69,7 @@ int amrdma_run_resolve(struct amrdma_endpoint *ep, union amrdma_arg *arg)
 		return -EOPNOTSUPP;
 	region = amrdma_region_get(cmd->region, ep->mm, ep->port->key);
 	status = amrdma_region_check(region, AMRDMA_REGION_WRITE, cmd->offset, cmd->length);
-	cmd->out_addr = status ? 0 : region->addr + cmd->offset;
+	cmd->out_addr = status ? 0 : amrdma_region_address(region, cmd->offset);
 	amrdma_region_put(region);
 	return status;
 }

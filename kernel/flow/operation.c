@@ -80,20 +80,30 @@ static enum amrdma_status put_part_execute(struct walk *walk, struct amrdma_regi
 	return status;
 }
 
+static bool opcode_is_32_bit(u32 opcode)
+{
+	return opcode >= AMRDMA_OP_FETCH_ADD_32 && opcode <= AMRDMA_OP_COMPARE_SWAP_32;
+}
+
 static enum amrdma_status atomic_execute(struct amrdma_region *region, u64 offset, u32 opcode,
 					 const __le64 *operands, u32 size, __le64 *old)
 {
-	bool compares = opcode == AMRDMA_OP_COMPARE_SWAP;
+	bool compares = opcode == AMRDMA_OP_COMPARE_SWAP || opcode == AMRDMA_OP_COMPARE_SWAP_32;
+	bool narrow = opcode_is_32_bit(opcode);
 	enum amrdma_status status;
-	u64 value;
+	u64 value, expected;
 
 	if (size != (compares ? 2 : 1) * sizeof(*operands))
 		return AMRDMA_STATUS_INVALID;
-	status = amrdma_region_check_word(region, offset);
+	status = amrdma_region_check_atomic(region, offset, narrow ? sizeof(u32) : sizeof(u64));
 	if (status)
 		return status;
-	value = amrdma_region_atomic(region, offset, opcode, le64_to_cpu(operands[0]),
-				     compares ? le64_to_cpu(operands[1]) : 0);
+	value = le64_to_cpu(operands[0]);
+	expected = compares ? le64_to_cpu(operands[1]) : 0;
+	if (narrow)
+		value = amrdma_region_atomic32(region, offset, opcode, value, expected);
+	else
+		value = amrdma_region_atomic(region, offset, opcode, value, expected);
 	if (old)
 		*old = cpu_to_le64(value);
 	return AMRDMA_STATUS_OK;
@@ -102,7 +112,8 @@ static enum amrdma_status atomic_execute(struct amrdma_region *region, u64 offse
 static bool opcode_has_result(u32 opcode)
 {
 	return opcode == AMRDMA_OP_GET || opcode == AMRDMA_OP_FETCH_ADD ||
-	       opcode == AMRDMA_OP_SWAP || opcode == AMRDMA_OP_COMPARE_SWAP;
+	       opcode == AMRDMA_OP_SWAP || opcode == AMRDMA_OP_COMPARE_SWAP ||
+	       opcode_is_32_bit(opcode);
 }
 
 /* @result is the copy of what follows the header, if the opcode has a result. */
@@ -131,6 +142,7 @@ static enum amrdma_status operation_execute(struct walk *walk, u32 tag,
 	case AMRDMA_OP_PUT_PART:
 		return put_part_execute(walk, region, (const void *)op, AMRDMA_TAG_SIZE(tag));
 	case AMRDMA_OP_ADD ... AMRDMA_OP_SIGNAL:
+	case AMRDMA_OP_FETCH_ADD_32 ... AMRDMA_OP_COMPARE_SWAP_32:
 		return atomic_execute(region, offset, AMRDMA_TAG_OPCODE(tag), body, size, result);
 	default:
 		return AMRDMA_STATUS_INVALID;

@@ -80,7 +80,7 @@ static int transfer_check(struct amrdma_transfer *transfer)
 
 	switch (local_region_get(transfer, current->mm, &region)) {
 	case AMRDMA_STATUS_OK:
-		transfer->address = region->addr + cmd->local_offset;
+		transfer->address = amrdma_region_address(region, cmd->local_offset);
 		transfer->region = amrdma_region_hold(region);
 		amrdma_region_put(region);
 		return 0;

@@ -19,24 +19,31 @@ enum amrdma_status amrdma_region_check(const struct amrdma_region *region, u32 r
 		return AMRDMA_STATUS_STALE;
 	if ((region->rights & right) != right)
 		return AMRDMA_STATUS_DENIED;
+	/* An address below the region wraps round to one far beyond it. */
+	offset = amrdma_region_address(region, offset) - region->addr;
 	if (offset > region->length || length > region->length - offset)
 		return AMRDMA_STATUS_RANGE;
 	return AMRDMA_STATUS_OK;
 }
 
-enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, u64 offset)
+enum amrdma_status amrdma_region_check_atomic(const struct amrdma_region *region, u64 offset,
+					      u32 size)
 {
-	enum amrdma_status status;
+	enum amrdma_status status = amrdma_region_check(region, AMRDMA_REGION_ATOMIC, offset, size);
 
-	status = amrdma_region_check(region, AMRDMA_REGION_ATOMIC, offset, sizeof(u64));
-	if (!status && !IS_ALIGNED(region->addr + offset, sizeof(u64)))
+	if (!status && !IS_ALIGNED(amrdma_region_address(region, offset), size))
 		return AMRDMA_STATUS_INVALID;
 	return status;
 }
 
+static u32 region_page_offset(const struct amrdma_region *region, u64 offset)
+{
+	return offset_in_page(amrdma_region_address(region, offset));
+}
+
 static unsigned long region_page_index(const struct amrdma_region *region, u64 offset)
 {
-	unsigned long index = (offset_in_page(region->addr) + offset) >> PAGE_SHIFT;
+	unsigned long index = PFN_DOWN(amrdma_region_position(region, offset));
 
 	/* The offset is a peer's, so the check on it must hold under speculation too. */
 	return array_index_nospec(index, region->page_count);
@@ -50,7 +57,7 @@ static struct page **region_page_at(struct amrdma_region *region, u64 offset)
 void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length)
 {
 	while (length) {
-		u32 start = offset_in_page(region->addr + offset);
+		u32 start = region_page_offset(region, offset);
 		u32 part = min_t(u32, length, PAGE_SIZE - start);
 
 		memcpy_from_page(to, *region_page_at(region, offset), start, part);
@@ -63,7 +70,7 @@ void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 
 void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *from, u32 length)
 {
 	while (length) {
-		u32 start = offset_in_page(region->addr + offset);
+		u32 start = region_page_offset(region, offset);
 		u32 part = min_t(u32, length, PAGE_SIZE - start);
 
 		memcpy_to_page(*region_page_at(region, offset), start, from, part);
@@ -78,7 +85,7 @@ u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_o
 			 u64 value, u64 expected)
 {
 	void *page = kmap_local_page(*region_page_at(region, offset));
-	atomic64_t *word = page + offset_in_page(region->addr + offset);
+	atomic64_t *word = page + region_page_offset(region, offset);
 	u64 old;
 
 	if (opcode == AMRDMA_OP_SWAP)
@@ -90,6 +97,23 @@ u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_o
 	kunmap_local(page);
 	if (opcode == AMRDMA_OP_SIGNAL)
 		amrdma_watches_signal(&region->watches, offset);
+	return old;
+}
+
+u32 amrdma_region_atomic32(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
+			   u32 value, u32 expected)
+{
+	void *page = kmap_local_page(*region_page_at(region, offset));
+	atomic_t *word = page + region_page_offset(region, offset);
+	u32 old;
+
+	if (opcode == AMRDMA_OP_SWAP_32)
+		old = atomic_xchg(word, value);
+	else if (opcode == AMRDMA_OP_COMPARE_SWAP_32)
+		old = atomic_cmpxchg(word, expected, value);
+	else
+		old = atomic_fetch_add(value, word);
+	kunmap_local(page);
 	return old;
 }
 
@@ -116,7 +140,7 @@ u32 amrdma_region_run(const struct amrdma_region *region, unsigned long index, u
 /* Where in its first page the range starts. */
 u32 amrdma_range_page_offset(const struct amrdma_range *range)
 {
-	return range->region ? offset_in_page(range->region->addr + range->offset) : 0;
+	return range->region ? region_page_offset(range->region, range->offset) : 0;
 }
 
 /* For a range that is not empty: the index of that page among the region's. */
@@ -136,8 +160,8 @@ void amrdma_range_copy(const struct amrdma_range *to, const struct amrdma_range 
 	u32 done, part;
 
 	for (done = 0; done < to->length; done += part) {
-		u32 to_start = offset_in_page(to->region->addr + to->offset + done);
-		u32 from_start = offset_in_page(from->region->addr + from->offset + done);
+		u32 to_start = region_page_offset(to->region, to->offset + done);
+		u32 from_start = region_page_offset(from->region, from->offset + done);
 		struct page *page = *region_page_at(to->region, to->offset + done);
 		void *dst = kmap_local_page(page);
 		void *src = kmap_local_page(*region_page_at(from->region, from->offset + done));

@@ -16,12 +16,21 @@ struct amrdma_range {
 
 enum amrdma_status amrdma_region_check(const struct amrdma_region *region, u32 right, u64 offset,
 				       u64 length);
-enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region, u64 offset);
+enum amrdma_status amrdma_region_check_atomic(const struct amrdma_region *region, u64 offset,
+					      u32 size);
+
+static inline enum amrdma_status amrdma_region_check_word(const struct amrdma_region *region,
+							  u64 offset)
+{
+	return amrdma_region_check_atomic(region, offset, sizeof(u64));
+}
 
 void amrdma_region_read(struct amrdma_region *region, u64 offset, void *to, u32 length);
 void amrdma_region_write(struct amrdma_region *region, u64 offset, const void *from, u32 length);
 u64 amrdma_region_atomic(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
 			 u64 value, u64 expected);
+u32 amrdma_region_atomic32(struct amrdma_region *region, u64 offset, enum amrdma_opcode opcode,
+			   u32 value, u32 expected);
 
 u32 amrdma_region_run(const struct amrdma_region *region, unsigned long index, u32 most,
 		      struct page **first);

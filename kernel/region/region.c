@@ -152,7 +152,7 @@ static int region_pin_pages(struct amrdma_region *region)
 
 static int request_check(const struct amrdma_cmd_register *cmd)
 {
-	if (cmd->flags & ~(REMOTE_RIGHTS | AMRDMA_REGION_CONSTANT))
+	if (cmd->flags & ~(REMOTE_RIGHTS | AMRDMA_REGION_CONSTANT | AMRDMA_REGION_BY_ADDRESS))
 		return -EOPNOTSUPP;
 	if (cmd->flags & AMRDMA_REGION_CONSTANT &&
 	    cmd->flags & (AMRDMA_REGION_WRITE | AMRDMA_REGION_ATOMIC))
@@ -179,6 +179,7 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 	region->mm = current->mm;
 	region->user = user;
 	region->addr = cmd->addr;
+	region->origin = cmd->flags & AMRDMA_REGION_BY_ADDRESS ? 0 : cmd->addr;
 	region->length = cmd->length;
 	region->page_count = PFN_UP(offset_in_page(region->addr) + region->length);
 	region->rights = cmd->flags & REMOTE_RIGHTS;
@@ -215,8 +216,8 @@ struct amrdma_region *amrdma_region_pin(const struct amrdma_cmd_register *cmd,
 bool amrdma_region_is_mapped(const struct amrdma_region *region, u64 offset, u64 length,
 			     bool writable)
 {
-	unsigned long index = PFN_DOWN(offset_in_page(region->addr) + offset);
-	unsigned long end = PFN_UP(offset_in_page(region->addr) + offset + length);
+	unsigned long index = PFN_DOWN(amrdma_region_position(region, offset));
+	unsigned long end = PFN_UP(amrdma_region_position(region, offset) + length);
 	struct page *pages[COMPARE_BATCH];
 	bool same = true;
 

@@ -33,6 +33,7 @@ struct amrdma_region {
 	u8 key[AMRDMA_KEY_SIZE];
 	u32 rights;
 	unsigned long addr;
+	unsigned long origin;	/* the address that offsets count from: addr, or 0 */
 	u64 length;
 	struct page **pages;
 	unsigned long page_count;
@@ -50,6 +51,18 @@ struct amrdma_region {
 	struct amrdma_chore unpin_chore;
 	struct rcu_head rcu;
 };
+
+/* Where @offset is in the process. */
+static inline u64 amrdma_region_address(const struct amrdma_region *region, u64 offset)
+{
+	return region->origin + offset;
+}
+
+/* Where @offset is, from the start of the region's first page. */
+static inline u64 amrdma_region_position(const struct amrdma_region *region, u64 offset)
+{
+	return amrdma_region_address(region, offset) - (region->addr & PAGE_MASK);
+}
 
 /* These four need a use. This one returns another. */
 static inline struct amrdma_region *amrdma_region_use(struct amrdma_region *region)

@@ -31,6 +31,8 @@ int amr_connect_start(struct amrdma_endpoint *ep, const struct amrdma_cmd_connec
 		      struct amrdma_peer **peer);
 
 /* reserve.c */
+int amr_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, unsigned int flags,
+		void **data);
 void amr_reservations_end(struct amrdma_endpoint *ep);
 
 /* service.c */

@@ -7,34 +7,32 @@
 #include "send/pack.h"
 
 /* Whether a payload that finds no slot now will be queued or waited for when it is committed. */
-static bool reservation_may_use_heap(struct amrdma_peer *peer, size_t size)
+static bool reservation_may_use_heap(struct amrdma_peer *peer, size_t size, unsigned int flags)
 {
 	if (peer->ep->in_handler)
 		return amr_queue_admits(peer, size);
-	return !(peer->ep->options.flags & AMRDMA_NONBLOCK);
+	return !(flags & AMRDMA_NONBLOCK);
 }
 
 /* Whether a call that was made now would be packed at once, given room. */
-static bool reservation_is_next(const struct amrdma_peer *peer)
+static bool reservation_is_next(const struct amrdma_peer *peer, unsigned int flags)
 {
 	if (!amr_queue_empty(peer) || amr_hold_keeps_calls(peer) || amr_hold_awaits_pass(peer))
 		return false;
-	return !amr_send_may_wait(peer->ep, peer->ep->options.flags) || !amr_hold_wants_pass(peer);
+	return !amr_send_may_wait(peer->ep, flags) || !amr_hold_wants_pass(peer);
 }
 
-int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void **data)
+/* For a call that has been checked. @flags are those that it will be committed with. */
+int amr_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, unsigned int flags,
+		void **data)
 {
-	AMR_GUARD(amr_endpoint_of(peer));
 	struct reservation reservation = { .type = record_type(KIND_CALL, id), .size = size };
-	int err = data ? amr_check_call(peer, id, size) : -EINVAL;
 	uint32_t need = record_need(size);
 	bool has_room;
 
-	if (err)
-		return err;
-	has_room = reservation_is_next(peer) &&
+	has_room = reservation_is_next(peer, flags) &&
 		   (batch_room(&peer->batch) >= need || amr_path_next(peer, need));
-	if (!has_room && !reservation_may_use_heap(peer, size)) {
+	if (!has_room && !reservation_may_use_heap(peer, size, flags)) {
 		amr_hold_bring_pass(peer);
 		return amr_room_refuse(peer, ROOM_SLOT, 0);
 	}
@@ -51,6 +49,14 @@ int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void 
 	amr_reservation_begin(peer, &reservation);
 	*data = reservation.data;
 	return 0;
+}
+
+int amrdma_reserve(struct amrdma_peer *peer, unsigned int id, size_t size, void **data)
+{
+	AMR_GUARD(amr_endpoint_of(peer));
+	int err = data ? amr_check_call(peer, id, size) : -EINVAL;
+
+	return err ?: amr_reserve(peer, id, size, peer->ep->options.flags, data);
 }
 
 void amr_reservations_end(struct amrdma_endpoint *ep)

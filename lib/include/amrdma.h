@@ -39,6 +39,7 @@ struct amrdma_peer;
 struct amrdma_call;
 struct amrdma_completion;
 struct io_uring_sqe;
+struct iovec;
 
 /**
  * typedef amrdma_handler_fn - a function that peers can call
@@ -119,6 +120,8 @@ enum amrdma_peer_event {
 #define AMRDMA_INTERRUPTIBLE	(1U << 14)
 /* A job can go on with amrdma_job_recover(). Each process has one more endpoint for that. */
 #define AMRDMA_RECOVERABLE	(1U << 15)
+/* An atomic's word has 32 bits. */
+#define AMRDMA_32_BIT		(1U << 16)
 
 /**
  * struct amrdma_options - how to open an endpoint
@@ -506,6 +509,19 @@ int amrdma_call_array(struct amrdma_peer *peer, unsigned int id, const void *dat
  */
 int amrdma_call_with(struct amrdma_peer *peer, unsigned int id, const void *data, size_t size,
 		     const struct amrdma_call_options *options);
+
+/**
+ * amrdma_call_gather() - amrdma_call_with(), for a payload that is in several places
+ * @peer: the peer
+ * @id: the handler's ID
+ * @parts: the payload's parts, in order, which may be reused on return
+ * @count: how many
+ * @options: options, or NULL
+ *
+ * Return: as amrdma_call_with().
+ */
+int amrdma_call_gather(struct amrdma_peer *peer, unsigned int id, const struct iovec *parts,
+		       size_t count, const struct amrdma_call_options *options);
 
 /**
  * amrdma_reserve() - get room in which to build a call's payload

@@ -36,7 +36,7 @@ int amr_extent_confirm(struct extent *extent, bool written, bool can_verify)
 		.size = sizeof(cmd),
 		.flags = written ? 0 : AMRDMA_REGION_CONSTANT,
 		.region = found->handle,
-		.offset = extent->data - found->data,
+		.offset = amr_region_offset(found, extent->data),
 		.length = extent->size,
 	};
 	int ret = can_verify ? amr_memory_command(found->memory, AMRDMA_CMD_VERIFY, &cmd) : 0;

@@ -13,13 +13,13 @@
 #include "base/memcheck.h"
 #include "endpoint.h"
 
-#define RIGHTS	(AMRDMA_READ | AMRDMA_WRITE | AMRDMA_ATOMIC)
+#define RIGHTS	(AMRDMA_READ | AMRDMA_WRITE | AMRDMA_ATOMIC | AMRDMA_BY_ADDRESS)
 #define POOLED_MAX	(64U << 20)
 
 /* NOLINTBEGIN(misc-redundant-expression) */
 _Static_assert(AMRDMA_READ == AMRDMA_REGION_READ && AMRDMA_WRITE == AMRDMA_REGION_WRITE &&
-	       AMRDMA_ATOMIC == AMRDMA_REGION_ATOMIC && AMRDMA_TRANSFER_MAX == AMRDMA_REGION_MAX,
-	       "the two headers agree");
+	       AMRDMA_ATOMIC == AMRDMA_REGION_ATOMIC && AMRDMA_TRANSFER_MAX == AMRDMA_REGION_MAX &&
+	       AMRDMA_BY_ADDRESS == AMRDMA_REGION_BY_ADDRESS, "the two headers agree");
 /* NOLINTEND(misc-redundant-expression) */
 
 struct memory *amr_memory_create(const uint8_t *key)
@@ -318,7 +318,7 @@ int amr_check_region(const struct amrdma_endpoint *ep, size_t size, unsigned int
 int amrdma_region_register(struct amrdma_endpoint *ep, void *data, size_t size,
 			   unsigned int rights, struct amrdma_region **region)
 {
-	bool only_read = !(rights & ~AMRDMA_READ);
+	bool only_read = !(rights & (AMRDMA_WRITE | AMRDMA_ATOMIC));
 	int err = amr_check_region(ep, size, rights, region);
 
 	if (err)
@@ -368,7 +368,9 @@ struct amrdma_locator amrdma_region_locator(struct amrdma_region *region)
 	if (!region)
 		return (struct amrdma_locator) {};
 	__atomic_store_n(&region->located, true, __ATOMIC_RELAXED);
-	return (struct amrdma_locator) { .region = region->handle, .length = region->size };
+	return (struct amrdma_locator) {
+		region->handle, amr_region_offset(region, region->data), region->size,
+	};
 }
 
 int amrdma_locator_narrow(struct amrdma_locator *locator, uint64_t offset, uint64_t length)

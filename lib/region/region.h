@@ -100,6 +100,12 @@ int amr_extent_of(const struct amrdma_buffer *buffer, size_t offset, size_t size
 		  struct extent *extent);
 void amr_extent_drop(struct extent *extent);
 
+/* What the kernel and peers call that place in the region. */
+static inline uint64_t amr_region_offset(const struct amrdma_region *region, const char *data)
+{
+	return region->flags & AMRDMA_BY_ADDRESS ? (uintptr_t)data : (uint64_t)(data - region->data);
+}
+
 static inline bool within(uint64_t offset, uint64_t size, uint64_t length)
 {
 	return offset <= length && size <= length - offset;

@@ -26,6 +26,8 @@ static int access_read_options(struct amrdma_memory_options *to,
 		known |= AMRDMA_REUSABLE;
 	else if (to->signal)
 		return -EINVAL;
+	else if (opcode != AMRDMA_OP_GET && opcode != AMRDMA_OP_SIGNAL)
+		known |= AMRDMA_32_BIT;
 	return to->flags & ~known ? -EOPNOTSUPP : 0;
 }
 
@@ -43,15 +45,25 @@ static int access_add_signal(struct operation *op, const struct amrdma_memory_op
 	return word->region ? 0 : -ESTALE;
 }
 
-static int access_prepare(struct operation *op, struct access *access, struct item *item)
+/* An add becomes a fetch-and-add, whose result has nowhere to go. */
+static enum amrdma_opcode opcode_for_32_bits(enum amrdma_opcode opcode)
 {
+	if (opcode == AMRDMA_OP_COMPARE_SWAP)
+		return AMRDMA_OP_COMPARE_SWAP_32;
+	return opcode == AMRDMA_OP_SWAP ? AMRDMA_OP_SWAP_32 : AMRDMA_OP_FETCH_ADD_32;
+}
+
+static int access_prepare(struct operation *op, struct access *access, bool narrow,
+			  struct item *item)
+{
+	size_t word_size = narrow ? sizeof(uint32_t) : sizeof(uint64_t);
 	bool moves_bytes = access->opcode == AMRDMA_OP_PUT || access->opcode == AMRDMA_OP_GET;
 	struct extent *local = &access->local;
 	bool large = local->size > AMRDMA_SMALL_MAX;
 	int err;
 
 	err = amr_operation_aim(op, access->locator, access->offset,
-				moves_bytes ? local->size : sizeof(uint64_t));
+				moves_bytes ? local->size : word_size);
 	if (!err && large && !local->region)
 		err = amr_extent_pin(op->peer->ep->mailbox->memory, local,
 				     access->opcode == AMRDMA_OP_GET);
@@ -65,7 +77,7 @@ static int access_prepare(struct operation *op, struct access *access, struct it
 	if (large)
 		op->transfer = AMRDMA_TRANSFER_GET;
 	else
-		op->opcode = access->opcode;
+		op->opcode = narrow ? opcode_for_32_bits(access->opcode) : access->opcode;
 	op->local = *local;
 	*local = (struct extent) {};
 	if (!moves_bytes) {
@@ -99,7 +111,10 @@ static int access_start(struct amrdma_peer *peer, struct access *access,
 	op = amr_operation_create(peer, options.completion);
 	if (!op)
 		return -ENOMEM;
-	err = access_add_signal(op, &options) ?: access_prepare(op, access, &item);
+	op->done = options.on_done;
+	op->arg = options.arg;
+	err = access_add_signal(op, &options) ?:
+	      access_prepare(op, access, options.flags & AMRDMA_32_BIT, &item);
 	if (err) {
 		amr_operation_withdraw(op);
 		return err;

@@ -100,7 +100,8 @@ static int semaphore_watch(struct amrdma_semaphore *semaphore, int fd)
 		.size = sizeof(cmd),
 		.fd = fd,
 		.region = semaphore->region->handle,
-		.offset = semaphore->offset,
+		.offset = amr_region_offset(semaphore->region,
+					    semaphore->region->data + semaphore->offset),
 	};
 
 	return amr_memory_command(semaphore->region->memory, AMRDMA_CMD_WATCH, &cmd);

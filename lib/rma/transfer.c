@@ -55,7 +55,7 @@ static int transfer_command(struct operation *op)
 	cmd.id = op->id;
 	if (op->local.region) {
 		cmd.local_region = op->local.region->handle;
-		cmd.local_offset = op->local.data - op->local.region->data;
+		cmd.local_offset = amr_region_offset(op->local.region, op->local.data);
 	}
 	if (op->call)
 		cmd.span = (struct amrdma_span) { (uintptr_t)op->call, op->call_commit };

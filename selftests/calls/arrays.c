@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Many calls sent at once, and many handled at once. */
+/* Many calls sent at once, many handled at once, and one call made of several parts. */
+#include <sys/uio.h>
+
 #include "../lib/test.h"
 
 #define TAKE_MANY	FIRST_FREE_ID
@@ -151,6 +153,45 @@ FLOW_TEST(inline_calls_keep_their_place_and_their_deadline)
 	ASSERT_EQ(-EINVAL, amrdma_call(NULL, NUMBERED, &word, 8));
 	ASSERT_EQ(-EINVAL, amrdma_call(self->peer, NUMBERED, NULL, 24));
 	ASSERT_DELIVERED(next_number(self->peer));
+}
+
+static int gather_numbered(struct amrdma_peer *peer, size_t size,
+			   const struct amrdma_call_options *options)
+{
+	static uint64_t whole[8192];
+	const struct iovec parts[] = {
+		{ whole, size / 3 }, {}, { (char *)whole + size / 3, size - size / 3 },
+	};
+	int err;
+
+	fill_numbered(whole, size, next_number(peer));
+	err = amrdma_call_gather(peer, NUMBERED, parts, ARRAY_SIZE(parts), options);
+	if (!err)
+		count_numbered(peer);
+	return err;
+}
+
+FLOW_TEST(a_gathered_call_is_whole_at_every_size_or_is_not_made)
+{
+	static const size_t sizes[] = { 8, 8, 0, 1, 13, 2040, 2041, 16312, 16320, 65536 };
+	const struct iovec huge[] = { { self, AMRDMA_PAYLOAD_MAX }, { self, 1 } };
+	size_t sent = 0;
+	int err;
+
+	START(variant->node, NULL, NULL);
+	for (; sent < 40 * ARRAY_SIZE(sizes); sent++) {
+		ASSERT_EQ(0, gather_numbered(self->peer, sizes[sent % ARRAY_SIZE(sizes)],
+					     sent % 7 ? NULL : CALL_OPTIONS(.flags = AMRDMA_UNBATCHED)));
+	}
+	ASSERT_EQ(-EMSGSIZE, amrdma_call_gather(self->peer, NUMBERED, huge, 2, NULL));
+	ASSERT_EQ(-EINVAL, amrdma_call_gather(self->peer, NUMBERED, NULL, 1, NULL));
+	ASSERT_EQ(-EOPNOTSUPP, gather_numbered(self->peer, 8, CALL_OPTIONS(.flags = 1U << 31)));
+	server_hold(&self->server, true);
+	while (!(err = gather_numbered(self->peer, 4000, CALL_OPTIONS(.flags = AMRDMA_NONBLOCK))))
+		ASSERT_LT(++sent, 10000U);
+	ASSERT_EQ(-EAGAIN, err);
+	server_hold(&self->server, false);
+	ASSERT_DELIVERED(sent);
 }
 
 TEST_HARNESS_MAIN

@@ -305,4 +305,100 @@ FLOW_TEST(a_completion_ends_under_bare_polling)
 	ASSERT_EQ(20U, old[2]);
 }
 
+/* The word is the last of its region, and its neighbour shares its 64 bits. */
+FLOW_TEST(atomics_on_32_bits_wrap_and_leave_their_neighbours_alone)
+{
+	const struct amrdma_memory_options *narrow = MEMORY_OPTIONS(.flags = AMRDMA_32_BIT);
+	const uint32_t wanted[3] = { 7, 0, 9 };
+	struct amrdma_locator words;
+	uint64_t old[5];
+
+	START(variant->node, NULL, NULL);
+	words = expose(self->peer, sizeof(wanted), 0, ALL_RIGHTS);
+	ASSERT_EQ(0, amrdma_swap(self->peer, &words, 0, UINT64_MAX, &old[0], narrow));
+	ASSERT_EQ(0, amrdma_fetch_add(self->peer, &words, 0, 5, &old[1], narrow));
+	ASSERT_EQ(0, amrdma_compare_swap(self->peer, &words, 0, 3, 6, &old[2], narrow));
+	ASSERT_EQ(0, amrdma_compare_swap(self->peer, &words, 0, 4, 7, &old[3], narrow));
+	ASSERT_EQ(0, amrdma_add(self->peer, &words, 8, 9, narrow));
+	ASSERT_EQ(0, amrdma_fetch_add(self->peer, &words, 4, 0, &old[4], narrow));
+	ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+	ASSERT_EQ(0, memcmp(old, (uint64_t[]) { 0, UINT32_MAX, 4, 4, 0 }, sizeof(old)));
+	ASSERT_EQ(0, amrdma_add(self->peer, &words, 2, 1, narrow));
+	ASSERT_EQ(-EINVAL, amrdma_sync(self->peer, PATIENCE_MS));
+	words.length += 4;
+	ASSERT_EQ(0, amrdma_add(self->peer, &words, 12, 1, narrow));
+	ASSERT_EQ(-ERANGE, amrdma_sync(self->peer, PATIENCE_MS));
+	words.length -= 4;
+	ASSERT_EQ(-EOPNOTSUPP, amrdma_get(self->peer, &words, 0, old, 4, narrow));
+	ASSERT_EQ(hash_bytes(wanted, sizeof(wanted)), remote_hash(self->peer, &words));
+}
+
+/* Keeps 1 for success, or the error. */
+static void note_done(struct amrdma_peer *peer, int error, void *arg)
+{
+	CHECK(!*(int *)arg);
+	*(int *)arg = error ?: 1;
+}
+
+FLOW_TEST(a_callback_hears_of_each_operation_once)
+{
+	const size_t sizes[] = { 8, 5000, LARGE };
+	char *out = random_bytes(LARGE, 1), *back = zeroed_pages(LARGE);
+	struct amrdma_locator target, stale;
+
+	START(variant->node, NULL, NULL);
+	stale = expose(self->peer, LARGE, 0, ALL_RIGHTS);
+	target = expose(self->peer, LARGE, 0, ALL_RIGHTS);
+	unexpose(self->peer, &stale);
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		int done[3] = {};
+
+		ASSERT_EQ(0, amrdma_put(self->peer, &target, 0, out, sizes[i],
+					MEMORY_OPTIONS(.on_done = note_done, .arg = &done[0])));
+		ASSERT_EQ(0, amrdma_put(self->peer, &stale, 0, out, sizes[i],
+					MEMORY_OPTIONS(.on_done = note_done, .arg = &done[1])));
+		ASSERT_EQ(0, amrdma_get(self->peer, &target, 0, back, sizes[i],
+					MEMORY_OPTIONS(.on_done = note_done, .arg = &done[2])));
+		while (!done[0] || !done[1] || !done[2])
+			CHECK_OK(amrdma_wait(self->me.ep, PATIENCE_MS));
+		ASSERT_TRUE(done[0] == 1 && done[1] == -ESTALE && done[2] == 1);
+		ASSERT_EQ(0, memcmp(out, back, sizes[i]));
+	}
+	ASSERT_EQ(0, self->me.tally.errors);
+}
+
+/* Both ends of each operation are such regions, and neither starts with a page. */
+FLOW_TEST(a_region_by_address_takes_addresses_and_no_offsets)
+{
+	const size_t sizes[] = { 8, 5000, LARGE };
+	char *here = (char *)random_bytes(2 * LARGE + 24, 1) + 24;
+	struct amrdma_region *local;
+	struct amrdma_locator there, all;
+
+	START(variant->node, NULL, NULL);
+	there = expose(self->peer, LARGE + 8, 104, ALL_RIGHTS | AMRDMA_BY_ADDRESS);
+	ASSERT_EQ(104U, there.offset % 4096);
+	all = (struct amrdma_locator) { .region = there.region, .length = UINT64_MAX };
+	ASSERT_EQ(0, amrdma_region_register(self->me.ep, here, 2 * LARGE, AMRDMA_BY_ADDRESS, &local));
+	ASSERT_EQ((uintptr_t)here, amrdma_region_locator(local).offset);
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		const uint64_t outside[] = { 0, there.offset - 1, there.offset + LARGE + 9 - sizes[i] };
+
+		ASSERT_EQ(0, amrdma_put(self->peer, &all, there.offset + 8, here, sizes[i],
+					MEMORY_OPTIONS(.signal = &there)));
+		ASSERT_EQ(0, amrdma_get(self->peer, &there, 8, here + LARGE, sizes[i], NULL));
+		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
+		ASSERT_EQ(0, memcmp(here, here + LARGE, sizes[i]));
+		for (size_t j = 0; j < ARRAY_SIZE(outside); j++) {
+			ASSERT_EQ(0, amrdma_put(self->peer, &all, outside[j], here, sizes[i], NULL));
+			ASSERT_EQ(-ERANGE, amrdma_sync(self->peer, PATIENCE_MS));
+		}
+	}
+	memcpy(here + LARGE - 8, &(uint64_t) { ARRAY_SIZE(sizes) }, 8);
+	/* The server finds its memory by offsets. */
+	there.offset = 0;
+	ASSERT_EQ(hash_bytes(here + LARGE - 8, LARGE + 8), remote_hash(self->peer, &there));
+	amrdma_region_free(local);
+}
+
 TEST_HARNESS_MAIN

@@ -59,6 +59,10 @@
  *	to write. The signal is raised with the part that reaches the extent's end
  * @AMRDMA_OP_GET_PART: a 64-bit extent, and then room, which the bytes that were read
  *	replace. The room is not sent. Such a run must be the only one in its slot
+ * @AMRDMA_OP_FETCH_ADD_32: as %AMRDMA_OP_FETCH_ADD, on a 32-bit word. The operands still have
+ *	64 bits, of which the low 32 count
+ * @AMRDMA_OP_SWAP_32: likewise
+ * @AMRDMA_OP_COMPARE_SWAP_32: likewise
  *
  * A part's extent runs from its offset to the end of the whole put or get. The target
  * checks all of it, so it refuses every part or none. Use parts only on a flow whose
@@ -75,6 +79,9 @@ enum amrdma_opcode {
 	AMRDMA_OP_PUT_SIGNAL,
 	AMRDMA_OP_PUT_PART,
 	AMRDMA_OP_GET_PART,
+	AMRDMA_OP_FETCH_ADD_32,
+	AMRDMA_OP_SWAP_32,
+	AMRDMA_OP_COMPARE_SWAP_32,
 };
 
 /**
@@ -574,6 +581,8 @@ struct amrdma_cmd_send {
 #define AMRDMA_REGION_ATOMIC	(1U << 2)
 /* The memory need not be writable, and this process's transfers only read it. */
 #define AMRDMA_REGION_CONSTANT	(1U << 3)
+/* Every offset in the region, in commands and from peers alike, is an address of this process. */
+#define AMRDMA_REGION_BY_ADDRESS	(1U << 4)
 #define AMRDMA_REGION_MAX	(1ULL << 39)
 
 /**

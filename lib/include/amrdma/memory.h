@@ -10,6 +10,8 @@
 #define AMRDMA_READ		(1U << 0)
 #define AMRDMA_WRITE		(1U << 1)
 #define AMRDMA_ATOMIC		(1U << 2)
+/* Beside the rights: the region's locators have addresses of this process for their offsets. */
+#define AMRDMA_BY_ADDRESS	(1U << 4)
 
 /* A put or get of up to this many bytes always travels whole in one batch. */
 #define AMRDMA_SMALL_MAX	1536U
@@ -22,7 +24,7 @@ struct amrdma_buffer;
 /**
  * struct amrdma_locator - names some of a region to peers; a plain value
  * @region: the region's random handle
- * @offset: where the range starts in the region
+ * @offset: where the range starts in the region; with %AMRDMA_BY_ADDRESS, its address
  * @length: its length
  */
 struct amrdma_locator {
@@ -37,10 +39,11 @@ struct amrdma_locator {
  *	has the same key; it outlives them all
  * @data: the memory, with any alignment
  * @size: its length
- * @rights: %AMRDMA_READ, %AMRDMA_WRITE, %AMRDMA_ATOMIC, or 0
+ * @rights: any of %AMRDMA_READ, %AMRDMA_WRITE, %AMRDMA_ATOMIC and %AMRDMA_BY_ADDRESS
  * @region: gets the region
  *
- * Return: 0; -EDQUOT over RLIMIT_MEMLOCK; or -EFAULT if the memory cannot be pinned.
+ * Return: 0; -EDQUOT over RLIMIT_MEMLOCK; -EFAULT if the memory cannot be pinned; or
+ * -EOPNOTSUPP for %AMRDMA_BY_ADDRESS with a module of release 0.1.
  */
 int amrdma_region_register(struct amrdma_endpoint *ep, void *data, size_t size,
 			   unsigned int rights, struct amrdma_region **region);
@@ -246,12 +249,17 @@ int amrdma_buffer_reclaim(struct amrdma_buffer *buffer, void **data, size_t *siz
 /**
  * struct amrdma_memory_options - how to do one remote operation
  * @size: sizeof(struct amrdma_memory_options)
- * @flags: %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK; for a put, %AMRDMA_REUSABLE
+ * @flags: %AMRDMA_UNBATCHED, %AMRDMA_NONBLOCK; for a put, %AMRDMA_REUSABLE; for an atomic,
+ *	%AMRDMA_32_BIT
  * @timeout_ms: how long to wait for room; by default, as long as the peer lives
  * @completion: counts the operation until it has taken effect, and its result is
- *	in place. Without one, amrdma_sync() waits for that, and errors go to on_error
+ *	in place. amrdma_sync() waits for that too. With neither this nor @on_done, errors go
+ *	to on_error
  * @signal: for a put, a semaphore of the peer's to signal once the data is there
  * @signal_count: by how much; 1
+ * @on_done: gets the operation's error, or 0, once it has taken effect and its result is in
+ *	place. It runs as a handler does, and not if the function that starts the operation fails
+ * @arg: passed to @on_done
  */
 struct amrdma_memory_options {
 	size_t size;
@@ -260,6 +268,8 @@ struct amrdma_memory_options {
 	struct amrdma_completion *completion;
 	const struct amrdma_locator *signal;
 	uint64_t signal_count;
+	void (*on_done)(struct amrdma_peer *peer, int error, void *arg);
+	void *arg;
 };
 
 /**
@@ -334,6 +344,10 @@ int amrdma_get_buffer(struct amrdma_peer *peer, const struct amrdma_locator *fro
  * @offset: where the word is in that. Its address must be a multiple of 8
  * @value: the addend
  * @options: options, or NULL
+ *
+ * With %AMRDMA_32_BIT, this and the other atomics work on a 32-bit word at a multiple of 4. The
+ * low halves of their operands count, and an old value is extended with zeros. A node of release
+ * 0.1 refuses that with -EINVAL.
  *
  * Return: as amrdma_put().
  */
