@@ -95,9 +95,9 @@ build/bench/%: build/obj/tools/bench/%.o $(LIB)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LINK_LIB) -pthread
 
-build/obj/tools/bench/accumulate.o build/obj/tools/bench/collectives.o: \
-	INCLUDES += $(shell pkg-config --cflags ompi-c)
-build/bench/accumulate build/bench/collectives: LINK_LIB += $(shell pkg-config --libs ompi-c)
+MPI_PROGRAMS := accumulate collectives messages
+$(MPI_PROGRAMS:%=build/obj/tools/bench/%.o): INCLUDES += $(shell pkg-config --cflags ompi-c)
+$(MPI_PROGRAMS:%=build/bench/%): LINK_LIB += $(shell pkg-config --libs ompi-c)
 build/bench/first-reply: LINK_LIB += -lrdmacm -libverbs
 
 # With the library's own objects, but for those that reach the module.
@@ -148,8 +148,9 @@ build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
 $(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)
 
-build/selftests/mpi/provider: LINK_LIB += -lfabric
-build/selftests/mpi/programs: | build/bench/accumulate
+PROVIDER_TESTS := $(addprefix build/selftests/mpi/,provider accesses)
+$(PROVIDER_TESTS): $(call objects,selftests/mpi/end/*.c) | build/bench/accumulate
+$(PROVIDER_TESTS): LINK_LIB += -lfabric
 
 # A job that uses MPI beside amrdma.
 build/obj/selftests/programs/tour.o: INCLUDES += $(shell pkg-config --cflags ompi-c)
@@ -192,7 +193,8 @@ demo-mpi:
 	@bash -c '. tools/guest/common.sh && need_packages "$${selftest_packages[@]}"'
 	@$(MAKE) -s build/bench/accumulate
 	@echo "MPI_Accumulate across two guests, in updates a second:"
-	@tools/guest/run tools/bench/demo-mpi node1,node2 build/bench/accumulate 50k
+	@tools/guest/run env AMRDMA_RSH=on tools/bench/mpi-over amrdma node1,node2 1 \
+		build/bench/accumulate 50k
 
 demo:
 	@tools/guest/run tools/bench/demo

@@ -37,10 +37,10 @@ void fab_name_address(const struct name *name, char address[AMRDMA_NAME_SIZE])
 	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(name->port));
 }
 
-void fab_name_key(const struct name *name, char key[AMRDMA_KEY_MAX + 1])
+void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1])
 {
-	for (size_t i = 0; i < sizeof(name->key); i++)
-		snprintf(key + 2 * i, 3, "%02x", name->key[i]);
+	for (size_t i = 0; i < KEY_SIZE; i++)
+		snprintf(text + 2 * i, 3, "%02x", key[i]);
 }
 
 static int av_insert(struct fid_av *fid, const void *given, size_t count, fi_addr_t *addresses,

@@ -26,6 +26,8 @@ static struct contact *contact_find(struct endpoint *ep, const struct name *name
 	*contact = (struct contact) { .name = *name, .ep = ep, .credit = CREDIT };
 	TAILQ_INIT(&contact->offers);
 	TAILQ_INIT(&contact->sending);
+	TAILQ_INIT(&contact->accessing);
+	TAILQ_INIT(&contact->written);
 	TAILQ_INIT(&contact->to_ask);
 	TAILQ_INIT(&contact->receiving);
 	for (enum kind kind = 0; kind < KINDS; kind++) {
@@ -59,7 +61,7 @@ static int contact_dial(struct contact *contact)
 	int err;
 
 	fab_name_address(&contact->name, address);
-	fab_name_key(&contact->name, key);
+	fab_key_text(contact->name.key, key);
 	err = amrdma_connect(contact->ep->am, address,
 			     &AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_ASYNC,
 					     .key = key),
@@ -136,8 +138,11 @@ void fab_contact_fail(struct contact *contact, int error)
 		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "a peer is lost: %s\n",
 			amrdma_strerror(error));
 	contact->error = contact->error ?: error;
-	while ((op = ops_take(&contact->sending) ?: ops_take(&contact->offers)))
+	while ((op = ops_take(&contact->sending) ?: ops_take(&contact->offers) ?:
+		     ops_take(&contact->written)))
 		fab_complete(op, contact->error);
+	while ((op = ops_take(&contact->accessing)))
+		fab_access_ended(NULL, contact->error, op);
 	for (size_t i = 0; receives[i]; i++) {
 		while ((op = ops_take(receives[i])))
 			fab_receive_end(op, contact->error);
@@ -184,8 +189,10 @@ static bool contact_pay(struct contact *contact)
 		contact->credit_owed = 0;
 	}
 	while ((op = TAILQ_FIRST(&contact->to_ask))) {
-		const uint64_t words[] = { htole64(op->number), htole64(op->entry.len) };
+		uint64_t words[3] = { htole64(op->number), htole64(op->entry.len) };
 
+		fab_receive_expose(op);
+		words[2] = htole64(amrdma_region_locator(op->region).region);
 		if (amrdma_call(contact->peer, ID_ASK, words, sizeof(words)))
 			return false;
 		TAILQ_REMOVE(&contact->to_ask, op, node);
@@ -194,7 +201,7 @@ static bool contact_pay(struct contact *contact)
 		else
 			fab_receive_end(op, 0);
 	}
-	return fab_send_pieces(contact);
+	return fab_access_pay(contact) && fab_send_pieces(contact);
 }
 
 void fab_contacts_pay(struct endpoint *ep)

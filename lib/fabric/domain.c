@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The fabric and the domain, and the objects that programs open though no message needs them. */
 #include <stdio.h>
+#include <sys/random.h>
 
 #include "fabric/fabric.h"
 
@@ -29,38 +30,13 @@ static struct fi_ops plain_ops = {
 	NOT_OFFERED,
 };
 
-/* Messages are copied, so a region needs no pinning, and no peer can reach one. */
-static int region_register(struct fid *domain, const void *data, size_t size, uint64_t access,
-			   uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
-			   void *context)
-{
-	*result = malloc(sizeof(**result));
-	if (!*result)
-		return -FI_ENOMEM;
-	**result = (struct fid_mr) { .fid = { FI_CLASS_MR, context, &plain_ops }, .key = key };
-	return 0;
-}
-
-static int region_register_vector(struct fid *domain, const struct iovec *iov, size_t count,
-				  uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
-				  struct fid_mr **result, void *context)
-{
-	return region_register(domain, NULL, 0, access, offset, key, flags, result, context);
-}
-
-static int region_register_attr(struct fid *domain, const struct fi_mr_attr *attr, uint64_t flags,
-				struct fid_mr **result)
-{
-	return region_register(domain, NULL, 0, attr->access, attr->offset, attr->requested_key,
-			       flags, result, attr->context);
-}
-
 static int domain_close(struct fid *fid)
 {
 	struct domain *domain = (struct domain *)fid;
 
 	if (domain->children)
 		return -FI_EBUSY;
+	amrdma_close(domain->registrar);
 	pthread_mutex_destroy(&domain->lock);
 	free(domain);
 	return 0;
@@ -75,17 +51,22 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	};
 	static struct fi_ops_domain ops = {
 		sizeof(ops), fab_av_open, fab_cq_open, fab_endpoint_open, NOT_OFFERED,
-		fab_counter_open, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED,
-		NOT_OFFERED,
-	};
-	static struct fi_ops_mr regions = {
-		sizeof(regions), region_register, region_register_vector, region_register_attr,
+		fab_counter_open, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, fab_atomic_query,
+		NOT_OFFERED, NOT_OFFERED,
 	};
 	struct domain *domain = calloc(1, sizeof(*domain));
 
 	if (!domain)
 		return -FI_ENOMEM;
-	domain->fid = (struct fid_domain) { { FI_CLASS_DOMAIN, context, &base }, &ops, &regions };
+	if (getrandom(domain->key, KEY_SIZE, 0) != KEY_SIZE) {
+		free(domain);
+		return -FI_EAGAIN;
+	}
+	domain->fid = (struct fid_domain) {
+		{ FI_CLASS_DOMAIN, context, &base }, &ops, &fab_region_ops,
+	};
+	domain->accessible = info->caps & (FI_RMA | FI_ATOMIC);
+	domain->by_address = info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | FI_MR_BASIC);
 	pthread_mutex_init(&domain->lock, NULL);
 	TAILQ_INIT(&domain->endpoints);
 	*result = &domain->fid;

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* An endpoint's life: opening, binding, options and closing. */
-#include <errno.h>
-#include <sys/random.h>
-
 #include "fabric/fabric.h"
 
 /* For messages that follow the first few with no read after them. */
@@ -10,34 +7,56 @@
 #define PEERS_MAX	65536
 #define MULTI_RECEIVE_MIN	64
 
-static int side_bind(struct endpoint *ep, struct side *side, struct fid *other, uint64_t flags)
+static int waiter_bind(struct endpoint *ep, struct waiter *waiter, bool is_taken)
 {
-	bool is_cq = other->fclass == FI_CLASS_CQ;
-	struct waiter *waiter = is_cq ? &((struct cq *)other)->waiter :
-					&((struct counter *)other)->waiter;
-	int err;
+	int err = is_taken || waiter->domain != ep->domain ? -FI_EINVAL :
+							     fab_waiter_watch(waiter, ep);
 
-	if (waiter->domain != ep->domain || (is_cq ? !!side->cq : !!side->counter))
-		return -FI_EINVAL;
-	err = fab_waiter_watch(waiter, ep);
-	if (err)
-		return err;
-	waiter->users++;
-	if (is_cq) {
-		side->cq = (struct cq *)other;
+	waiter->users += !err;
+	return err;
+}
+
+static int cq_bind(struct endpoint *ep, struct side *side, struct cq *cq, uint64_t flags)
+{
+	int err = waiter_bind(ep, &cq->waiter, side->cq);
+
+	if (!err) {
+		side->cq = cq;
 		side->selective = flags & FI_SELECTIVE_COMPLETION;
-	} else {
-		side->counter = (struct counter *)other;
+	}
+	return err;
+}
+
+/* A peer's accesses pass this process by, so nothing can count them. */
+static int counter_bind(struct endpoint *ep, struct counter *counter, uint64_t flags)
+{
+	static const uint64_t flag_of[USES] = { FI_SEND, FI_RECV, FI_READ, FI_WRITE };
+
+	for (enum use use = 0; use < USES; use++) {
+		int err;
+
+		if (!(flags & flag_of[use]))
+			continue;
+		err = waiter_bind(ep, &counter->waiter, ep->counters[use]);
+		if (err)
+			return err;
+		ep->counters[use] = counter;
 	}
 	return 0;
 }
 
-static void side_unbind(struct side *side)
+static void endpoint_unbind(struct endpoint *ep)
 {
-	if (side->cq)
-		side->cq->waiter.users--;
-	if (side->counter)
-		side->counter->waiter.users--;
+	if (ep->tx.cq)
+		ep->tx.cq->waiter.users--;
+	if (ep->rx.cq)
+		ep->rx.cq->waiter.users--;
+	for (enum use use = 0; use < USES; use++) {
+		if (ep->counters[use])
+			ep->counters[use]->waiter.users--;
+	}
+	if (ep->av)
+		ep->av->users--;
 }
 
 static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
@@ -47,9 +66,10 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	LOCKED(ep->domain);
 	switch (other->fclass) {
 	case FI_CLASS_CQ:
+		return (flags & FI_SEND ? cq_bind(ep, &ep->tx, (struct cq *)other, flags) : 0) ?:
+		       flags & FI_RECV ? cq_bind(ep, &ep->rx, (struct cq *)other, flags) : 0;
 	case FI_CLASS_CNTR:
-		return (flags & FI_SEND ? side_bind(ep, &ep->tx, other, flags) : 0) ?:
-		       flags & FI_RECV ? side_bind(ep, &ep->rx, other, flags) : 0;
+		return counter_bind(ep, (struct counter *)other, flags);
 	case FI_CLASS_AV:
 		if (ep->av || ((struct av *)other)->domain != ep->domain)
 			return -FI_EINVAL;
@@ -82,10 +102,7 @@ static int endpoint_close(struct fid *fid)
 	for (enum kind kind = 0; kind < KINDS; kind++)
 		ops_free(&ep->posted[kind]);
 	ops_free(&ep->claimed);
-	side_unbind(&ep->tx);
-	side_unbind(&ep->rx);
-	if (ep->av)
-		ep->av->users--;
+	endpoint_unbind(ep);
 	TAILQ_REMOVE(&locked->endpoints, ep, node);
 	locked->children--;
 	free(ep);
@@ -130,7 +147,7 @@ static void room_came(struct amrdma_peer *peer, void *ep)
 {
 }
 
-static int endpoint_start(struct endpoint *ep)
+static int endpoint_start(struct endpoint *ep, const struct domain *domain)
 {
 	static uint8_t forms[] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 	char key[AMRDMA_KEY_MAX + 1];
@@ -139,13 +156,13 @@ static int endpoint_start(struct endpoint *ep)
 		.deadline_us = DEADLINE_US, .on_peer = fab_contact_event, .on_room = room_came);
 	int err;
 
-	if (getrandom(ep->name.key, sizeof(ep->name.key), 0) != sizeof(ep->name.key))
-		return -errno;
-	fab_name_key(&ep->name, key);
+	memcpy(ep->name.key, domain->key, KEY_SIZE);
+	fab_key_text(domain->key, key);
 	err = amrdma_open(&options, &ep->am) ?: fab_name_make(&ep->name, ep->am) ?:
 	      amrdma_register(ep->am, ID_GREETING, fab_contact_greeted, ep) ?:
 	      amrdma_register(ep->am, ID_ASK, fab_send_asked, NULL) ?:
 	      amrdma_register(ep->am, ID_PIECE, fab_receive_piece, NULL) ?:
+	      amrdma_register(ep->am, ID_WRITTEN, fab_access_written, ep) ?:
 	      amrdma_register(ep->am, ID_CREDIT, fab_send_credited, NULL);
 	for (size_t i = 0; i < sizeof(forms) && !err; i++)
 		err = amrdma_register(ep->am, ID_MESSAGE + forms[i], fab_receive_message,
@@ -169,7 +186,7 @@ int fab_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fi
 		NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED,
 	};
 	struct endpoint *ep = calloc(1, sizeof(*ep));
-	int err = ep ? endpoint_start(ep) : -FI_ENOMEM;
+	int err = ep ? endpoint_start(ep, (struct domain *)domain) : -FI_ENOMEM;
 
 	LOCKED((struct domain *)domain);
 	if (err) {
@@ -179,8 +196,8 @@ int fab_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fi
 		return err;
 	}
 	ep->fid = (struct fid_ep) {
-		{ FI_CLASS_EP, context, &base }, &ops, &names, &fab_message_ops,
-		.tagged = &fab_tagged_ops,
+		{ FI_CLASS_EP, context, &base }, &ops, &names, &fab_message_ops, &fab_access_ops,
+		.tagged = &fab_tagged_ops, .atomic = &fab_atomic_ops,
 	};
 	ep->domain = locked;
 	ep->directed = info->caps & FI_DIRECTED_RECV;

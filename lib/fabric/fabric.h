@@ -9,10 +9,12 @@
 #include <amrdma.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
@@ -21,10 +23,12 @@
 #include <string.h>
 #include <sys/queue.h>
 
-/* With its header, an injected message fits in one record, so it never waits in a queue. */
-#define INJECT_MAX	2000
+/* An injected write is copied at once. So is a message, which then fits in one record. */
+#define INJECT_MAX	AMRDMA_SMALL_MAX
 /* Longer messages wait at their senders until they are matched. */
 #define EAGER_MAX	16000
+/* From here on, pinning a message's memory at both ends costs less than copying it. */
+#define DIRECT_MIN	(256 << 10)
 #define SENDS_MAX	16384
 /* What one sender's unmatched messages may take of a receiver, and each beyond its data. */
 #define CREDIT		(1 << 20)
@@ -32,14 +36,21 @@
 
 /* For the slots of a table of operations that this provider has not got. */
 #define NOT_OFFERED	((void *)fab_refuse)
+#define ONE(data, size)	(&(struct iovec) { (void *)(data), size })
+/* Beside libfabric's flags: the operation has no completion unless it fails. */
+#define SILENT		(1ULL << 63)
+#define KEY_SIZE	16
 
-/* An endpoint's address. Its key admits only those who have been given it. */
+/* An endpoint's address. Its key, the domain's, admits only those who have been given it. */
 struct name {
 	uint8_t ip[16];
-	uint8_t key[16];
+	uint8_t key[KEY_SIZE];
 	uint16_t port;		/* in network order */
 	uint8_t zero[6];
 };
+
+/* What a counter can count. */
+enum use { USE_SEND, USE_RECEIVE, USE_READ, USE_WRITE, USES };
 
 enum kind { UNTAGGED, TAGGED, KINDS };
 
@@ -50,12 +61,13 @@ enum {
 	FORM_OFFER = 4,		/* its size and its number, in place of the message itself */
 	ID_MESSAGE = 0,
 	ID_GREETING = 8,	/* the name of a flow's dialler, before all else */
-	ID_ASK,			/* an offer's number, and how many of its bytes to send */
+	ID_ASK,			/* an offer's number, how many bytes to send, and their region or 0 */
 	ID_PIECE,		/* the next bytes of the oldest offer that has been asked for */
 	ID_CREDIT,
+	ID_WRITTEN,		/* the completion data and the length of a write that has ended */
 };
 
-/* A send, a receive, or a message that has yet to be matched. It ends as its completion. */
+/* A send, a receive, a remote access, or an unmatched message. It ends as its completion. */
 struct op {
 	TAILQ_ENTRY(op) node;
 	TAILQ_ENTRY(op) arrival;	/* of an unmatched message, among all senders' */
@@ -68,9 +80,13 @@ struct op {
 	char *data;
 	size_t size;
 	size_t moved;
+	struct amrdma_locator remote;
+	struct amrdma_buffer *buffer;	/* @data, pinned to be moved from here */
+	struct amrdma_region *region;	/* @data, pinned for the sender to write */
+	int error;			/* an access's first */
 	bool offered;
 	struct op *whole;		/* the FI_MULTI_RECV buffer that this has a part of */
-	unsigned int holds;		/* of such a buffer: its parts, and one while posted */
+	unsigned int holds;		/* its parts that are under way, and one while it is listed */
 	char copy[];
 };
 
@@ -94,6 +110,8 @@ struct contact {
 	uint64_t next_offer;
 	struct ops offers;		/* not yet asked for */
 	struct ops sending;
+	struct ops accessing;		/* reads and writes that have yet to start in full */
+	struct ops written;		/* writes whose completion data has yet to go */
 
 	size_t credit_owed;
 	struct ops posted[KINDS];
@@ -108,6 +126,10 @@ struct domain {
 	struct endpoints endpoints;
 	unsigned int children;
 	unsigned int idle_reads;
+	uint8_t key[KEY_SIZE];
+	struct amrdma_endpoint *registrar;	/* a region needs one, and may come first */
+	bool accessible;			/* peers may reach its regions */
+	bool by_address;
 };
 
 struct av {
@@ -145,7 +167,6 @@ struct counter {
 /* Sending or receiving. */
 struct side {
 	struct cq *cq;
-	struct counter *counter;
 	bool selective;
 	uint64_t flags;			/* for the functions that take none */
 };
@@ -159,6 +180,7 @@ struct endpoint {
 	struct amrdma_endpoint *am;
 	struct name name;
 	struct side tx, rx;
+	struct counter *counters[USES];
 	bool directed;
 	bool closing;
 
@@ -167,8 +189,9 @@ struct endpoint {
 	size_t address_count;
 	struct contacts busy;		/* those to which something is owed */
 
-	unsigned int sends;
-	unsigned int sent_since_read;
+	unsigned int sends;		/* and accesses, that are under way */
+	unsigned int burst;		/* those that have started since the last read */
+	unsigned int last_burst;
 	uint64_t next_receive;
 	size_t multi_receive_min;
 	struct ops posted[KINDS];	/* receives from anyone */
@@ -194,6 +217,27 @@ static inline struct domain *domain_lock(struct domain *domain)
 static inline enum kind kind_of(uint64_t flags)
 {
 	return flags & FI_TAGGED ? TAGGED : UNTAGGED;
+}
+
+/* Of a completion's flags. USES if nothing counts it. */
+static inline enum use use_of(uint64_t flags)
+{
+	if (flags & (FI_SEND | FI_RECV))
+		return flags & FI_SEND ? USE_SEND : USE_RECEIVE;
+	if (flags & (FI_READ | FI_WRITE))
+		return flags & FI_READ ? USE_READ : USE_WRITE;
+	return USES;
+}
+
+static inline struct endpoint *endpoint_of(struct fid_ep *fid)
+{
+	return (struct endpoint *)fid;
+}
+
+/* For the functions that take none. */
+static inline uint64_t tx_flags(struct fid_ep *fid)
+{
+	return endpoint_of(fid)->tx.flags;
 }
 
 static inline struct op *ops_take(struct ops *ops)
@@ -222,12 +266,15 @@ long fab_refuse(void);
 int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
 const char *fab_strerror(void *fid, int error, const void *data, char *text, size_t size);
 
+/* region.c */
+extern struct fi_ops_mr fab_region_ops;
+
 /* av.c */
 int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		void *context);
 int fab_name_make(struct name *name, const struct amrdma_endpoint *am);
 void fab_name_address(const struct name *name, char address[AMRDMA_NAME_SIZE]);
-void fab_name_key(const struct name *name, char key[AMRDMA_KEY_MAX + 1]);
+void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1]);
 
 /* wait.c */
 void fab_progress(struct domain *domain, bool idle);
@@ -241,7 +288,7 @@ int fab_waiter_close(struct waiter *waiter);
 
 /* queue.c */
 void fab_complete(struct op *op, int error);
-void fab_count(struct side *side, int error);
+void fab_count(struct endpoint *ep, enum use use, int error);
 int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
 		void *context);
 int fab_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
@@ -260,8 +307,15 @@ void fab_contacts_destroy(struct endpoint *ep);
 void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size, void *ep);
 void fab_contact_event(struct amrdma_peer *peer, enum amrdma_peer_event event, void *ep);
 
+/* transmit.c */
+int fab_transmit_begin(struct endpoint *ep, fi_addr_t address, size_t size, uint64_t *flags,
+		       struct contact **contact);
+unsigned int fab_transmit_flags(struct endpoint *ep);
+int fab_transmit_end(struct endpoint *ep, int error);
+bool fab_transmit_pin(struct op *op);
+
 /* send.c */
-ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags, bool silent);
+ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 bool fab_send_pieces(struct contact *contact);
 void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void fab_send_credited(struct amrdma_call *call, const void *data, size_t size, void *arg);
@@ -269,9 +323,22 @@ void fab_send_credited(struct amrdma_call *call, const void *data, size_t size, 
 /* receive.c */
 ssize_t fab_receive(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags);
 void fab_receive_end(struct op *op, int error);
+void fab_receive_expose(struct op *op);
 ssize_t fab_receive_cancel(struct endpoint *ep, void *context);
 void fab_receive_message(struct amrdma_call *call, const void *data, size_t size, void *form);
 void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg);
+
+/* access.c */
+struct op *fab_access_create(struct contact *contact, uint64_t flags, void *context);
+void fab_access_ended(struct amrdma_peer *peer, int error, void *op);
+bool fab_access_pay(struct contact *contact);
+void fab_access_written(struct amrdma_call *call, const void *data, size_t size, void *ep);
+extern struct fi_ops_rma fab_access_ops;
+
+/* atomic.c */
+int fab_atomic_query(struct fid_domain *domain, enum fi_datatype type, enum fi_op op,
+		     struct fi_atomic_attr *attr, uint64_t flags);
+extern struct fi_ops_atomic fab_atomic_ops;
 
 /* verbs.c */
 extern struct fi_ops_msg fab_message_ops;

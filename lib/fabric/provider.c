@@ -5,10 +5,21 @@
 #include "fabric/fabric.h"
 
 #define NAME		"amrdma"
-#define PRIMARY_CAPS	(FI_MSG | FI_TAGGED)
+#define ACCESS_CAPS	(FI_RMA | FI_ATOMIC)
+#define PRIMARY_CAPS	(FI_MSG | FI_TAGGED | ACCESS_CAPS)
 #define SHARED_CAPS	(FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define RX_CAPS		(FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV)
-#define ALL_CAPS	(PRIMARY_CAPS | SHARED_CAPS | FI_SEND | RX_CAPS)
+#define ACCESS_ROLES	(FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define TX_CAPS		(FI_SEND | FI_READ | FI_WRITE)
+#define RX_CAPS		(FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_REMOTE_READ | \
+			 FI_REMOTE_WRITE)
+#define ALL_CAPS	(PRIMARY_CAPS | SHARED_CAPS | TX_CAPS | RX_CAPS)
+/* Accesses keep their order among themselves, but may pass a message. */
+#define ORDERS		(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
+			 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | \
+			 FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | \
+			 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+/* A region is pinned, and its key is a random handle. */
+#define REGION_MODES	(FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 #define TX_FLAGS	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \
 			 FI_DELIVERY_COMPLETE)
 #define RX_FLAGS	(FI_COMPLETION | FI_MULTI_RECV)
@@ -22,15 +33,15 @@ static bool is_ours(const char *name)
 static bool tx_fits(const struct fi_tx_attr *tx)
 {
 	return !tx || (!(tx->caps & ~ALL_CAPS) && !(tx->op_flags & ~TX_FLAGS) &&
-		       !(tx->msg_order & ~FI_ORDER_SAS) && !tx->comp_order &&
+		       !(tx->msg_order & ~ORDERS) && !tx->comp_order &&
 		       tx->inject_size <= INJECT_MAX && tx->size <= SENDS_MAX &&
-		       tx->iov_limit <= 1);
+		       tx->iov_limit <= 1 && tx->rma_iov_limit <= 1);
 }
 
 static bool rx_fits(const struct fi_rx_attr *rx)
 {
 	return !rx || (!(rx->caps & ~ALL_CAPS) && !(rx->op_flags & ~RX_FLAGS) &&
-		       !(rx->msg_order & ~FI_ORDER_SAS) && !rx->comp_order && rx->iov_limit <= 1);
+		       !(rx->msg_order & ~ORDERS) && !rx->comp_order && rx->iov_limit <= 1);
 }
 
 /* Another provider would layer itself on any type but this one. */
@@ -49,34 +60,68 @@ static bool domain_fits(const struct fi_domain_attr *domain)
 			   !domain->max_ep_srx_ctx && !domain->auth_key_size);
 }
 
+/* Returns the modes that regions will have, or 0 if the program cannot work with them. */
+static int region_modes(const struct fi_info *hints)
+{
+	int allowed = hints && hints->domain_attr ? hints->domain_attr->mr_mode : ~FI_MR_BASIC;
+
+	if (allowed == FI_MR_BASIC)
+		return FI_MR_BASIC;
+	return (allowed & REGION_MODES) == REGION_MODES ? allowed & (REGION_MODES | FI_MR_VIRT_ADDR) : 0;
+}
+
+/* An endpoint gets its address when it opens. Until then it has one of zeros. */
+static bool source_fits(const struct fi_info *hints)
+{
+	return !hints->src_addr || (hints->src_addrlen == sizeof(struct name) &&
+				    !((const struct name *)hints->src_addr)->port);
+}
+
 static bool hints_fit(const struct fi_info *hints)
 {
+	if (hints->caps & ACCESS_CAPS && !region_modes(hints))
+		return false;
 	return !(hints->caps & ~ALL_CAPS) && hints->addr_format == FI_FORMAT_UNSPEC &&
-	       !hints->src_addr && tx_fits(hints->tx_attr) && rx_fits(hints->rx_attr) &&
+	       source_fits(hints) && tx_fits(hints->tx_attr) && rx_fits(hints->rx_attr) &&
 	       endpoint_fits(hints->ep_attr) && domain_fits(hints->domain_attr) &&
 	       (!hints->fabric_attr || is_ours(hints->fabric_attr->name));
 }
 
+static uint64_t caps_choose(const struct fi_info *hints)
+{
+	uint64_t caps = hints ? hints->caps : 0;
+
+	if (!(caps & PRIMARY_CAPS))
+		caps = region_modes(hints) ? ALL_CAPS : ALL_CAPS & ~(ACCESS_CAPS | ACCESS_ROLES);
+	if (caps & (FI_MSG | FI_TAGGED) && !(caps & (FI_SEND | FI_RECV)))
+		caps |= FI_SEND | FI_RECV;
+	if (caps & ACCESS_CAPS && !(caps & ACCESS_ROLES))
+		caps |= ACCESS_ROLES;
+	return caps | SHARED_CAPS | FI_MULTI_RECV;
+}
+
 /* The structs may be a later version's, so this sets them member by member. */
-static void offer_fill(struct fi_info *info, uint64_t asked)
+static void offer_fill(struct fi_info *info, const struct fi_info *hints)
 {
 	struct fi_domain_attr *domain = info->domain_attr;
 
-	info->caps = (asked & PRIMARY_CAPS ? asked : ALL_CAPS) | SHARED_CAPS | FI_MULTI_RECV;
-	if (!(info->caps & (FI_SEND | FI_RECV)))
-		info->caps |= FI_SEND | FI_RECV;
-	info->tx_attr->caps = info->caps & (PRIMARY_CAPS | FI_SEND);
-	info->tx_attr->msg_order = FI_ORDER_SAS;
+	info->caps = caps_choose(hints);
+	info->tx_attr->caps = info->caps & (PRIMARY_CAPS | TX_CAPS);
+	info->tx_attr->msg_order = ORDERS;
 	info->tx_attr->inject_size = INJECT_MAX;
 	info->tx_attr->size = SENDS_MAX;
 	info->tx_attr->iov_limit = 1;
+	info->tx_attr->rma_iov_limit = 1;
 	info->rx_attr->caps = info->caps & (PRIMARY_CAPS | RX_CAPS);
-	info->rx_attr->msg_order = FI_ORDER_SAS;
+	info->rx_attr->msg_order = ORDERS;
 	info->rx_attr->size = PLENTY;
 	info->rx_attr->iov_limit = 1;
 	info->ep_attr->type = FI_EP_RDM;
 	info->ep_attr->protocol_version = 1;
-	info->ep_attr->max_msg_size = SIZE_MAX / 2;
+	info->ep_attr->max_msg_size = AMRDMA_TRANSFER_MAX;
+	info->ep_attr->max_order_raw_size = AMRDMA_TRANSFER_MAX;
+	info->ep_attr->max_order_war_size = AMRDMA_TRANSFER_MAX;
+	info->ep_attr->max_order_waw_size = AMRDMA_TRANSFER_MAX;
 	info->ep_attr->mem_tag_format = UINT64_C(0xaaaaaaaaaaaaaaaa);
 	info->ep_attr->tx_ctx_cnt = 1;
 	info->ep_attr->rx_ctx_cnt = 1;
@@ -88,6 +133,7 @@ static void offer_fill(struct fi_info *info, uint64_t asked)
 	domain->resource_mgmt = FI_RM_ENABLED;
 	domain->av_type = FI_AV_TABLE;
 	domain->cq_data_size = sizeof(uint64_t);
+	domain->mr_mode = info->caps & ACCESS_CAPS ? region_modes(hints) : 0;
 	domain->mr_key_size = sizeof(uint64_t);
 	domain->mr_iov_limit = 1;
 	domain->max_ep_tx_ctx = 1;
@@ -118,7 +164,7 @@ static void choices_echo(struct fi_info *info, const struct fi_info *hints)
 	domain->av_type = hints->domain_attr->av_type ?: domain->av_type;
 }
 
-/* An address includes a key, so no host's name and service can stand for one. */
+/* An address includes a key, so no host's name can stand for one. Its port is any free one. */
 static int provider_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 			    const struct fi_info *hints, struct fi_info **result)
 {
@@ -129,17 +175,19 @@ static int provider_getinfo(uint32_t version, const char *node, const char *serv
 			"cannot use /dev/amrdma; run 'amrdma doctor'\n");
 		return -FI_ENODATA;
 	}
-	if (node || service || (hints && !hints_fit(hints)))
+	if (node || (service && !(flags & FI_SOURCE)) || (hints && !hints_fit(hints)))
 		return -FI_ENODATA;
 	info = fi_allocinfo();
 	if (!info)
 		return -FI_ENOMEM;
-	offer_fill(info, hints ? hints->caps : 0);
+	offer_fill(info, hints);
 	if (hints)
 		choices_echo(info, hints);
 	info->domain_attr->name = strdup(NAME);
 	info->fabric_attr->name = strdup(NAME);
-	if (!info->domain_attr->name || !info->fabric_attr->name) {
+	info->src_addrlen = sizeof(struct name);
+	info->src_addr = calloc(1, sizeof(struct name));
+	if (!info->src_addr || !info->domain_attr->name || !info->fabric_attr->name) {
 		fi_freeinfo(info);
 		return -FI_ENOMEM;
 	}

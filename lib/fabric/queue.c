@@ -4,23 +4,30 @@
 
 #include "fabric/fabric.h"
 
-void fab_count(struct side *side, int error)
+void fab_count(struct endpoint *ep, enum use use, int error)
 {
-	if (!side->counter)
+	struct counter *counter = use < USES ? ep->counters[use] : NULL;
+
+	if (!counter)
 		return;
-	side->counter->value += !error;
-	side->counter->errors += !!error;
-	fab_waiter_ring(&side->counter->waiter);
+	counter->value += !error;
+	counter->errors += !!error;
+	fab_waiter_ring(&counter->waiter);
 }
 
 /* Takes the operation, which is on no list. @error is 0 or negative. */
 void fab_complete(struct op *op, int error)
 {
-	struct side *side = op->entry.flags & FI_SEND ? &op->ep->tx : &op->ep->rx;
+	bool transmits = op->entry.flags & (FI_SEND | FI_READ | FI_WRITE);
+	struct side *side = transmits ? &op->ep->tx : &op->ep->rx;
 
-	op->ep->sends -= !!(op->entry.flags & FI_SEND);
+	op->ep->sends -= transmits;
+	if (op->buffer || op->region) {
+		amrdma_buffer_drop(op->buffer);
+		amrdma_region_free(op->region);
+	}
 	if (!op->ep->closing && !(op->flags & FI_PEEK))
-		fab_count(side, error);
+		fab_count(op->ep, use_of(op->entry.flags), error);
 	if (op->ep->closing || !side->cq || !(error || op->flags & FI_COMPLETION)) {
 		free(op);
 		return;

@@ -160,6 +160,14 @@ void fab_receive_message(struct amrdma_call *call, const void *data, size_t size
 		fab_contact_drop(amrdma_caller(call), -ENOMEM);
 }
 
+/* Before asking for a long message. If its room cannot be pinned, the message comes as calls. */
+void fab_receive_expose(struct op *op)
+{
+	if (op->entry.len >= DIRECT_MIN && !op->region)
+		amrdma_region_register(op->ep->am, op->data, op->entry.len, AMRDMA_WRITE,
+				       &op->region);
+}
+
 void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
@@ -169,7 +177,9 @@ void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, 
 		fab_contact_drop(amrdma_caller(call), -EPROTO);
 		return;
 	}
-	memcpy(op->data + op->moved, data, size);
+	/* A push has put them there already. */
+	if (data != op->data)
+		memcpy(op->data + op->moved, data, size);
 	op->moved += size;
 	if (op->moved == op->entry.len)
 		fab_receive_end(ops_take(&contact->receiving), 0);

@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: MIT
 /*
  * Sending. A short message goes at once, while the receiver's credit lasts. Any other is offered,
- * and its bytes follow in pieces when a receive has asked for them. So no memory is pinned, and a
- * receiver that falls behind holds its senders back.
+ * and its bytes follow when a receive has asked for them. So a receiver that falls behind holds its
+ * senders back. The bytes go by RDMA if both ends can pin them, and else as calls.
  */
 #include <endian.h>
 #include <errno.h>
 
 #include "fabric/fabric.h"
 
-/* A program may leave the library with no read, after sending what others wait for. */
-#define PROMPT_SENDS	2
 #define PIECE_MAX	16192
 #define CONFIRMED	(FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
@@ -24,12 +22,10 @@ static int message_put(struct contact *contact, const struct fi_msg_tagged *msg,
 		       const struct op *offer, struct op *confirm)
 {
 	const struct iovec *iov = msg->msg_iov;
-	size_t size = offer ? 0 : iov->iov_len, count = 0;
-	struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
-		.flags = contact->ep->sent_since_read++ < PROMPT_SENDS ? AMRDMA_UNBATCHED : 0,
-		.on_result = confirm ? send_confirmed : NULL, .arg = confirm);
-	uint64_t words[4 + EAGER_MAX / 8];
-	unsigned int form = 0;
+	unsigned int form = 0, call_flags = fab_transmit_flags(contact->ep);
+	struct iovec parts[2];
+	uint64_t words[4];
+	size_t count = 0;
 
 	if (flags & FI_TAGGED) {
 		form |= FORM_TAGGED;
@@ -44,12 +40,14 @@ static int message_put(struct contact *contact, const struct fi_msg_tagged *msg,
 		words[count++] = htole64(iov->iov_len);
 		words[count++] = htole64(offer->number);
 	}
-	if (size)
-		memcpy(words + count, iov->iov_base, size);
-	size += count * sizeof(*words);
-	if (!options.flags && !confirm)
-		return amrdma_call(contact->peer, ID_MESSAGE + form, words, size);
-	return amrdma_call_with(contact->peer, ID_MESSAGE + form, words, size, &options);
+	parts[0] = (struct iovec) { words, count * sizeof(*words) };
+	parts[1] = *iov;
+	if (!call_flags && !confirm)
+		return amrdma_call_gather(contact->peer, ID_MESSAGE + form, parts, 2 - !!offer, NULL);
+	return amrdma_call_gather(contact->peer, ID_MESSAGE + form, parts, 2 - !!offer,
+				  &AMRDMA_OPTIONS(amrdma_call_options, .flags = call_flags,
+						  .on_result = confirm ? send_confirmed : NULL,
+						  .arg = confirm));
 }
 
 static struct op *send_create(struct contact *contact, const struct fi_msg_tagged *msg,
@@ -63,6 +61,7 @@ static struct op *send_create(struct contact *contact, const struct fi_msg_tagge
 	*op = (struct op) {
 		.entry = { msg->context, .flags = FI_SEND | (flags & (FI_MSG | FI_TAGGED)) },
 		.ep = contact->ep,
+		.contact = contact,
 		.flags = flags,
 		.number = contact->next_offer,
 		.data = copy ? op->copy : iov->iov_base,
@@ -100,38 +99,63 @@ static int send_start(struct contact *contact, const struct fi_msg_tagged *msg, 
 	}
 	contact->credit -= size + OVERHEAD;
 	if (!op)
-		fab_count(&ep->tx, 0);
+		fab_count(ep, USE_SEND, 0);
 	else if (!confirm)
 		fab_complete(op, 0);
 	return 0;
 }
 
-/* @msg has one iovec. A @silent send has no completion unless it fails. */
-ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags, bool silent)
+/* @msg has one iovec. */
+ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct contact *contact;
+	struct contact *contact = NULL;
 	int err;
 
 	LOCKED(ep->domain);
-	if (flags & FI_INJECT && msg->msg_iov->iov_len > INJECT_MAX)
-		return -FI_EMSGSIZE;
-	if (silent)
-		flags &= ~(FI_COMPLETION | CONFIRMED);
-	else if (!ep->tx.selective)
-		flags |= FI_COMPLETION;
-	err = fab_contact_reach(ep, msg->addr, &contact) ?: contact->error;
-	if (err)
-		return err;
-	locked->idle_reads = 0;
-	err = contact->greeted && ep->sends < SENDS_MAX ? send_start(contact, msg, flags) : -EAGAIN;
-	/* Some programs try again with no read between. */
-	if (err == -EAGAIN) {
-		locked->idle_reads = UINT16_MAX;
-		fab_progress(locked, true);
-	} else if (err) {
-		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "%s\n", amrdma_strerror(err));
-	}
-	return err;
+	err = fab_transmit_begin(ep, msg->addr, msg->msg_iov->iov_len, &flags, &contact);
+	return fab_transmit_end(ep, err ?: send_start(contact, msg, flags));
+}
+
+/* After a failure the receiver would take the next message's bytes for this one's. */
+static void send_pushed(int error, const void *data, size_t size, void *arg)
+{
+	struct op *op = arg;
+
+	if (error && !op->ep->closing && !op->contact->error &&
+	    !amrdma_peer_error(op->contact->peer))
+		fab_contact_drop(op->contact->peer, error);
+	fab_complete(op, error);
+}
+
+/* Sends all of an offer as one piece, straight into its receive. */
+static bool send_push(struct op *op)
+{
+	const struct amrdma_bulk_options options = AMRDMA_OPTIONS(amrdma_bulk_options,
+		.on_result = send_pushed, .arg = op);
+
+	if (amrdma_call_push(op->contact->peer, ID_PIECE, &op->remote, 0, op->buffer, 0, op->size,
+			     &options))
+		return false;
+	TAILQ_REMOVE(&op->contact->sending, op, node);
+	return true;
+}
+
+static bool send_piece(struct op *op)
+{
+	size_t left = op->size - op->moved, size = left < PIECE_MAX ? left : PIECE_MAX;
+	bool confirm = size == left && op->flags & CONFIRMED;
+	const struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
+		.on_result = confirm ? send_confirmed : NULL, .arg = op);
+
+	if (amrdma_call_with(op->contact->peer, ID_PIECE, op->data + op->moved, size, &options))
+		return false;
+	op->moved += size;
+	if (size < left)
+		return true;
+	TAILQ_REMOVE(&op->contact->sending, op, node);
+	if (!confirm)
+		fab_complete(op, 0);
+	return true;
 }
 
 /* Returns false if some are left for when there is room. */
@@ -140,19 +164,8 @@ bool fab_send_pieces(struct contact *contact)
 	struct op *op;
 
 	while ((op = TAILQ_FIRST(&contact->sending))) {
-		size_t left = op->size - op->moved, size = left < PIECE_MAX ? left : PIECE_MAX;
-		bool confirm = size == left && op->flags & CONFIRMED;
-		const struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
-			.on_result = confirm ? send_confirmed : NULL, .arg = op);
-
-		if (amrdma_call_with(contact->peer, ID_PIECE, op->data + op->moved, size, &options))
+		if (!(op->remote.region && fab_transmit_pin(op) ? send_push(op) : send_piece(op)))
 			return false;
-		op->moved += size;
-		if (size < left)
-			continue;
-		TAILQ_REMOVE(&contact->sending, op, node);
-		if (!confirm)
-			fab_complete(op, 0);
 	}
 	return true;
 }
@@ -163,7 +176,7 @@ void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, voi
 	const uint64_t *words = data;
 	struct op *op = NULL;
 
-	if (contact && size >= 2 * sizeof(*words))
+	if (contact && size >= 3 * sizeof(*words))
 		op = TAILQ_FIRST(&contact->offers);
 	while (op && op->number != le64toh(words[0]))
 		op = TAILQ_NEXT(op, node);
@@ -173,6 +186,7 @@ void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, voi
 	}
 	TAILQ_REMOVE(&contact->offers, op, node);
 	op->size = le64toh(words[1]);
+	op->remote = (struct amrdma_locator) { .region = le64toh(words[2]), .length = op->size };
 	if (!op->size) {
 		fab_complete(op, 0);
 		return;

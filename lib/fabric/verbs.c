@@ -2,33 +2,27 @@
 /* libfabric's many ways to send and to receive. Each becomes fab_send() or fab_receive(). */
 #include "fabric/fabric.h"
 
-#define ONE(data, size)	(&(struct iovec) { (void *)(data), size })
 #define MESSAGE(...)	((struct fi_msg_tagged) { __VA_ARGS__ })
 
 static const struct iovec nothing;
 
-static uint64_t tx_flags(struct fid_ep *fid)
-{
-	return ((struct endpoint *)fid)->tx.flags;
-}
-
 static uint64_t rx_flags(struct fid_ep *fid)
 {
-	return ((struct endpoint *)fid)->rx.flags;
+	return endpoint_of(fid)->rx.flags;
 }
 
 static ssize_t put(struct fid_ep *fid, const struct iovec *iov, size_t count, uint64_t flags,
 		   struct fi_msg_tagged msg)
 {
 	msg.msg_iov = count ? iov : &nothing;
-	return count > 1 ? -FI_EINVAL : fab_send((struct endpoint *)fid, &msg, flags, false);
+	return count > 1 ? -FI_EINVAL : fab_send(endpoint_of(fid), &msg, flags);
 }
 
 static ssize_t inject(struct fid_ep *fid, const struct iovec *iov, uint64_t flags,
 		      struct fi_msg_tagged msg)
 {
 	msg.msg_iov = iov;
-	return fab_send((struct endpoint *)fid, &msg, flags | FI_INJECT, true);
+	return fab_send(endpoint_of(fid), &msg, flags | FI_INJECT | SILENT);
 }
 
 /* Only untagged messages can share a buffer. */
@@ -37,7 +31,7 @@ static ssize_t get(struct fid_ep *fid, const struct iovec *iov, size_t count, ui
 {
 	msg.msg_iov = count ? iov : &nothing;
 	flags &= flags & FI_TAGGED ? ~FI_MULTI_RECV : ~(FI_PEEK | FI_CLAIM | FI_DISCARD);
-	return count > 1 ? -FI_EINVAL : fab_receive((struct endpoint *)fid, &msg, flags);
+	return count > 1 ? -FI_EINVAL : fab_receive(endpoint_of(fid), &msg, flags);
 }
 
 static ssize_t message_recv(struct fid_ep *fid, void *data, size_t size, void *desc, fi_addr_t addr,

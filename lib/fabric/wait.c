@@ -27,7 +27,8 @@ void fab_progress(struct domain *domain, bool idle)
 			domain->idle_reads = 0;
 		fab_contacts_pay(ep);
 		amrdma_flush_all(ep->am);
-		ep->sent_since_read = 0;
+		ep->last_burst = ep->burst ?: ep->last_burst;
+		ep->burst = 0;
 	}
 }
 

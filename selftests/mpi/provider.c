@@ -1,116 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The libfabric provider, through libfabric's own interface. */
+/* The libfabric provider's messages, through libfabric's own interface. */
 #include <poll.h>
 #include <pthread.h>
-#include <rdma/fi_cm.h>
-#include <rdma/fi_errno.h>
-#include <rdma/fi_tagged.h>
 #include <sys/resource.h>
 
-/* libfabric's macro has the name of one of the tests' functions. */
-#undef count_of
-
+#include "end/end.h"
+#include "../lib/root.h"
 #include "../lib/test.h"
-
-#define NAME_SIZE	64
-#define ANY_TAG		UINT64_MAX
-
-struct end {
-	struct fid_fabric *fabric;
-	struct fid_domain *domain;
-	struct fid_av *av;
-	struct fid_cq *tx, *rx;
-	struct fid_cntr *sent;
-	struct fid_ep *ep;
-	char name[NAME_SIZE];
-	fi_addr_t other;
-};
-
-static int info_get(uint64_t caps, enum fi_ep_type type, struct fi_info **info)
-{
-	struct fi_info *hints;
-	int err;
-
-	setenv("FI_PROVIDER_PATH", built("lib/libfabric"), 1);
-	setenv("FI_PROVIDER", "amrdma", 1);
-	hints = fi_allocinfo();
-	hints->caps = caps;
-	hints->ep_attr->type = type;
-	err = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
-	fi_freeinfo(hints);
-	return err;
-}
-
-static void end_open(struct end *end)
-{
-	struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD };
-	size_t size = sizeof(end->name);
-	struct fi_info *info;
-
-	CHECK_OK(info_get(FI_MSG | FI_TAGGED | FI_DIRECTED_RECV, FI_EP_RDM, &info));
-	CHECK_OK(fi_fabric(info->fabric_attr, &end->fabric, NULL));
-	CHECK_OK(fi_domain(end->fabric, info, &end->domain, NULL));
-	CHECK_OK(fi_av_open(end->domain, &(struct fi_av_attr) {}, &end->av, NULL));
-	CHECK_OK(fi_cq_open(end->domain, &cq, &end->tx, NULL));
-	CHECK_OK(fi_cq_open(end->domain, &cq, &end->rx, NULL));
-	CHECK_OK(fi_cntr_open(end->domain, &(struct fi_cntr_attr) {}, &end->sent, NULL));
-	CHECK_OK(fi_endpoint(end->domain, info, &end->ep, NULL));
-	CHECK_OK(fi_ep_bind(end->ep, &end->av->fid, 0));
-	CHECK_OK(fi_ep_bind(end->ep, &end->tx->fid, FI_TRANSMIT));
-	CHECK_OK(fi_ep_bind(end->ep, &end->rx->fid, FI_RECV));
-	CHECK_OK(fi_ep_bind(end->ep, &end->sent->fid, FI_SEND));
-	CHECK_OK(fi_enable(end->ep));
-	CHECK_OK(fi_getname(&end->ep->fid, end->name, &size));
-	fi_freeinfo(info);
-}
-
-static void end_close(struct end *end)
-{
-	CHECK(fi_close(&end->rx->fid) == -FI_EBUSY && fi_close(&end->domain->fid) == -FI_EBUSY);
-	CHECK(!fi_close(&end->ep->fid) && !fi_close(&end->sent->fid) && !fi_close(&end->rx->fid));
-	CHECK(!fi_close(&end->tx->fid) && !fi_close(&end->av->fid));
-	CHECK(!fi_close(&end->domain->fid) && !fi_close(&end->fabric->fid));
-}
-
-static fi_addr_t end_insert(struct end *end, const char *name)
-{
-	fi_addr_t address;
-
-	CHECK(fi_av_insert(end->av, name, 1, &address, 0, NULL) == 1);
-	return address;
-}
-
-/* The next entry, or error. @other makes progress meanwhile. */
-static struct fi_cq_err_entry next(struct fid_cq *cq, struct end *other)
-{
-	int64_t deadline = now_ms() + PATIENCE_MS;
-	struct fi_cq_err_entry entry = {};
-	ssize_t ret;
-
-	while ((ret = fi_cq_sread(cq, &entry, 1, NULL, other ? 0 : PATIENCE_MS)) == -FI_EAGAIN) {
-		CHECK(other && now_ms() < deadline);
-		fi_cntr_read(other->sent);
-	}
-	CHECK(ret == 1 || (ret == -FI_EAVAIL && fi_cq_readerr(cq, &entry, 0) == 1));
-	return entry;
-}
-
-static void post(struct end *end, void *data, size_t size, fi_addr_t from, uint64_t tag)
-{
-	CHECK(!fi_trecv(end->ep, data, size, NULL, from, tag, tag == ANY_TAG ? ANY_TAG : 0, data));
-}
-
-static void tell(struct end *from, struct end *to, const void *data, size_t size, uint64_t tag)
-{
-	ssize_t ret;
-
-	while ((ret = fi_tsenddata(from->ep, data, size, NULL, ~tag, from->other, tag, NULL)) ==
-	       -FI_EAGAIN) {
-		if (to)
-			fi_cntr_read(to->sent);
-	}
-	CHECK(!ret);
-}
 
 FIXTURE(ends) {
 	struct end a, b;
@@ -136,22 +32,25 @@ ONCE_TEST(it_offers_only_what_it_does)
 {
 	struct fi_info *info;
 
-	ASSERT_EQ(-FI_ENODATA, info_get(FI_RMA, FI_EP_RDM, &info));
-	ASSERT_EQ(-FI_ENODATA, info_get(FI_TAGGED | FI_HMEM, FI_EP_RDM, &info));
-	ASSERT_EQ(-FI_ENODATA, info_get(FI_MSG, FI_EP_MSG, &info));
-	ASSERT_EQ(0, info_get(0, FI_EP_UNSPEC, &info));
+	ASSERT_EQ(-FI_ENODATA, info_get(FI_RMA, FI_EP_RDM, FI_MR_VIRT_ADDR, &info));
+	ASSERT_EQ(-FI_ENODATA, info_get(FI_RMA | FI_RMA_EVENT, FI_EP_RDM, ALL_MODES, &info));
+	ASSERT_EQ(-FI_ENODATA, info_get(FI_TAGGED | FI_HMEM, FI_EP_RDM, ALL_MODES, &info));
+	ASSERT_EQ(-FI_ENODATA, info_get(FI_MSG, FI_EP_MSG, ALL_MODES, &info));
+	ASSERT_EQ(0, info_get(0, FI_EP_UNSPEC, 0, &info));
 	ASSERT_STREQ("amrdma", info->fabric_attr->prov_name);
 	ASSERT_EQ(FI_TAGGED, info->caps & (FI_TAGGED | FI_RMA | FI_ATOMIC));
 	fi_freeinfo(info);
+	ASSERT_EXITS(0, shell(HERE, "fi_info -p amrdma -c 'FI_TAGGED|FI_RMA|FI_ATOMIC'"));
+	ASSERT_SAYS(shell_output, "FI_EP_RDM");
 }
 
-/* As a plain user, who may lock no memory at all. */
+/* As a plain user, who may lock 8 MiB for both ends. So only one long size can be pinned. */
 ENDS_TEST(any_size_arrives_whole_early_or_late_or_is_cut_short)
 {
-	static const size_t sizes[] = { 0, 1, 2001, 16000, 16001, 16193, 9 * MIB };
+	static const size_t sizes[] = { 0, 1, 2001, 16000, 16001, 16193, MIB + 3, 9 * MIB };
 	static uint64_t out[9 * MIB / 8], in[9 * MIB / 8 + 1];
 
-	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) {}));
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { 8 * MIB, 8 * MIB }));
 	ASSERT_TRUE(geteuid() || !setuid(65534));
 	for (size_t i = 0; i < 3 * ARRAY_SIZE(sizes); i++) {
 		size_t size = sizes[i / 3], room = i % 3 == 2 ? size / 2 : size;
@@ -310,6 +209,43 @@ ENDS_TEST(a_message_wakes_the_wait_object)
 	ASSERT_EQ(0, fi_trywait(self->b.fabric, &cq, 1));
 }
 
+#define THREADS		4
+#define THREAD_MESSAGES	300
+
+struct talker {
+	pthread_t thread;
+	struct end *from, *to;
+	uint64_t tag;
+	uint64_t in[THREAD_MESSAGES];
+};
+
+/* All threads read the same two queues, so each takes whichever entries come. */
+static void *talk(void *arg)
+{
+	struct talker *talker = arg;
+
+	for (uint64_t i = 0; i < THREAD_MESSAGES; i++) {
+		post(talker->to, &talker->in[i], sizeof(i), talker->to->other, talker->tag);
+		tell(talker->from, talker->to, &i, sizeof(i), talker->tag);
+		CHECK(!next(talker->from->tx, NULL).err && !next(talker->to->rx, NULL).err);
+	}
+	return NULL;
+}
+
+ENDS_TEST(threads_share_an_endpoint_and_sleep_on_its_queues)
+{
+	static struct talker talkers[THREADS];
+
+	for (int i = 0; i < THREADS; i++) {
+		talkers[i] = (struct talker) { .from = &self->a, .to = &self->b, .tag = i };
+		ASSERT_EQ(0, pthread_create(&talkers[i].thread, NULL, talk, &talkers[i]));
+	}
+	for (int i = 0; i < THREADS; i++)
+		ASSERT_EQ(0, pthread_join(talkers[i].thread, NULL));
+	for (uint64_t i = 0; i < (uint64_t)THREADS * THREAD_MESSAGES; i++)
+		ASSERT_EQ(i / THREADS, talkers[i % THREADS].in[i / THREADS]);
+}
+
 static void listener(void)
 {
 	struct end end;
@@ -329,6 +265,7 @@ FLOW_TEST(a_death_ends_what_was_pending)
 	char name[NAME_SIZE];
 	static char out[MIB];
 	struct end end;
+	int64_t start;
 
 	process_start(&process, variant->node, "listener");
 	process_receive(&process, name, sizeof(name));
@@ -340,9 +277,32 @@ FLOW_TEST(a_death_ends_what_was_pending)
 	ASSERT_EQ(0, next(end.tx, NULL).err);
 	ASSERT_EQ(0, process_hear(&process));
 	process_send_signal(&process, SIGKILL);
+	start = now_ms();
 	ASSERT_EQ(ECONNRESET, next(end.tx, NULL).err);
 	ASSERT_EQ(ECONNRESET, next(end.rx, NULL).err);
+	TH_LOG("the errors came %ld ms after the kill", (long)(now_ms() - start));
+	ASSERT_LT(now_ms() - start, 5 * death_limit_ms());
 	ASSERT_EQ(-ECONNRESET, fi_tinject(end.ep, NULL, 0, end.other, 0));
+	end_close(&end);
+}
+
+ONCE_TEST(a_silent_node_ends_what_was_pending)
+{
+	struct process process;
+	char name[NAME_SIZE];
+	struct end end;
+
+	NEED_GUESTS();
+	process_start(&process, THERE, "listener");
+	process_receive(&process, name, sizeof(name));
+	end_open(&end);
+	end.other = end_insert(&end, name);
+	post(&end, NULL, 0, end.other, 2);
+	tell(&end, NULL, NULL, 0, 1);
+	ASSERT_EQ(0, process_hear(&process));
+	ASSERT_EXITS(0, shell(HERE, IMPAIR "loss 100%%"));
+	EXPECT_EQ(1, fi_cq_sread(end.rx, name, 1, NULL, NODE_TIMEOUT_MS + MARGIN_MS) == -FI_EAVAIL);
+	ASSERT_EXITS(0, shell(HERE, IMPAIR));
 	end_close(&end);
 }
 

@@ -7,7 +7,7 @@
 	here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 	top=$(cd "$here/../.." && pwd)
 	selftest_packages=(gcc g++ libc6-dev make pkgconf liburing-dev libpmix-dev libopenmpi-dev openmpi-bin
-		librdmacm-dev libssl-dev jq valgrind libfabric-dev hpcc)
+		librdmacm-dev libssl-dev jq valgrind libfabric-dev libfabric-bin hpcc)
 	guest_packages=(qemu-system-x86 busybox-static cpio iproute2 ibverbs-providers
 		liburing-dev libibverbs-dev libpmix-dev pkgconf gcc libc6-dev make)
 	# What the groups' native scripts ask for, the packages included.
