@@ -19,7 +19,7 @@ VERSION := $(shell sed -n 's/.*AMRDMA_VERSION\s*"\(.*\)"/\1/p' lib/include/amrdm
 SONAME := libamrdma.so.0
 LIB := build/lib/libamrdma.so
 # Built where libfabric's headers are. "make PROVIDER=" leaves it out.
-PROVIDER ?= $(shell pkg-config --exists libfabric && echo build/lib/libfabric/libamrdma-fi.so)
+PROVIDER := $(shell pkg-config --exists libfabric && echo build/lib/libfabric/libamrdma-fi.so)
 
 objects = $(patsubst %.c,build/obj/%.o,$(wildcard $(1)))
 PROVIDER_OBJECTS := $(call objects,lib/fabric/*.c)
@@ -29,6 +29,7 @@ COMMAND_OBJECTS := $(call objects,tools/amrdma/*.c lib/base/remedy.c lib/job/hos
 COMMAND_LIBS := -libverbs -luring -pthread
 LINK_SHARED = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,defs \
 	-Wl,--version-script=lib/libamrdma.map
+LINK_PROVIDER = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs -o $@ $(PROVIDER_OBJECTS) -lfabric
 EXAMPLES := $(patsubst tools/examples/%.c,build/examples/%,$(wildcard tools/examples/*.c))
 NOT_PROGRAMS := $(addprefix selftests/,lib/% fuzz/% unit/% kunit/%)
 SELFTESTS := $(patsubst selftests/%.c,build/selftests/%,\
@@ -64,7 +65,7 @@ $(LIB): $(LIB_OBJECTS) lib/libamrdma.map
 $(PROVIDER_OBJECTS): INCLUDES += -fvisibility=hidden
 build/lib/libfabric/libamrdma-fi.so: $(PROVIDER_OBJECTS) $(LIB)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs -o $@ $(PROVIDER_OBJECTS) $(LINK_LIB) -lfabric
+	$(LINK_PROVIDER) $(LINK_LIB)
 
 build/bin/amrdma: $(COMMAND_OBJECTS) $(LIB)
 	@mkdir -p $(@D)

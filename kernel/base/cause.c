@@ -81,6 +81,8 @@ static int words_write(struct amrdma_cause cause, char *text, size_t size)
 	};
 	bool rejected = cause.code == RDMA_CM_EVENT_REJECTED && cause.detail > 0;
 
+	if (cause.kind == AMRDMA_CAUSE_RESOURCE && cause.error == EXFULL)
+		return scnprintf(text, size, "too many links");
 	switch (cause.kind) {
 	case AMRDMA_CAUSE_ADDRESS:
 		return scnprintf(text, size, "%s", address_words(cause));

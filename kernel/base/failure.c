@@ -7,11 +7,12 @@
 
 #include <linux/jiffies.h>
 
+#include "base/addr.h"
 #include "base/failure.h"
 
 static bool failures_alike(const struct amrdma_failure *a, const struct amrdma_failure *b)
 {
-	return a->type == b->type && !memcmp(a->addr.ip, b->addr.ip, sizeof(a->addr.ip)) &&
+	return a->type == b->type && amrdma_addr_same_ip(&a->addr, &b->addr) &&
 	       !memcmp(&a->cause, &b->cause, sizeof(a->cause)) && !strcmp(a->device, b->device);
 }
 

@@ -355,6 +355,7 @@ struct amrdma_lane *amrdma_table_elect(struct amrdma_lane *lane);
 struct amrdma_lane *amrdma_table_find(const struct amrdma_lane_key *key);
 struct amrdma_lane *amrdma_table_find_id(struct amrdma_node *node, const u8 *id, bool dialled);
 struct amrdma_lane *amrdma_table_next(struct amrdma_node *node, u64 number);
+struct amrdma_lane *amrdma_table_advance(struct amrdma_node *node, struct amrdma_lane *lane);
 void amrdma_table_kill(struct amrdma_node *node);
 void amrdma_table_exit(void);
 

@@ -101,8 +101,7 @@ bool amrdma_lane_has_lapsed(struct amrdma_lane *lane, const struct amrdma_addr *
 void amrdma_paths_spread_news(struct amrdma_lane *lane)
 {
 	struct amrdma_addresses *list;
-	struct amrdma_lane *each;
-	u64 number = 0;
+	struct amrdma_lane *each = NULL;
 
 	list = READ_ONCE(lane->paths.lapsed_count) ? kmalloc(sizeof(*list), GFP_KERNEL) : NULL;
 	if (!list)
@@ -110,13 +109,11 @@ void amrdma_paths_spread_news(struct amrdma_lane *lane)
 	spin_lock_irq(&lane->queue_lock);
 	*list = lane->paths.others;
 	spin_unlock_irq(&lane->queue_lock);
-	while ((each = amrdma_table_next(lane->node, number))) {
-		number = each->entry.number + 1;
+	while ((each = amrdma_table_advance(lane->node, each))) {
 		spin_lock_irq(&each->queue_lock);
 		if (each != lane && each->roams && each->key.node == lane->key.node)
 			others_replace(&each->paths, list);
 		spin_unlock_irq(&each->queue_lock);
-		amrdma_lane_put(each);
 	}
 	kfree(list);
 }
@@ -127,21 +124,19 @@ void amrdma_paths_spread_news(struct amrdma_lane *lane)
 struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node,
 					    const struct amrdma_addr *addr)
 {
-	struct amrdma_lane *lane, *found = NULL;
+	struct amrdma_lane *lane = NULL, *found = NULL;
 	bool owns, several = false;
-	u64 number = 0;
 
-	while ((lane = amrdma_table_next(node, number))) {
-		number = lane->entry.number + 1;
+	while ((lane = amrdma_table_advance(node, lane))) {
 		spin_lock_irq(&lane->queue_lock);
 		owns = addresses_have(&lane->paths.others, addr->ip) ||
 		       paths_have_lapsed(&lane->paths, addr->ip);
 		spin_unlock_irq(&lane->queue_lock);
 		several |= owns && found && found->key.node != lane->key.node;
-		if (owns && !found && amrdma_lane_usable(lane))
+		if (owns && !found && amrdma_lane_usable(lane)) {
+			kref_get(&lane->ref);
 			found = lane;
-		else
-			amrdma_lane_put(lane);
+		}
 	}
 	if (!several)
 		return found;

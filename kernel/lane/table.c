@@ -246,6 +246,16 @@ struct amrdma_lane *amrdma_table_next(struct amrdma_node *node, u64 number)
 	}
 }
 
+/* For a walk, which starts with NULL: trades the reference to @lane for one to the next. */
+struct amrdma_lane *amrdma_table_advance(struct amrdma_node *node, struct amrdma_lane *lane)
+{
+	u64 number = lane ? lane->entry.number + 1 : 0;
+
+	if (lane)
+		amrdma_lane_put(lane);
+	return amrdma_table_next(node, number);
+}
+
 /* Kills the lanes of @node, or with NULL all. */
 void amrdma_table_kill(struct amrdma_node *node)
 {

@@ -36,14 +36,10 @@ int amrdma_links_init(const struct amrdma_client_ops *ops)
 static bool lanes_wind_down(void)
 {
 	bool busy = amrdma_local_wind_down();
-	struct amrdma_lane *lane;
-	u64 number = 0;
+	struct amrdma_lane *lane = NULL;
 
-	while ((lane = amrdma_table_next(NULL, number))) {
-		number = lane->entry.number + 1;
+	while ((lane = amrdma_table_advance(NULL, lane)))
 		busy |= amrdma_lane_wind_down(lane);
-		amrdma_lane_put(lane);
-	}
 	return busy;
 }
 

@@ -24,15 +24,14 @@ static struct workqueue_struct *serve_wq;
 /* Has the lanes deliver their last frames and leave. Returns whether any is still there. */
 static bool lanes_leave(struct amrdma_node *node)
 {
-	struct amrdma_lane *lane;
-	u64 number = 0;
+	struct amrdma_lane *lane = NULL;
+	bool any = false;
 
-	while ((lane = amrdma_table_next(node, number))) {
-		number = lane->entry.number + 1;
+	while ((lane = amrdma_table_advance(node, lane))) {
 		amrdma_lane_wind_down(lane);
-		amrdma_lane_put(lane);
+		any = true;
 	}
-	return number;
+	return any;
 }
 
 static void node_start(struct amrdma_node *node)

@@ -65,7 +65,9 @@ static int symmetric_prepare(struct amrdma_endpoint *ep, struct amrdma_symmetric
 			     size_t size, unsigned int rights, bool with_semaphore)
 {
 	struct amrdma_semaphore_options options = { .size = sizeof(options) };
-	int err = amrdma_region_alloc(ep, size, rights, &symmetric->region);
+	/* Only handles are exchanged, so every rank's part must have the same offsets. */
+	int err = rights & AMRDMA_BY_ADDRESS ? -EOPNOTSUPP :
+		  amrdma_region_alloc(ep, size, rights, &symmetric->region);
 
 	if (err)
 		return err;

@@ -11,7 +11,7 @@
 #define ACCESS(...)	((struct fi_msg_rma) { .iov_count = 1, .rma_iov_count = 1, __VA_ARGS__ })
 #define AT(addr, size, key)	(&(struct fi_rma_iov) { addr, size, key })
 
-/* The operation has one hold. Count it in ep->sends once it starts. */
+/* The operation has one hold. Count it once it has started. */
 struct op *fab_access_create(struct contact *contact, uint64_t flags, void *context)
 {
 	struct op *op = malloc(sizeof(*op));
@@ -80,8 +80,7 @@ static int access_advance(struct op *op)
 	return err;
 }
 
-/* Returns false if some is left for when there is room. */
-bool fab_access_pay(struct contact *contact)
+int fab_access_pay(struct contact *contact)
 {
 	struct op *op;
 
@@ -89,17 +88,18 @@ bool fab_access_pay(struct contact *contact)
 		int err = access_advance(op);
 
 		if (err == -EAGAIN)
-			return false;
+			return err;
 		fab_access_ended(NULL, err, ops_take(&contact->accessing));
 	}
 	while ((op = TAILQ_FIRST(&contact->written))) {
 		const uint64_t words[] = { htole64(op->number), htole64(op->size) };
+		int err = amrdma_call(contact->peer, ID_WRITTEN, words, sizeof(words));
 
-		if (amrdma_call(contact->peer, ID_WRITTEN, words, sizeof(words)))
-			return false;
+		if (err)
+			return err;
 		fab_complete(ops_take(&contact->written), 0);
 	}
-	return true;
+	return 0;
 }
 
 void fab_access_written(struct amrdma_call *call, const void *data, size_t size, void *ep)
@@ -140,7 +140,7 @@ static int access_start(struct contact *contact, const struct fi_msg_rma *msg, u
 		free(op);
 		return err;
 	}
-	contact->ep->sends++;
+	fab_transmit_count(op);
 	if (err != -EAGAIN) {
 		fab_access_ended(NULL, err, op);
 		return 0;

@@ -103,7 +103,8 @@ static int atomic_start(struct contact *contact, const struct atomic *atomic, ui
 	err = atomic_issue(op, atomic);
 	if (err)
 		free(op);
-	contact->ep->sends += !err;
+	else
+		fab_transmit_count(op);
 	return err;
 }
 

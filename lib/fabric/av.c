@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Names, and address vectors of them. An address is an index, and is never used for another. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <sys/random.h>
 
 #include "fabric/fabric.h"
 
@@ -23,18 +25,19 @@ int fab_name_make(struct name *name, const struct amrdma_endpoint *am)
 		*end = '\0';
 	if (getaddrinfo(host, NULL, &hints, &found))
 		return -FI_EADDRNOTAVAIL;
-	memcpy(name->ip, &((struct sockaddr_in6 *)found->ai_addr)->sin6_addr, sizeof(name->ip));
-	name->port = htons(amrdma_port(am));
+	memcpy(name->id.ip, &((struct sockaddr_in6 *)found->ai_addr)->sin6_addr,
+	       sizeof(name->id.ip));
+	name->id.port = htons(amrdma_port(am));
 	freeaddrinfo(found);
-	return 0;
+	return getrandom(name->id.serial, sizeof(name->id.serial), 0) < 0 ? -errno : 0;
 }
 
 void fab_name_address(const struct name *name, char address[AMRDMA_NAME_SIZE])
 {
 	char ip[INET6_ADDRSTRLEN];
 
-	inet_ntop(AF_INET6, name->ip, ip, sizeof(ip));
-	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(name->port));
+	inet_ntop(AF_INET6, name->id.ip, ip, sizeof(ip));
+	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(name->id.port));
 }
 
 void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1])
@@ -75,7 +78,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addresses, size_t count, uin
 	for (size_t i = 0; i < count; i++) {
 		if (addresses[i] >= av->count)
 			return -FI_EINVAL;
-		av->names[addresses[i]].port = 0;
+		av->names[addresses[i]].id.port = 0;
 	}
 	return 0;
 }
@@ -85,7 +88,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t address, void *name, size_t *
 	struct av *av = (struct av *)fid;
 
 	LOCKED(av->domain);
-	if (address >= av->count || !av->names[address].port)
+	if (address >= av->count || !av->names[address].id.port)
 		return -FI_EINVAL;
 	memcpy(name, &av->names[address],
 	       *size < sizeof(struct name) ? *size : sizeof(struct name));

@@ -9,23 +9,24 @@
 
 #include "fabric/fabric.h"
 
-static int name_compare(const void *a, const void *b)
+static int identity_compare(const void *a, const void *b)
 {
-	return memcmp(a, b, sizeof(struct name));
+	return memcmp(a, b, sizeof(struct identity));
 }
 
-static struct contact *contact_find(struct endpoint *ep, const struct name *name)
+static struct contact *contact_find(struct endpoint *ep, const struct identity *id)
 {
-	struct contact **found = tfind(name, &ep->contacts, name_compare), *contact;
+	struct contact **found = tfind(id, &ep->contacts, identity_compare), *contact;
 
 	if (found)
 		return *found;
 	contact = malloc(sizeof(*contact));
 	if (!contact)
 		return NULL;
-	*contact = (struct contact) { .name = *name, .ep = ep, .credit = CREDIT };
+	*contact = (struct contact) { .id = *id, .ep = ep, .credit = CREDIT };
 	TAILQ_INIT(&contact->offers);
 	TAILQ_INIT(&contact->sending);
+	TAILQ_INIT(&contact->packing);
 	TAILQ_INIT(&contact->accessing);
 	TAILQ_INIT(&contact->written);
 	TAILQ_INIT(&contact->to_ask);
@@ -34,7 +35,7 @@ static struct contact *contact_find(struct endpoint *ep, const struct name *name
 		TAILQ_INIT(&contact->posted[kind]);
 		TAILQ_INIT(&contact->unmatched[kind]);
 	}
-	if (tsearch(contact, &ep->contacts, name_compare))
+	if (tsearch(contact, &ep->contacts, identity_compare))
 		return contact;
 	free(contact);
 	return NULL;
@@ -47,21 +48,23 @@ void fab_contact_owe(struct contact *contact)
 	contact->busy = true;
 }
 
-static bool contact_greet(struct contact *contact)
+/* It leaves the key out, since a stranger may have taken the port of a process that has gone. */
+static int contact_greet(struct contact *contact)
 {
-	if (!contact->greeted)
-		contact->greeted = !amrdma_call(contact->peer, ID_GREETING, &contact->ep->name,
-						sizeof(contact->ep->name));
-	return contact->greeted;
+	const struct identity *id = &contact->ep->name.id;
+	int err = contact->greeted ? 0 : amrdma_call(contact->peer, ID_GREETING, id, sizeof(*id));
+
+	contact->greeted = !err;
+	return err;
 }
 
-static int contact_dial(struct contact *contact)
+static int contact_dial(struct contact *contact, const struct name *name)
 {
 	char address[AMRDMA_NAME_SIZE], key[AMRDMA_KEY_MAX + 1];
 	int err;
 
-	fab_name_address(&contact->name, address);
-	fab_key_text(contact->name.key, key);
+	fab_name_address(name, address);
+	fab_key_text(name->key, key);
 	err = amrdma_connect(contact->ep->am, address,
 			     &AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_ASYNC,
 					     .key = key),
@@ -71,8 +74,7 @@ static int contact_dial(struct contact *contact)
 		return err;
 	}
 	amrdma_peer_set_data(contact->peer, contact);
-	contact->flows++;
-	if (!contact_greet(contact))
+	if (contact_greet(contact))
 		fab_contact_owe(contact);
 	return 0;
 }
@@ -93,16 +95,18 @@ static int addresses_grow(struct endpoint *ep)
 /* A receive dials too, since only a flow tells of a death. */
 int fab_contact_reach(struct endpoint *ep, fi_addr_t address, struct contact **contact)
 {
-	if (!ep->av || address >= ep->av->count || !ep->av->names[address].port)
+	if (!ep->av || address >= ep->av->count || !ep->av->names[address].id.port)
 		return -FI_EINVAL;
 	if (address >= ep->address_count && addresses_grow(ep))
 		return -FI_ENOMEM;
 	if (!ep->by_address[address])
-		ep->by_address[address] = contact_find(ep, &ep->av->names[address]);
+		ep->by_address[address] = contact_find(ep, &ep->av->names[address].id);
 	*contact = ep->by_address[address];
 	if (!*contact)
 		return -FI_ENOMEM;
-	return (*contact)->peer || (*contact)->error ? 0 : contact_dial(*contact);
+	if ((*contact)->peer || (*contact)->error)
+		return 0;
+	return contact_dial(*contact, &ep->av->names[address]);
 }
 
 void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size, void *ep)
@@ -110,105 +114,145 @@ void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size
 	struct amrdma_peer *peer = amrdma_caller(call);
 	struct contact *contact = NULL;
 
-	if (size == sizeof(struct name) && !amrdma_peer_data(peer))
+	if (size == sizeof(struct identity) && !amrdma_peer_data(peer))
 		contact = contact_find(ep, data);
-	if (!contact) {
+	if (!contact || contact->accepted) {
 		fab_contact_drop(peer, -EPROTO);
 		return;
 	}
+	amrdma_keep(peer);
 	amrdma_peer_set_data(peer, contact);
-	contact->flows++;
+	contact->accepted = peer;
 	if (!contact->peer && !contact->error) {
-		amrdma_keep(peer);
 		contact->peer = peer;
 		contact->greeted = true;
 	}
 }
 
-/* Ends all that is pending with it. Its unmatched messages can still be received. */
-void fab_contact_fail(struct contact *contact, int error)
+static void receives_end(struct ops *ops, int error)
 {
-	struct ops *receives[] = {
-		&contact->receiving, &contact->to_ask, &contact->posted[UNTAGGED],
-		&contact->posted[TAGGED], NULL,
-	};
+	struct op *op;
+
+	while ((op = ops_take(ops)))
+		fab_receive_end(op, error);
+}
+
+static void flow_drop(struct amrdma_peer *peer)
+{
+	amrdma_peer_set_data(peer, NULL);
+	if (peer)
+		amrdma_disconnect(peer);
+}
+
+/* Ends what needs the flow that this side sends on. */
+static void contact_end_sending(struct contact *contact, int error)
+{
 	struct op *op;
 
 	if (!contact->error && error != -EPIPE && !contact->ep->closing)
 		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "a peer is lost: %s\n",
 			amrdma_strerror(error));
 	contact->error = contact->error ?: error;
+	if (contact->peer != contact->accepted)
+		flow_drop(contact->peer);
+	contact->peer = NULL;
+	/* A peer that has closed in good order is taken to have had these. */
+	while ((op = ops_take(&contact->packing)))
+		fab_complete(op, error == -EPIPE ? 0 : contact->error);
 	while ((op = ops_take(&contact->sending) ?: ops_take(&contact->offers) ?:
 		     ops_take(&contact->written)))
 		fab_complete(op, contact->error);
 	while ((op = ops_take(&contact->accessing)))
 		fab_access_ended(NULL, contact->error, op);
-	for (size_t i = 0; receives[i]; i++) {
-		while ((op = ops_take(receives[i])))
-			fab_receive_end(op, contact->error);
-	}
+	receives_end(&contact->to_ask, contact->error);
 }
 
-/* For a flow whose call cannot be taken. Ending the flows tells the other side. */
+/* Ending both flows tells the other side. Its unmatched messages can still be received. */
+static void contact_end(struct contact *contact, int error)
+{
+	contact_end_sending(contact, error);
+	flow_drop(contact->accepted);
+	contact->accepted = NULL;
+	receives_end(&contact->receiving, contact->error);
+	for (enum kind kind = 0; kind < KINDS; kind++)
+		receives_end(&contact->posted[kind], contact->error);
+}
+
+/* For a flow that cannot go on, though it has not failed. */
 void fab_contact_drop(struct amrdma_peer *peer, int error)
 {
 	struct contact *contact = amrdma_peer_data(peer);
 
-	amrdma_peer_set_data(peer, NULL);
-	if (contact) {
-		fab_contact_fail(contact, error);
-		if (contact->peer && contact->peer != peer)
-			amrdma_disconnect(contact->peer);
-		contact->peer = NULL;
-	}
-	amrdma_disconnect(peer);
+	if (contact)
+		contact_end(contact, error);
+	else
+		flow_drop(peer);
 }
 
-/* While one of its flows is left, that may still bring messages. */
+/* A flow that the other side has dialled may still bring its last messages. */
 void fab_contact_event(struct amrdma_peer *peer, enum amrdma_peer_event event, void *ep)
 {
 	struct contact *contact = amrdma_peer_data(peer);
 
 	if (!contact || (event != AMRDMA_PEER_CLOSED && event != AMRDMA_PEER_FAILED))
 		return;
-	if (!--contact->flows || (event == AMRDMA_PEER_FAILED && peer == contact->peer))
-		fab_contact_fail(contact, amrdma_peer_error(peer));
+	if (contact->accepted && contact->accepted != peer)
+		contact_end_sending(contact, amrdma_peer_error(peer));
+	else
+		contact_end(contact, amrdma_peer_error(peer));
 }
 
-/* Returns false if some is left for when there is room. */
-static bool contact_pay(struct contact *contact)
+static int credit_pay(struct contact *contact)
 {
 	uint64_t credit = htole64(contact->credit_owed);
+	int err;
+
+	if (contact->credit_owed < CREDIT / 4)
+		return 0;
+	err = amrdma_call(contact->peer, ID_CREDIT, &credit, sizeof(credit));
+	if (!err)
+		contact->credit_owed = 0;
+	return err;
+}
+
+static int asks_pay(struct contact *contact)
+{
 	struct op *op;
 
-	if (!contact_greet(contact))
-		return false;
-	if (contact->credit_owed >= CREDIT / 4) {
-		if (amrdma_call(contact->peer, ID_CREDIT, &credit, sizeof(credit)))
-			return false;
-		contact->credit_owed = 0;
-	}
 	while ((op = TAILQ_FIRST(&contact->to_ask))) {
 		uint64_t words[3] = { htole64(op->number), htole64(op->entry.len) };
+		int err;
 
 		fab_receive_expose(op);
 		words[2] = htole64(amrdma_region_locator(op->region).region);
-		if (amrdma_call(contact->peer, ID_ASK, words, sizeof(words)))
-			return false;
+		err = amrdma_call(contact->peer, ID_ASK, words, sizeof(words));
+		if (err)
+			return err;
 		TAILQ_REMOVE(&contact->to_ask, op, node);
 		if (op->entry.len)
 			TAILQ_INSERT_TAIL(&contact->receiving, op, node);
 		else
 			fab_receive_end(op, 0);
 	}
-	return fab_access_pay(contact) && fab_send_pieces(contact);
+	return 0;
+}
+
+/* Returns whether some is left for when there is room. A flow's own error comes as an event. */
+static bool contact_pay(struct contact *contact)
+{
+	int err = contact_greet(contact) ?: credit_pay(contact) ?: asks_pay(contact) ?:
+		  fab_access_pay(contact) ?: fab_send_pay(contact);
+
+	if (err && err != -EAGAIN && !amrdma_peer_error(contact->peer))
+		contact_end(contact, err);
+	return err == -EAGAIN;
 }
 
 void fab_contacts_pay(struct endpoint *ep)
 {
 	for (struct contact *contact = TAILQ_FIRST(&ep->busy), *next; contact; contact = next) {
 		next = TAILQ_NEXT(contact, busy_node);
-		contact->busy = !contact->error && !contact_pay(contact);
+		contact->busy = !contact->error && contact_pay(contact);
 		if (!contact->busy)
 			TAILQ_REMOVE(&ep->busy, contact, busy_node);
 	}
@@ -218,7 +262,10 @@ static void contact_destroy(void *arg)
 {
 	struct contact *contact = arg;
 
-	fab_contact_fail(contact, -ECANCELED);
+	/* They have gone with the endpoint. */
+	contact->peer = NULL;
+	contact->accepted = NULL;
+	contact_end(contact, -ECANCELED);
 	for (enum kind kind = 0; kind < KINDS; kind++)
 		ops_free(&contact->unmatched[kind]);
 	free(contact);

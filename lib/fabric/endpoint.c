@@ -96,8 +96,10 @@ static int endpoint_close(struct fid *fid)
 	struct endpoint *ep = (struct endpoint *)fid;
 
 	LOCKED(ep->domain);
+	fab_linger(ep);
 	ep->closing = true;
-	amrdma_close(ep->am);
+	if (amrdma_close(ep->am) == -FI_ETIMEDOUT)
+		FI_WARN(&fab_provider, FI_LOG_EP_CTRL, "a peer has yet to take all its messages\n");
 	fab_contacts_destroy(ep);
 	for (enum kind kind = 0; kind < KINDS; kind++)
 		ops_free(&ep->posted[kind]);

@@ -43,10 +43,12 @@
 
 /* An endpoint's address. Its key, the domain's, admits only those who have been given it. */
 struct name {
-	uint8_t ip[16];
+	struct identity {
+		uint8_t ip[16];
+		uint16_t port;	/* in network order */
+		uint8_t serial[6];	/* random, since ports are used again */
+	} id;
 	uint8_t key[KEY_SIZE];
-	uint16_t port;		/* in network order */
-	uint8_t zero[6];
 };
 
 /* What a counter can count. */
@@ -60,7 +62,7 @@ enum {
 	FORM_DATA = 2,		/* the data for its completion */
 	FORM_OFFER = 4,		/* its size and its number, in place of the message itself */
 	ID_MESSAGE = 0,
-	ID_GREETING = 8,	/* the name of a flow's dialler, before all else */
+	ID_GREETING = 8,	/* the identity of a flow's dialler, before all else */
 	ID_ASK,			/* an offer's number, how many bytes to send, and their region or 0 */
 	ID_PIECE,		/* the next bytes of the oldest offer that has been asked for */
 	ID_CREDIT,
@@ -96,11 +98,11 @@ TAILQ_HEAD(endpoints, endpoint);
 
 /* Another endpoint, as one of ours knows it. */
 struct contact {
-	struct name name;		/* first, for the tree */
+	struct identity id;		/* first, for the tree */
 	struct endpoint *ep;
 	struct amrdma_peer *peer;	/* the one flow on which this side sends */
-	unsigned int flows;
-	int error;			/* once all its flows have ended */
+	struct amrdma_peer *accepted;	/* the one that it has dialled, and then sends on */
+	int error;			/* once nothing can be sent to it */
 	bool greeted;
 	bool busy;			/* it is on the endpoint's list of those */
 
@@ -110,6 +112,7 @@ struct contact {
 	uint64_t next_offer;
 	struct ops offers;		/* not yet asked for */
 	struct ops sending;
+	struct ops packing;		/* sent, but perhaps only to the library's queue */
 	struct ops accessing;		/* reads and writes that have yet to start in full */
 	struct ops written;		/* writes whose completion data has yet to go */
 
@@ -147,13 +150,16 @@ struct waiter {
 	int epoll;			/* -1 without a wait object */
 	int event;
 	bool rung;
+	bool watched;			/* a thread sleeps on @epoll, and any others on @news */
+	pthread_cond_t news;
 };
 
 struct cq {
 	struct fid_cq fid;
 	struct waiter waiter;
 	size_t entry_size;
-	bool signalled;
+	bool signalled;			/* until a wait has ended */
+	unsigned int signals;
 	struct ops done;
 };
 
@@ -190,6 +196,7 @@ struct endpoint {
 	struct contacts busy;		/* those to which something is owed */
 
 	unsigned int sends;		/* and accesses, that are under way */
+	unsigned int unseen;		/* those of them that will have no completion */
 	unsigned int burst;		/* those that have started since the last read */
 	unsigned int last_burst;
 	uint64_t next_receive;
@@ -278,6 +285,7 @@ void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1]);
 
 /* wait.c */
 void fab_progress(struct domain *domain, bool idle);
+void fab_linger(struct endpoint *ep);
 int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_obj object);
 int fab_waiter_watch(struct waiter *waiter, struct endpoint *ep);
 int fab_waiter_control(struct waiter *waiter, int command, void *arg);
@@ -300,7 +308,6 @@ int fab_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 /* contact.c */
 int fab_contact_reach(struct endpoint *ep, fi_addr_t address, struct contact **contact);
 void fab_contact_owe(struct contact *contact);
-void fab_contact_fail(struct contact *contact, int error);
 void fab_contact_drop(struct amrdma_peer *peer, int error);
 void fab_contacts_pay(struct endpoint *ep);
 void fab_contacts_destroy(struct endpoint *ep);
@@ -312,11 +319,12 @@ int fab_transmit_begin(struct endpoint *ep, fi_addr_t address, size_t size, uint
 		       struct contact **contact);
 unsigned int fab_transmit_flags(struct endpoint *ep);
 int fab_transmit_end(struct endpoint *ep, int error);
+void fab_transmit_count(struct op *op);
 bool fab_transmit_pin(struct op *op);
 
 /* send.c */
 ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t flags);
-bool fab_send_pieces(struct contact *contact);
+int fab_send_pay(struct contact *contact);
 void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, void *arg);
 void fab_send_credited(struct amrdma_call *call, const void *data, size_t size, void *arg);
 
@@ -331,7 +339,7 @@ void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, 
 /* access.c */
 struct op *fab_access_create(struct contact *contact, uint64_t flags, void *context);
 void fab_access_ended(struct amrdma_peer *peer, int error, void *op);
-bool fab_access_pay(struct contact *contact);
+int fab_access_pay(struct contact *contact);
 void fab_access_written(struct amrdma_call *call, const void *data, size_t size, void *ep);
 extern struct fi_ops_rma fab_access_ops;
 

@@ -48,7 +48,8 @@ static bool rx_fits(const struct fi_rx_attr *rx)
 static bool endpoint_fits(const struct fi_ep_attr *ep)
 {
 	return !ep || ((ep->type == FI_EP_UNSPEC || ep->type == FI_EP_RDM) && !ep->protocol &&
-		       ep->tx_ctx_cnt <= 1 && ep->rx_ctx_cnt <= 1 && !ep->auth_key_size);
+		       ep->tx_ctx_cnt <= 1 && ep->rx_ctx_cnt <= 1 && !ep->auth_key_size &&
+		       ep->max_order_waw_size <= AMRDMA_SMALL_MAX);
 }
 
 static bool domain_fits(const struct fi_domain_attr *domain)
@@ -74,7 +75,7 @@ static int region_modes(const struct fi_info *hints)
 static bool source_fits(const struct fi_info *hints)
 {
 	return !hints->src_addr || (hints->src_addrlen == sizeof(struct name) &&
-				    !((const struct name *)hints->src_addr)->port);
+				    !((const struct name *)hints->src_addr)->id.port);
 }
 
 static bool hints_fit(const struct fi_info *hints)
@@ -121,7 +122,8 @@ static void offer_fill(struct fi_info *info, const struct fi_info *hints)
 	info->ep_attr->max_msg_size = AMRDMA_TRANSFER_MAX;
 	info->ep_attr->max_order_raw_size = AMRDMA_TRANSFER_MAX;
 	info->ep_attr->max_order_war_size = AMRDMA_TRANSFER_MAX;
-	info->ep_attr->max_order_waw_size = AMRDMA_TRANSFER_MAX;
+	/* Larger writes keep their order only within one region, and regions may overlap. */
+	info->ep_attr->max_order_waw_size = AMRDMA_SMALL_MAX;
 	info->ep_attr->mem_tag_format = UINT64_C(0xaaaaaaaaaaaaaaaa);
 	info->ep_attr->tx_ctx_cnt = 1;
 	info->ep_attr->rx_ctx_cnt = 1;

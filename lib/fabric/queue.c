@@ -22,6 +22,7 @@ void fab_complete(struct op *op, int error)
 	struct side *side = transmits ? &op->ep->tx : &op->ep->rx;
 
 	op->ep->sends -= transmits;
+	op->ep->unseen -= transmits && !(op->flags & FI_COMPLETION);
 	if (op->buffer || op->region) {
 		amrdma_buffer_drop(op->buffer);
 		amrdma_region_free(op->region);
@@ -84,16 +85,25 @@ static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, 
 	if (!op || !op->entry.err)
 		return -FI_EAGAIN;
 	memcpy(entry, &op->entry, offsetof(struct fi_cq_err_entry, err_data));
+	if (!entry->err_data_size)
+		entry->err_data = NULL;
 	entry->err_data_size = 0;
 	free(ops_take(&cq->done));
 	return 1;
 }
 
+/* A signal ends every wait that is under way, or else the next. */
+struct cq_wait {
+	const struct cq *cq;
+	unsigned int signals;
+};
+
 static bool cq_has_news(void *arg)
 {
-	struct cq *cq = arg;
+	const struct cq_wait *wait = arg;
 
-	return !TAILQ_EMPTY(&cq->done) || cq->signalled;
+	return !TAILQ_EMPTY(&wait->cq->done) || wait->cq->signalled ||
+	       wait->cq->signals != wait->signals;
 }
 
 static ssize_t cq_await_from(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources,
@@ -102,7 +112,7 @@ static ssize_t cq_await_from(struct fid_cq *fid, void *entries, size_t count, fi
 	struct cq *cq = (struct cq *)fid;
 
 	LOCKED(cq->waiter.domain);
-	fab_waiter_await(&cq->waiter, cq_has_news, cq, timeout_ms);
+	fab_waiter_await(&cq->waiter, cq_has_news, &(struct cq_wait) { cq, cq->signals }, timeout_ms);
 	cq->signalled = false;
 	return entries_take(cq, entries, count, sources);
 }
@@ -119,6 +129,7 @@ static int cq_signal(struct fid_cq *fid)
 
 	LOCKED(cq->waiter.domain);
 	cq->signalled = true;
+	cq->signals++;
 	fab_waiter_ring(&cq->waiter);
 	return 0;
 }

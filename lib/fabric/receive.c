@@ -205,6 +205,12 @@ static void message_unlist(struct op *message)
 	TAILQ_REMOVE(&message->contact->ep->unmatched[kind], message, arrival);
 }
 
+/* Whether no more can come from it. */
+static bool contact_is_over(const struct contact *contact)
+{
+	return contact->error && !contact->accepted;
+}
+
 static void receive_post(struct op *receive)
 {
 	struct op *message, *part;
@@ -223,8 +229,10 @@ static void receive_post(struct op *receive)
 		message_deliver(message, part);
 		free(message);
 	}
-	if (posted && receive->contact && receive->contact->error)
-		fab_contact_fail(receive->contact, 0);
+	if (posted && receive->contact && contact_is_over(receive->contact)) {
+		TAILQ_REMOVE(posted_list(receive), receive, node);
+		fab_receive_end(receive, receive->contact->error);
+	}
 }
 
 /* A claimed message waits for the receive that has the same context. */
@@ -236,8 +244,8 @@ static void receive_peek(struct op *peek)
 	message = message_find(peek);
 	peek->flags |= FI_COMPLETION;
 	if (!message) {
-		fab_complete(peek, peek->contact && peek->contact->error ? peek->contact->error :
-									   -FI_ENOMSG);
+		fab_complete(peek, peek->contact && contact_is_over(peek->contact) ?
+				   peek->contact->error : -FI_ENOMSG);
 		return;
 	}
 	if (peek->flags & (FI_CLAIM | FI_DISCARD))

@@ -72,6 +72,37 @@ static struct op *send_create(struct contact *contact, const struct fi_msg_tagge
 	return op;
 }
 
+/* Completes the sends whose bytes are all in slots. The library reserves no room until they are. */
+static int sends_settle(struct contact *contact)
+{
+	void *room;
+	int err;
+
+	if (TAILQ_EMPTY(&contact->packing))
+		return 0;
+	err = amrdma_reserve(contact->peer, ID_PIECE, 0, &room) ?: amrdma_unreserve(contact->peer);
+	while (!err && !TAILQ_EMPTY(&contact->packing))
+		fab_complete(ops_take(&contact->packing), 0);
+	return err;
+}
+
+/*
+ * For a send whose last call, of @size, has been accepted. The end of a long call may wait in the
+ * library's queue, which would stand still once the program had its completion and went away.
+ */
+static void send_made(struct op *op, size_t size)
+{
+	struct contact *contact = op->contact;
+
+	if (size <= INJECT_MAX) {
+		fab_complete(op, 0);
+		return;
+	}
+	TAILQ_INSERT_TAIL(&contact->packing, op, node);
+	if (sends_settle(contact))
+		fab_contact_owe(contact);
+}
+
 static int send_start(struct contact *contact, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	size_t size = msg->msg_iov->iov_len;
@@ -81,7 +112,7 @@ static int send_start(struct contact *contact, const struct fi_msg_tagged *msg, 
 	struct op *op = NULL;
 	int err;
 
-	if (!eager || confirm || flags & FI_COMPLETION) {
+	if (!eager || confirm || flags & FI_COMPLETION || size > INJECT_MAX) {
 		op = send_create(contact, msg, flags, !eager && flags & FI_INJECT);
 		if (!op)
 			return -FI_ENOMEM;
@@ -91,7 +122,8 @@ static int send_start(struct contact *contact, const struct fi_msg_tagged *msg, 
 		free(op);
 		return err;
 	}
-	ep->sends += !!op;
+	if (op)
+		fab_transmit_count(op);
 	if (!eager) {
 		contact->next_offer++;
 		TAILQ_INSERT_TAIL(&contact->offers, op, node);
@@ -101,7 +133,7 @@ static int send_start(struct contact *contact, const struct fi_msg_tagged *msg, 
 	if (!op)
 		fab_count(ep, USE_SEND, 0);
 	else if (!confirm)
-		fab_complete(op, 0);
+		send_made(op, size);
 	return 0;
 }
 
@@ -128,46 +160,45 @@ static void send_pushed(int error, const void *data, size_t size, void *arg)
 }
 
 /* Sends all of an offer as one piece, straight into its receive. */
-static bool send_push(struct op *op)
+static int send_push(struct op *op)
 {
 	const struct amrdma_bulk_options options = AMRDMA_OPTIONS(amrdma_bulk_options,
 		.on_result = send_pushed, .arg = op);
+	int err = amrdma_call_push(op->contact->peer, ID_PIECE, &op->remote, 0, op->buffer, 0,
+				   op->size, &options);
 
-	if (amrdma_call_push(op->contact->peer, ID_PIECE, &op->remote, 0, op->buffer, 0, op->size,
-			     &options))
-		return false;
-	TAILQ_REMOVE(&op->contact->sending, op, node);
-	return true;
+	if (!err)
+		TAILQ_REMOVE(&op->contact->sending, op, node);
+	return err;
 }
 
-static bool send_piece(struct op *op)
+static int send_piece(struct op *op)
 {
 	size_t left = op->size - op->moved, size = left < PIECE_MAX ? left : PIECE_MAX;
 	bool confirm = size == left && op->flags & CONFIRMED;
 	const struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
 		.on_result = confirm ? send_confirmed : NULL, .arg = op);
+	int err = amrdma_call_with(op->contact->peer, ID_PIECE, op->data + op->moved, size, &options);
 
-	if (amrdma_call_with(op->contact->peer, ID_PIECE, op->data + op->moved, size, &options))
-		return false;
+	if (err)
+		return err;
 	op->moved += size;
 	if (size < left)
-		return true;
+		return 0;
 	TAILQ_REMOVE(&op->contact->sending, op, node);
 	if (!confirm)
-		fab_complete(op, 0);
-	return true;
+		send_made(op, size);
+	return 0;
 }
 
-/* Returns false if some are left for when there is room. */
-bool fab_send_pieces(struct contact *contact)
+int fab_send_pay(struct contact *contact)
 {
+	int err = sends_settle(contact);
 	struct op *op;
 
-	while ((op = TAILQ_FIRST(&contact->sending))) {
-		if (!(op->remote.region && fab_transmit_pin(op) ? send_push(op) : send_piece(op)))
-			return false;
-	}
-	return true;
+	while (!err && (op = TAILQ_FIRST(&contact->sending)))
+		err = op->remote.region && fab_transmit_pin(op) ? send_push(op) : send_piece(op);
+	return err ?: sends_settle(contact);
 }
 
 void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, void *arg)

@@ -46,6 +46,13 @@ int fab_transmit_end(struct endpoint *ep, int error)
 	return error;
 }
 
+/* For one that has started, until fab_complete(). */
+void fab_transmit_count(struct op *op)
+{
+	op->ep->sends++;
+	op->ep->unseen += !(op->flags & FI_COMPLETION);
+}
+
 /*
  * Returns false if the operation's bytes must be copied instead. It pins them afresh, since any
  * region that has them now may be closed before they have moved.

@@ -13,6 +13,7 @@
  */
 #define IDLE_READS	8
 #define SPIN_US		50
+#define LINGER_MS	5000
 
 /* Flushes every time, since the program may now be waiting for an answer to what it has sent. */
 void fab_progress(struct domain *domain, bool idle)
@@ -47,6 +48,7 @@ int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_o
 	    object != FI_WAIT_YIELD)
 		return -FI_ENOSYS;
 	*waiter = (struct waiter) { .domain = domain, .epoll = -1, .event = -1 };
+	pthread_cond_init(&waiter->news, NULL);
 	domain->children++;
 	if (object != FI_WAIT_NONE) {
 		waiter->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -79,6 +81,8 @@ int fab_waiter_control(struct waiter *waiter, int command, void *arg)
 /* For news that another thread's progress has brought. */
 void fab_waiter_ring(struct waiter *waiter)
 {
+	if (waiter->watched)
+		pthread_cond_broadcast(&waiter->news);
 	if (waiter->event >= 0 && !waiter->rung)
 		waiter->rung = !eventfd_write(waiter->event, 1);
 }
@@ -101,22 +105,49 @@ static int64_t now_ms(void)
 	return time.tv_sec * INT64_C(1000) + time.tv_nsec / 1000000;
 }
 
+/* For a close. The program could not wait for operations that have no completion, so this does. */
+void fab_linger(struct endpoint *ep)
+{
+	int64_t end = now_ms() + LINGER_MS;
+
+	for (fab_contacts_pay(ep); ep->unseen && now_ms() < end; fab_contacts_pay(ep))
+		amrdma_wait(ep->am, LINGER_MS / 50);
+	if (ep->unseen)
+		FI_WARN(&fab_provider, FI_LOG_EP_CTRL, "%u operations are lost with the endpoint\n",
+			ep->unseen);
+}
+
+/* Only one thread sleeps on the descriptors, since arming them would take another's wake-up. */
+static void waiter_sleep(struct waiter *waiter, int64_t end_ms)
+{
+	const struct timespec end = { end_ms / 1000, end_ms % 1000 * 1000000 };
+	pthread_mutex_t *lock = &waiter->domain->lock;
+	int64_t left = end_ms - now_ms();
+	struct epoll_event event;
+
+	if (waiter->watched) {
+		pthread_cond_clockwait(&waiter->news, lock, CLOCK_MONOTONIC, &end);
+		return;
+	}
+	fab_waiter_arm(waiter);
+	waiter->watched = true;
+	pthread_mutex_unlock(lock);
+	if (waiter->epoll >= 0 && left > 0)
+		epoll_wait(waiter->epoll, &event, 1, (int)left);
+	pthread_mutex_lock(lock);
+	waiter->watched = false;
+	pthread_cond_broadcast(&waiter->news);
+}
+
 /* Drops the lock while it sleeps. Returns 0, or -FI_ETIMEDOUT. */
 int fab_waiter_await(struct waiter *waiter, bool (*done)(void *arg), void *arg, int timeout_ms)
 {
 	int64_t start = now_ms();
-	struct epoll_event event;
 
 	for (fab_progress(waiter->domain, false); !done(arg); fab_progress(waiter->domain, true)) {
-		int64_t left = timeout_ms < 0 ? -1 : timeout_ms - (now_ms() - start);
-
-		if (timeout_ms >= 0 && left <= 0)
+		if (timeout_ms >= 0 && now_ms() - start >= timeout_ms)
 			return -FI_ETIMEDOUT;
-		fab_waiter_arm(waiter);
-		pthread_mutex_unlock(&waiter->domain->lock);
-		if (waiter->epoll >= 0)
-			epoll_wait(waiter->epoll, &event, 1, (int)left);
-		pthread_mutex_lock(&waiter->domain->lock);
+		waiter_sleep(waiter, timeout_ms < 0 ? now_ms() + INT32_MAX : start + timeout_ms);
 	}
 	return 0;
 }
@@ -129,6 +160,7 @@ int fab_waiter_close(struct waiter *waiter)
 		close(waiter->epoll);
 	if (waiter->event >= 0)
 		close(waiter->event);
+	pthread_cond_destroy(&waiter->news);
 	waiter->domain->children--;
 	return 0;
 }

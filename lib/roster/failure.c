@@ -17,8 +17,10 @@ static const char *const explanations[] = {
 /* Returns -EOWNERDEAD, whose text this then is. */
 int amr_describe_loss(int rank, int endpoints, enum loss loss)
 {
-	/* Whoever has just seen a link fail has set this. */
-	const char *why = amr_cause_of(-EHOSTUNREACH).remedy ?: amr_cause_of(-ENOLINK).remedy;
+	/* Whoever has just seen a link fail has set this. A dial's failure may be long past. */
+	const char *dial = loss == LOSS_DIED || loss == LOSS_LEFT ? NULL :
+			   amr_cause_of(-EHOSTUNREACH).remedy;
+	const char *why = dial ?: amr_cause_of(-ENOLINK).remedy;
 	char text[FAILURE_TEXT_SIZE];
 
 	snprintf(text, sizeof(text), "rank %d (process %d) %s%s%s", rank, rank / endpoints,

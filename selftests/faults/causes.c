@@ -79,6 +79,7 @@ ONCE_TEST(a_node_that_refuses)
 ONCE_TEST(an_adapter_that_makes_no_queue_pair)
 {
 	const char *text;
+	int err;
 
 	NEED_GUESTS();
 	for (int node = HERE; node <= THERE; node++) {
@@ -86,8 +87,10 @@ ONCE_TEST(an_adapter_that_makes_no_queue_pair)
 		start_afresh(slow_kernel() ? "" : SHORT_TIMEOUT);
 		party_open(&self->me, NULL);
 		ASSERT_EQ(0, shell(node, "echo 1 >" BREAKER "refuse"));
-		text = knock(&self->me, "node2:1", -ENODEV);
+		err = amrdma_connect(self->me.ep, "node2:1", NULL, &self->peer);
+		text = amrdma_strerror(err);
 		ASSERT_EQ(0, shell(node, "echo 0 >" BREAKER "refuse"));
+		ASSERT_EQ(-ENODEV, err);
 		ASSERT_SAYS(text, node == HERE ? "cause: cannot make" : "the acceptor cannot make");
 		ASSERT_SAYS(text, "(-EOPNOTSUPP); the adapter may not serve kernel clients");
 		ASSERT_EQ(0, amrdma_close(self->me.ep));

@@ -94,7 +94,8 @@ PAIR_TEST(traffic_crosses_only_over_the_network)
 						 CONNECT_OPTIONS(.source = "node1"), &peer));
 	/* The route that a has to this address is not the host's. */
 	ASSERT_EQ(-EHOSTUNREACH, amrdma_connect(host.ep, B ":7000", NULL, &peer));
-	ASSERT_EQ(0, amrdma_poll(host.ep, 0, 0) + host.tally.arrived);
+	ASSERT_EQ(0, amrdma_poll(host.ep, 0, 0));
+	ASSERT_EQ(0, host.tally.arrived);
 
 	ASSERT_STREQ("[[\"rxea\"],[7000],[\"192.0.2.2\",\"192.0.2.1\"]]",
 		     stat_says(HERE,

@@ -23,6 +23,7 @@ static void ports_remove(int node)
 {
 	CHECK(!shell(node, "for d in $(ls /sys/class/infiniband); do rdma link delete $d; done; %s",
 		     "for i in p1 p2 p3 bond0 red; do ip link delete $i; done; ip rule del table 9; "
+		     "ip route delete 10.0.0.0/8; "
 		     "cd " PARAMETERS "; echo >subnets; echo >secret; echo 0 >lanes"));
 }
 
@@ -361,7 +362,8 @@ static void follow(struct __test_metadata *_metadata, FIXTURE_DATA(once) * self,
 	const char *address = "192.0.2.77/24 dev eth0", *moving = "192.0.2.77";
 	struct server heir;
 
-	ASSERT_EQ(0, shell(THERE, "ip address add %s", address));
+	shell(SPARE, "ip address delete %s", address);
+	ASSERT_EQ(0, shell(THERE, "ip address replace %s", address));
 	start_afresh(slow_kernel() ? "timeout_ms=40000" : "");
 	set_timeout(THERE, slow_kernel() ? 40000 : NODE_TIMEOUT_MS);
 	ASSERT_EQ(0, shell(HERE, "ip neighbour flush to %s", moving));

@@ -196,7 +196,7 @@ static void second_victim(int self)
 			CHECK_OK(amrdma_job_recover(&job, -1));
 			_exit(0);
 		}
-		script.step += short_run() ? 7 : 3;
+		script.step += short_run() ? 7 : 1;
 	} while (kill_at_system_call(pid, script.step));
 	fprintf(stderr, "# process %d made up to %d system calls to recover\n", self, script.step);
 	CHECK(script.step > 20);
@@ -327,6 +327,24 @@ static void forget_dials(void)
 	reload(THERE, "");
 }
 
+FIXTURE(partition) {
+	bool unused;
+};
+
+FIXTURE_SETUP(partition)
+{
+	NEED_GUESTS();
+}
+
+/* However the test has ended, or the nodes would be deaf for all later ones. */
+FIXTURE_TEARDOWN_PARENT(partition)
+{
+	for (int node = HERE; node <= THERE && nodes_are_disposable(); node++)
+		shell(node, RESTORE);
+}
+
+#define PARTITION_TEST(name)	TEST_F_TIMEOUT(partition, name, TIMEOUT_S)
+
 static void tell_some(struct ranks *ranks, unsigned int mask)
 {
 	for (int i = 0; i < ranks->count; i++) {
@@ -350,12 +368,11 @@ static unsigned int hear_some(struct ranks *ranks, unsigned int mask)
 /*
  * Two jobs at once, whose even processes are on this node: three against two, and two against two.
  */
-ONCE_TEST(a_partition_leaves_one_job_or_none)
+PARTITION_TEST(a_partition_leaves_one_job_or_none)
 {
 	struct ranks odd, even;
 	unsigned int went_on[2];
 
-	NEED_GUESTS();
 	ranks_start(&odd, 5, "parted_rank", 0x15);
 	ranks_start(&even, 4, "parted_rank", 0);
 	all_hear(&odd, 0, 0);
@@ -375,12 +392,11 @@ ONCE_TEST(a_partition_leaves_one_job_or_none)
 }
 
 /* Its nodes are reachable again only when the others have come and gone. */
-ONCE_TEST(a_minority_does_not_follow_a_majority_that_has_finished)
+PARTITION_TEST(a_minority_does_not_follow_a_majority_that_has_finished)
 {
 	struct ranks ranks;
 	int went_on, failed;
 
-	NEED_GUESTS();
 	ranks_start(&ranks, 3, "parted_rank", 5);
 	all_hear(&ranks, 0, 0);
 	ASSERT_EXITS(0, shell(HERE, DEAFEN) || shell(THERE, DEAFEN));
@@ -416,12 +432,11 @@ static void latecomer_rank(void)
 
 ROLE(latecomer_rank);
 
-ONCE_TEST(a_minority_that_recovers_after_the_partition_does_not_go_on)
+PARTITION_TEST(a_minority_that_recovers_after_the_partition_does_not_go_on)
 {
 	struct ranks ranks;
 	int went_on, failed;
 
-	NEED_GUESTS();
 	ranks_plan(&ranks, 3);
 	for (int i = 0; i < 3; i++)
 		ranks_start_one(&ranks, i, i == 1 ? "latecomer_rank" : "parted_rank", 5);

@@ -89,6 +89,7 @@ static void rank_main(struct amrdma_job *job, int local)
 
 	CHECK_OK(amrdma_register(ep, ARRIVED, arrived, &arrivals));
 	CHECK(amrdma_symmetric_alloc(ep, 8 + (rank == 1), 0, PATIENCE_MS, &all) == -EBADE);
+	CHECK(amrdma_symmetric_alloc(ep, 8, AMRDMA_BY_ADDRESS, PATIENCE_MS, &all) == -EOPNOTSUPP);
 	CHECK_OK(amrdma_symmetric_alloc(ep, RANKS * PART + 8, ALL_RIGHTS, PATIENCE_MS, &all));
 	exchange(ep, all, random_bytes(RANKS * PART, 99));
 

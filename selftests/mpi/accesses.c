@@ -94,7 +94,7 @@ FLOW_TEST(a_write_needs_the_key_the_right_and_the_range)
 				       NULL)));
 	ASSERT_EQ(ERANGE, RUN(fi_write(end.ep, &word, 8, NULL, end.other, at.addr - 1, at.key, NULL)));
 	memcpy(name, at.name, NAME_SIZE);
-	name[20] ^= 1;
+	name[KEY_AT] ^= 1;
 	ASSERT_EQ(EKEYREJECTED, ({
 		fi_addr_t forged = end_insert(&end, name);
 

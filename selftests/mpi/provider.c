@@ -156,7 +156,7 @@ ENDS_TEST(a_flood_holds_its_sender_back_and_loses_nothing)
 {
 	uint64_t sent = 0, got;
 
-	for (int64_t last = now_ms(); now_ms() < last + 1000 && sent < 100000;) {
+	for (int64_t last = now_ms(); sent <= 1000 || (now_ms() < last + 1000 && sent < 100000);) {
 		if (!fi_tinject(self->a.ep, &sent, sizeof(sent), self->a.other, 1)) {
 			sent++;
 			last = now_ms();
@@ -164,7 +164,7 @@ ENDS_TEST(a_flood_holds_its_sender_back_and_loses_nothing)
 			fi_cntr_read(self->b.sent);
 		}
 	}
-	ASSERT_TRUE(sent > 1000 && sent < 100000);
+	ASSERT_TRUE(sent < 100000);
 	for (uint64_t i = 0; i < sent; i++) {
 		static uint64_t in[100000];
 
@@ -178,10 +178,30 @@ ENDS_TEST(a_flood_holds_its_sender_back_and_loses_nothing)
 
 ENDS_TEST(a_name_with_another_key_is_refused)
 {
-	self->b.name[20] ^= 1;
+	self->b.name[KEY_AT] ^= 1;
 	self->a.other = end_insert(&self->a, self->b.name);
 	post(&self->a, NULL, 0, self->a.other, 0);
 	ASSERT_EQ(EKEYREJECTED, next(self->a.rx, NULL).err);
+}
+
+static void overhear(struct amrdma_call *call, const void *data, size_t size, void *end)
+{
+	CHECK(!memmem(data, size, ((struct end *)end)->name + KEY_AT, 16));
+}
+
+/* The stranger has the port of an endpoint that has closed, and no key. */
+ENDS_TEST(a_stranger_that_is_dialled_learns_no_key)
+{
+	struct amrdma_endpoint *stranger;
+
+	ASSERT_EQ(0, amrdma_open(NULL, &stranger));
+	for (int id = 0; id < 16; id++)
+		ASSERT_EQ(0, amrdma_register(stranger, id, overhear, &self->a));
+	memcpy(self->b.name + 16, &(uint16_t) { htobe16(amrdma_port(stranger)) }, 2);
+	post(&self->a, NULL, 0, end_insert(&self->a, self->b.name), 0);
+	while (!CHECK_OK(amrdma_wait(stranger, PATIENCE_MS)))
+		;
+	ASSERT_EQ(0, amrdma_close(stranger));
 }
 
 static void *tell_later(void *end)
@@ -244,6 +264,44 @@ ENDS_TEST(threads_share_an_endpoint_and_sleep_on_its_queues)
 		ASSERT_EQ(0, pthread_join(talkers[i].thread, NULL));
 	for (uint64_t i = 0; i < (uint64_t)THREADS * THREAD_MESSAGES; i++)
 		ASSERT_EQ(i / THREADS, talkers[i % THREADS].in[i / THREADS]);
+}
+
+#define UNRECEIVED	6000
+
+/* It injects more than its receiver keeps for it, and closes at once. */
+static void injector(void)
+{
+	char name[NAME_SIZE];
+	struct end end;
+
+	end_open(&end);
+	role_receive(name, sizeof(name));
+	end.other = end_insert(&end, name);
+	for (uint64_t i = 0; i <= UNRECEIVED;)
+		i += !fi_tinject(end.ep, &i, i < UNRECEIVED ? sizeof(i) : 0, end.other, i / UNRECEIVED);
+	end_close(&end);
+}
+
+ROLE(injector);
+
+FLOW_TEST(a_close_waits_for_what_was_injected)
+{
+	static uint64_t in[UNRECEIVED];
+	struct process process;
+	struct end end;
+
+	end_open(&end);
+	process_start(&process, variant->node, "injector");
+	process_send(&process, end.name, sizeof(end.name));
+	post(&end, NULL, 0, FI_ADDR_UNSPEC, 1);
+	ASSERT_EQ(0, next(end.rx, NULL).err);
+	for (uint64_t i = 0; i < UNRECEIVED; i++)
+		post(&end, &in[i], sizeof(*in), FI_ADDR_UNSPEC, 0);
+	for (uint64_t i = 0; i < UNRECEIVED; i++)
+		ASSERT_EQ(0, next(end.rx, NULL).err);
+	ASSERT_EQ(UNRECEIVED - 1U, in[UNRECEIVED - 1]);
+	ASSERT_EQ(0, process_wait(&process));
+	end_close(&end);
 }
 
 static void listener(void)

@@ -82,6 +82,19 @@ TEST(a_greeting_has_one_size)
 	EXPECT_FALSE(amrdma_parse_greeting(&got, sent, sizeof(got) + 1));
 }
 
+TEST(only_whole_addresses_follow_a_greeting_and_only_so_many)
+{
+	const size_t head = sizeof(struct amrdma_wire_greeting);
+	const size_t one = sizeof(struct amrdma_wire_address), most = AMRDMA_ADDRESSES_MAX * one;
+
+	EXPECT_EQ(one, amrdma_parse_addresses(head + one));
+	EXPECT_EQ(most, amrdma_parse_addresses(head + most));
+	EXPECT_EQ(0U, amrdma_parse_addresses(head + most + one));
+	EXPECT_EQ(0U, amrdma_parse_addresses(head + one + 1));
+	for (size_t size = 0; size <= head; size++)
+		EXPECT_EQ(0U, amrdma_parse_addresses(size));
+}
+
 TEST(a_greeting_needs_a_purpose_and_a_window)
 {
 	EXPECT_TRUE(greeting_parses(AMRDMA_PURPOSE_NEW, 0, AMRDMA_WINDOW_MIN));

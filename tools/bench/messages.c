@@ -100,7 +100,8 @@ static void first(double start)
 		  "/^VmPin/ || ring && /^Size/ { n += $2 } END { print n / 1024 }' status smaps");
 	MPI_Reduce(&mib, &total, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
 	show("pinned", total);
-	show("qps", rank ? 0 : ask("rdma resource show qp | grep -c 'type RC'"));
+	show("kernel_qps", rank ? 0 : ask("rdma resource show qp | awk '/ RC / && !/ pid /' | wc -l"));
+	show("user_qps", rank ? 0 : ask("rdma resource show qp | awk '/ RC / && / pid /' | wc -l"));
 	MPI_Barrier(MPI_COMM_WORLD);
 }
 

@@ -9,7 +9,7 @@ Release: 1%{?dist}
 Summary: Active messages over RDMA: the command
 License: MIT
 Source: amrdma-%{version}.tar
-BuildRequires: gcc make pkgconf liburing-devel rdma-core-devel
+BuildRequires: gcc make pkgconf liburing-devel rdma-core-devel libfabric-devel pmix-devel
 Requires: libamrdma = %{version}-%{release}
 
 %description
@@ -29,6 +29,13 @@ Requires: libamrdma = %{version}-%{release}, liburing-devel
 
 %description -n libamrdma-devel
 The headers, static library and man pages of libamrdma.
+
+%package -n libfabric-amrdma
+Summary: Active messages over RDMA: the libfabric provider
+Requires: libamrdma >= %{version}-%{release}
+
+%description -n libfabric-amrdma
+Lets unchanged MPI programs, and others that use libfabric, run over amrdma.
 
 %package dkms
 Summary: Active messages over RDMA: the kernel module
@@ -83,6 +90,9 @@ dkms remove amrdma/%{version} --all --rpm_safe_upgrade || :
 %{_libdir}/cmake/amrdma
 %{_libdir}/pkgconfig/amrdma.pc
 %{_mandir}/man[37]/*
+
+%files -n libfabric-amrdma
+%{_libdir}/amrdma
 
 %files dkms
 /usr/src/amrdma-%{version}

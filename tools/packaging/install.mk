@@ -27,6 +27,11 @@ build/install/amrdma: $(COMMAND_OBJECTS) $(LIB) FORCE
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) -Lbuild/lib -lamrdma $(COMMAND_LIBS) \
 		$(if $(RUNPATH),-Xlinker -rpath -Xlinker '$(RUNPATH)')
 
+# Not in libfabric's own folder, where jobs that have not asked for the provider could choose it.
+build/install/libamrdma-fi.so: $(PROVIDER_OBJECTS) $(LIB) FORCE
+	@mkdir -p $(@D)
+	$(LINK_PROVIDER) -Lbuild/lib -lamrdma $(if $(RUNPATH),-Xlinker -rpath -Xlinker '$$ORIGIN/..')
+
 CMAKE_FILES := build/install/amrdmaConfig.cmake build/install/amrdmaConfigVersion.cmake
 build/install/%: tools/packaging/%.in FORCE
 	@mkdir -p $(@D)
@@ -34,7 +39,9 @@ build/install/%: tools/packaging/%.in FORCE
 		-e 's|@LIB_TO_INCLUDE@|$(shell realpath -sm --relative-to='$(LIBDIR)' '$(INCLUDEDIR)')|' \
 		-e 's|@VERSION@|$(VERSION)|' $< >$@
 
-install: $(LIB) build/lib/libamrdma.a build/install/amrdma build/install/amrdma.pc $(CMAKE_FILES)
+install: $(LIB) build/lib/libamrdma.a build/install/amrdma build/install/amrdma.pc $(CMAKE_FILES) \
+		$(if $(PROVIDER),build/install/libamrdma-fi.so)
+	$(if $(PROVIDER),install -Dt '$(DESTDIR)$(LIBDIR)/amrdma' build/install/libamrdma-fi.so)
 	install -Dt '$(DESTDIR)$(BINDIR)' build/install/amrdma
 	install -Dm644 build/lib/$(SONAME) '$(DESTDIR)$(LIBDIR)/libamrdma.so.$(VERSION)'
 	ln -sf libamrdma.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
