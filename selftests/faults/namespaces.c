@@ -46,6 +46,11 @@ FIXTURE(pair) {
 FIXTURE_SETUP(pair)
 {
 	NEED_GUESTS();
+	/*
+	 * ib_core holds an interface until it has removed its device's files from sysfs. On a busy
+	 * host that outlasts the ten seconds after which the kernel reports a leaked reference.
+	 */
+	write_number("/proc/sys/net/core/netdev_unregister_timeout_secs", PATIENCE_MS / 1000);
 	shell(HERE, "ip -all netns delete");
 	ASSERT_TRUE(devices_go());
 	ASSERT_EXITS(0, shell(HERE, "set -e; ip netns add a; ip netns add b; "
