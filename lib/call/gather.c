@@ -33,10 +33,10 @@ static int gather_slowly(struct amrdma_peer *peer, unsigned int id, const struct
 	AMR_GUARD(amr_endpoint_of(peer));
 	struct amrdma_call_options options;
 	void *room = NULL;
-	int err = amr_check_call(peer, id, size) ?:
-		  amr_call_options(&options, user_options, peer->ep) ?:
-		  amr_reserve(peer, id, size, options.flags, &room);
+	int err = peer ? amr_check_call(peer, id, size) : -EINVAL;
 
+	err = err ?: amr_call_options(&options, user_options, peer->ep);
+	err = err ?: amr_reserve(peer, id, size, options.flags, &room);
 	if (err)
 		return err;
 	parts_join(room, parts, count);

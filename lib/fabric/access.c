@@ -58,12 +58,14 @@ static int access_start_next(struct op *op)
 
 	if (!whole && size > AMRDMA_SMALL_MAX)
 		size = AMRDMA_SMALL_MAX;
-	if (op->flags & FI_WRITE)
-		err = whole ? amrdma_put_buffer(peer, &op->remote, 0, op->buffer, 0, size, &options) :
-			      amrdma_put(peer, &op->remote, op->moved, data, size, &options);
+	if (whole && op->flags & FI_WRITE)
+		err = amrdma_put_buffer(peer, &op->remote, 0, op->buffer, 0, size, &options);
+	else if (whole)
+		err = amrdma_get_buffer(peer, &op->remote, 0, op->buffer, 0, size, &options);
+	else if (op->flags & FI_WRITE)
+		err = amrdma_put(peer, &op->remote, op->moved, data, size, &options);
 	else
-		err = whole ? amrdma_get_buffer(peer, &op->remote, 0, op->buffer, 0, size, &options) :
-			      amrdma_get(peer, &op->remote, op->moved, data, size, &options);
+		err = amrdma_get(peer, &op->remote, op->moved, data, size, &options);
 	if (!err) {
 		op->holds++;
 		op->moved += size;
@@ -169,10 +171,11 @@ static ssize_t access_run(struct fid_ep *fid, uint64_t flags, struct fi_msg_rma 
 static ssize_t access_readv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
 			    fi_addr_t from, uint64_t addr, uint64_t key, void *context)
 {
-	return count != 1 ? -FI_EINVAL :
-	       access_run(fid, tx_flags(fid) | FI_READ,
-			  ACCESS(.msg_iov = iov, .addr = from, .rma_iov = AT(addr, iov->iov_len, key),
-				 .context = context));
+	if (count != 1)
+		return -FI_EINVAL;
+	return access_run(fid, tx_flags(fid) | FI_READ,
+			  ACCESS(.msg_iov = iov, .addr = from, .context = context,
+				 .rma_iov = AT(addr, iov->iov_len, key)));
 }
 
 static ssize_t access_read(struct fid_ep *fid, void *data, size_t size, void *desc, fi_addr_t from,
@@ -203,7 +206,9 @@ static ssize_t access_write(struct fid_ep *fid, const void *data, size_t size, v
 static ssize_t access_writev(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
 			     fi_addr_t to, uint64_t addr, uint64_t key, void *context)
 {
-	return count != 1 ? -FI_EINVAL : write_one(fid, tx_flags(fid), iov, 0, to, addr, key, context);
+	if (count != 1)
+		return -FI_EINVAL;
+	return write_one(fid, tx_flags(fid), iov, 0, to, addr, key, context);
 }
 
 static ssize_t access_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t flags)

@@ -65,7 +65,8 @@ static void atomic_ended(struct amrdma_peer *peer, int error, void *arg)
 	uint32_t narrow = op->number;
 
 	if (!error && op->data)
-		memcpy(op->data, op->size == sizeof(narrow) ? (void *)&narrow : &op->number, op->size);
+		memcpy(op->data, op->size == sizeof(narrow) ? (void *)&narrow : &op->number,
+		       op->size);
 	fab_complete(op, error);
 }
 
@@ -196,7 +197,8 @@ static ssize_t atomic_writev(struct fid_ep *fid, const struct fi_ioc *iov, void 
 			     size_t count, fi_addr_t to, uint64_t addr, uint64_t key,
 			     enum fi_datatype type, enum fi_op op, void *context)
 {
-	return atomic_fetchv(fid, iov, NULL, count, NULL, NULL, 0, to, addr, key, type, op, context);
+	return atomic_fetchv(fid, iov, NULL, count, NULL, NULL, 0, to, addr, key, type, op,
+			     context);
 }
 
 static ssize_t atomic_writemsg(struct fid_ep *fid, const struct fi_msg_atomic *msg, uint64_t flags)

@@ -63,7 +63,7 @@ enum {
 	FORM_OFFER = 4,		/* its size and its number, in place of the message itself */
 	ID_MESSAGE = 0,
 	ID_GREETING = 8,	/* the identity of a flow's dialler, before all else */
-	ID_ASK,			/* an offer's number, how many bytes to send, and their region or 0 */
+	ID_ASK,			/* an offer's number, the bytes to send, and their region or 0 */
 	ID_PIECE,		/* the next bytes of the oldest offer that has been asked for */
 	ID_CREDIT,
 	ID_WRITTEN,		/* the completion data and the length of a write that has ended */
@@ -88,7 +88,7 @@ struct op {
 	int error;			/* an access's first */
 	bool offered;
 	struct op *whole;		/* the FI_MULTI_RECV buffer that this has a part of */
-	unsigned int holds;		/* its parts that are under way, and one while it is listed */
+	unsigned int holds;		/* its parts under way, and one while it is listed */
 	char copy[];
 };
 
@@ -296,7 +296,7 @@ int fab_waiter_close(struct waiter *waiter);
 
 /* queue.c */
 void fab_complete(struct op *op, int error);
-void fab_count(struct endpoint *ep, enum use use, int error);
+void fab_count(struct endpoint *ep, enum use which, int error);
 int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
 		void *context);
 int fab_trywait(struct fid_fabric *fabric, struct fid **fids, int count);

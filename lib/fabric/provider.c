@@ -14,8 +14,8 @@
 			 FI_REMOTE_WRITE)
 #define ALL_CAPS	(PRIMARY_CAPS | SHARED_CAPS | TX_CAPS | RX_CAPS)
 /* Accesses keep their order among themselves, but may pass a message. */
-#define ORDERS		(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
-			 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | \
+#define ORDERS		(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | \
+			 FI_ORDER_WAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | \
 			 FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | \
 			 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 /* A region is pinned, and its key is a random handle. */
@@ -68,7 +68,9 @@ static int region_modes(const struct fi_info *hints)
 
 	if (allowed == FI_MR_BASIC)
 		return FI_MR_BASIC;
-	return (allowed & REGION_MODES) == REGION_MODES ? allowed & (REGION_MODES | FI_MR_VIRT_ADDR) : 0;
+	if ((allowed & REGION_MODES) != REGION_MODES)
+		return 0;
+	return allowed & (REGION_MODES | FI_MR_VIRT_ADDR);
 }
 
 /* An endpoint gets its address when it opens. Until then it has one of zeros. */

@@ -4,9 +4,9 @@
 
 #include "fabric/fabric.h"
 
-void fab_count(struct endpoint *ep, enum use use, int error)
+void fab_count(struct endpoint *ep, enum use which, int error)
 {
-	struct counter *counter = use < USES ? ep->counters[use] : NULL;
+	struct counter *counter = which < USES ? ep->counters[which] : NULL;
 
 	if (!counter)
 		return;
@@ -112,7 +112,8 @@ static ssize_t cq_await_from(struct fid_cq *fid, void *entries, size_t count, fi
 	struct cq *cq = (struct cq *)fid;
 
 	LOCKED(cq->waiter.domain);
-	fab_waiter_await(&cq->waiter, cq_has_news, &(struct cq_wait) { cq, cq->signals }, timeout_ms);
+	fab_waiter_await(&cq->waiter, cq_has_news, &(struct cq_wait) { cq, cq->signals },
+			 timeout_ms);
 	cq->signalled = false;
 	return entries_take(cq, entries, count, sources);
 }

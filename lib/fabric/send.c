@@ -25,7 +25,7 @@ static int message_put(struct contact *contact, const struct fi_msg_tagged *msg,
 	unsigned int form = 0, call_flags = fab_transmit_flags(contact->ep);
 	struct iovec parts[2];
 	uint64_t words[4];
-	size_t count = 0;
+	size_t count = 0, part_count = offer ? 1 : 2;
 
 	if (flags & FI_TAGGED) {
 		form |= FORM_TAGGED;
@@ -43,8 +43,9 @@ static int message_put(struct contact *contact, const struct fi_msg_tagged *msg,
 	parts[0] = (struct iovec) { words, count * sizeof(*words) };
 	parts[1] = *iov;
 	if (!call_flags && !confirm)
-		return amrdma_call_gather(contact->peer, ID_MESSAGE + form, parts, 2 - !!offer, NULL);
-	return amrdma_call_gather(contact->peer, ID_MESSAGE + form, parts, 2 - !!offer,
+		return amrdma_call_gather(contact->peer, ID_MESSAGE + form, parts, part_count,
+					  NULL);
+	return amrdma_call_gather(contact->peer, ID_MESSAGE + form, parts, part_count,
 				  &AMRDMA_OPTIONS(amrdma_call_options, .flags = call_flags,
 						  .on_result = confirm ? send_confirmed : NULL,
 						  .arg = confirm));
@@ -178,7 +179,8 @@ static int send_piece(struct op *op)
 	bool confirm = size == left && op->flags & CONFIRMED;
 	const struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
 		.on_result = confirm ? send_confirmed : NULL, .arg = op);
-	int err = amrdma_call_with(op->contact->peer, ID_PIECE, op->data + op->moved, size, &options);
+	int err = amrdma_call_with(op->contact->peer, ID_PIECE, op->data + op->moved, size,
+				   &options);
 
 	if (err)
 		return err;

@@ -103,7 +103,7 @@ void amr_extent_drop(struct extent *extent);
 /* What the kernel and peers call that place in the region. */
 static inline uint64_t amr_region_offset(const struct amrdma_region *region, const char *data)
 {
-	return region->flags & AMRDMA_BY_ADDRESS ? (uintptr_t)data : (uint64_t)(data - region->data);
+	return (uintptr_t)data - (region->flags & AMRDMA_BY_ADDRESS ? 0 : (uintptr_t)region->data);
 }
 
 static inline bool within(uint64_t offset, uint64_t size, uint64_t length)

@@ -175,13 +175,15 @@ FLOW_TEST(a_gathered_call_is_whole_at_every_size_or_is_not_made)
 {
 	static const size_t sizes[] = { 8, 8, 0, 1, 13, 2040, 2041, 16312, 16320, 65536 };
 	const struct iovec huge[] = { { self, AMRDMA_PAYLOAD_MAX }, { self, 1 } };
+	const struct amrdma_call_options *at_once = CALL_OPTIONS(.flags = AMRDMA_UNBATCHED);
 	size_t sent = 0;
 	int err;
 
 	START(variant->node, NULL, NULL);
 	for (; sent < 40 * ARRAY_SIZE(sizes); sent++) {
-		ASSERT_EQ(0, gather_numbered(self->peer, sizes[sent % ARRAY_SIZE(sizes)],
-					     sent % 7 ? NULL : CALL_OPTIONS(.flags = AMRDMA_UNBATCHED)));
+		size_t size = sizes[sent % ARRAY_SIZE(sizes)];
+
+		ASSERT_EQ(0, gather_numbered(self->peer, size, sent % 7 ? NULL : at_once));
 	}
 	ASSERT_EQ(-EMSGSIZE, amrdma_call_gather(self->peer, NUMBERED, huge, 2, NULL));
 	ASSERT_EQ(-EINVAL, amrdma_call_gather(self->peer, NUMBERED, NULL, 1, NULL));

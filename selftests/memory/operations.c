@@ -379,10 +379,13 @@ FLOW_TEST(a_region_by_address_takes_addresses_and_no_offsets)
 	there = expose(self->peer, LARGE + 8, 104, ALL_RIGHTS | AMRDMA_BY_ADDRESS);
 	ASSERT_EQ(104U, there.offset % 4096);
 	all = (struct amrdma_locator) { .region = there.region, .length = UINT64_MAX };
-	ASSERT_EQ(0, amrdma_region_register(self->me.ep, here, 2 * LARGE, AMRDMA_BY_ADDRESS, &local));
+	ASSERT_EQ(0, amrdma_region_register(self->me.ep, here, 2 * LARGE, AMRDMA_BY_ADDRESS,
+					    &local));
 	ASSERT_EQ((uintptr_t)here, amrdma_region_locator(local).offset);
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
-		const uint64_t outside[] = { 0, there.offset - 1, there.offset + LARGE + 9 - sizes[i] };
+		const uint64_t outside[] = {
+			0, there.offset - 1, there.offset + LARGE + 9 - sizes[i],
+		};
 
 		ASSERT_EQ(0, amrdma_put(self->peer, &all, there.offset + 8, here, sizes[i],
 					MEMORY_OPTIONS(.signal = &there)));
@@ -390,7 +393,8 @@ FLOW_TEST(a_region_by_address_takes_addresses_and_no_offsets)
 		ASSERT_EQ(0, amrdma_sync(self->peer, PATIENCE_MS));
 		ASSERT_EQ(0, memcmp(here, here + LARGE, sizes[i]));
 		for (size_t j = 0; j < ARRAY_SIZE(outside); j++) {
-			ASSERT_EQ(0, amrdma_put(self->peer, &all, outside[j], here, sizes[i], NULL));
+			ASSERT_EQ(0, amrdma_put(self->peer, &all, outside[j], here, sizes[i],
+						NULL));
 			ASSERT_EQ(-ERANGE, amrdma_sync(self->peer, PATIENCE_MS));
 		}
 	}

@@ -72,7 +72,8 @@ FLOW_TEST(any_size_is_written_and_read_while_the_target_does_nothing)
 		out = random_bytes(sizes[i], i);
 		ASSERT_EQ(0, RUN(fi_writedata(end.ep, out, sizes[i], NULL, 40 + i, end.other, addr,
 					      at.key, NULL)));
-		ASSERT_EQ(0, RUN(fi_read(end.ep, in, sizes[i], NULL, end.other, addr, at.key, NULL)));
+		ASSERT_EQ(0, RUN(fi_read(end.ep, in, sizes[i], NULL, end.other, addr, at.key,
+					 NULL)));
 		ASSERT_EQ(0, memcmp(in, out, sizes[i]));
 	}
 	ASSERT_EQ(ARRAY_SIZE(sizes), fi_cntr_read(end.sent));
@@ -85,6 +86,7 @@ FLOW_TEST(any_size_is_written_and_read_while_the_target_does_nothing)
 FLOW_TEST(a_write_needs_the_key_the_right_and_the_range)
 {
 	char name[NAME_SIZE];
+	struct end stranger;
 	uint64_t word = 1;
 
 	start(variant->node);
@@ -92,14 +94,15 @@ FLOW_TEST(a_write_needs_the_key_the_right_and_the_range)
 					   NULL)));
 	ASSERT_EQ(EACCES, RUN(fi_write(end.ep, &word, 8, NULL, end.other, at.addr, at.read_only_key,
 				       NULL)));
-	ASSERT_EQ(ERANGE, RUN(fi_write(end.ep, &word, 8, NULL, end.other, at.addr - 1, at.key, NULL)));
+	ASSERT_EQ(ERANGE, RUN(fi_write(end.ep, &word, 8, NULL, end.other, at.addr - 1, at.key,
+				       NULL)));
 	memcpy(name, at.name, NAME_SIZE);
 	name[KEY_AT] ^= 1;
-	ASSERT_EQ(EKEYREJECTED, ({
-		fi_addr_t forged = end_insert(&end, name);
-
-		RUN(fi_write(end.ep, &word, 8, NULL, forged, at.addr, at.key, NULL));
-	}));
+	end_open(&stranger);
+	ASSERT_EQ(0, fi_write(stranger.ep, &word, 8, NULL, end_insert(&stranger, name), at.addr,
+			      at.key, NULL));
+	ASSERT_EQ(EKEYREJECTED, next(stranger.tx, NULL).err);
+	end_close(&stranger);
 	ASSERT_EQ(0, RUN(fi_writedata(end.ep, NULL, 0, NULL, 2, end.other, at.addr, at.key, NULL)));
 	process_tell(&process, 0);
 	ASSERT_EQ(2, process_hear(&process));

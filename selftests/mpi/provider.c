@@ -278,7 +278,8 @@ static void injector(void)
 	role_receive(name, sizeof(name));
 	end.other = end_insert(&end, name);
 	for (uint64_t i = 0; i <= UNRECEIVED;)
-		i += !fi_tinject(end.ep, &i, i < UNRECEIVED ? sizeof(i) : 0, end.other, i / UNRECEIVED);
+		i += !fi_tinject(end.ep, &i, i < UNRECEIVED ? sizeof(i) : 0, end.other,
+				 i / UNRECEIVED);
 	end_close(&end);
 }
 

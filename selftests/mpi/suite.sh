@@ -5,9 +5,9 @@
 # Each takes a pattern, to run only the tests that match. PROVIDER=tcp runs them over libfabric's
 # tcp provider instead, with those of ./left-out. LIMIT is the seconds that each may take.
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-suite=$(basename "$0" .suite) pattern=${1:-} limit=${LIMIT:-600} count=0
+suite=$(basename "$0" .suite) pattern=${1:-} count=0
 # shellcheck disable=SC2034 # for the suites
-fetched=$top/build/selftests/mpi/$suite
+fetched=$top/build/selftests/mpi/$suite limit=${LIMIT:-600}
 export FI_PROVIDER=${PROVIDER:-amrdma} FI_PROVIDER_PATH=$top/build/lib/libfabric
 
 # Prints why the test $1 is left out, or fails.

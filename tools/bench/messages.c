@@ -14,6 +14,11 @@
 #define LARGE		(1 << 20)
 #define LARGE_WINDOW	8
 #define SECONDS		1.5
+#define QPS(which)	"rdma resource show qp | awk '/ RC / && " which "' | wc -l"
+/* amrdma's rings are the kernel's pages, which VmPin leaves out. */
+#define SUM_PINNED	"/^VmPin/ || ring && /^Size/ { n += $2 } END { print n / 1024 }"
+#define FIND_RINGS	"/^[0-9a-f]+-/ { ring = /dev.amrdma$/ }"
+#define PINNED_MIB	"cd /proc/$PPID && awk '" FIND_RINGS SUM_PINNED "' status smaps"
 
 static uint64_t data[LARGE_WINDOW * LARGE / 8];
 static const char *name;
@@ -84,7 +89,6 @@ static double ask(const char *command)
 	return strtod(text, NULL);
 }
 
-/* amrdma's rings are the kernel's pages, which VmPin leaves out. */
 static void first(double start)
 {
 	double time = seconds(), mib, total = 0;
@@ -96,12 +100,11 @@ static void first(double start)
 	clock_gettime(CLOCK_REALTIME, &now);
 	show("launch", (double)now.tv_sec + (double)now.tv_nsec / 1e9 - start);
 	show("first", time);
-	mib = ask("cd /proc/$PPID && awk '/^[0-9a-f]+-/ { ring = /dev.amrdma$/ } "
-		  "/^VmPin/ || ring && /^Size/ { n += $2 } END { print n / 1024 }' status smaps");
+	mib = ask(PINNED_MIB);
 	MPI_Reduce(&mib, &total, 1, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
 	show("pinned", total);
-	show("kernel_qps", rank ? 0 : ask("rdma resource show qp | awk '/ RC / && !/ pid /' | wc -l"));
-	show("user_qps", rank ? 0 : ask("rdma resource show qp | awk '/ RC / && / pid /' | wc -l"));
+	show("kernel_qps", rank ? 0 : ask(QPS("!/ pid /")));
+	show("user_qps", rank ? 0 : ask(QPS("/ pid /")));
 	MPI_Barrier(MPI_COMM_WORLD);
 }
 

@@ -11,7 +11,7 @@ apt_options=()
 use_lists() {
 	local suite=${1:-} dir=$cache/apt/${1:-host}${2:+-$2} type=deb mirror
 
-	[ "${2:-}" != source ] || { type=deb-src && set -- "$1"; }
+	[ "${2:-}" != source ] || { type='deb-src' && set -- "$1"; }
 	mkdir -p "$dir/lists/partial"
 	if [ -n "$suite" ]; then
 		use_lists
