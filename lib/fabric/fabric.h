@@ -285,6 +285,7 @@ void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1]);
 
 /* wait.c */
 void fab_progress(struct domain *domain, bool idle);
+void fab_await_room(struct domain *domain);
 void fab_linger(struct endpoint *ep);
 int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_obj object);
 int fab_waiter_watch(struct waiter *waiter, struct endpoint *ep);

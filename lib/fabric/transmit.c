@@ -36,13 +36,10 @@ unsigned int fab_transmit_flags(struct endpoint *ep)
 /* Takes what the program is to be told, and returns it. */
 int fab_transmit_end(struct endpoint *ep, int error)
 {
-	/* Some programs try again with no read between. */
-	if (error == -EAGAIN) {
-		ep->domain->idle_reads = UINT16_MAX;
-		fab_progress(ep->domain, true);
-	} else if (error) {
+	if (error == -EAGAIN)
+		fab_await_room(ep->domain);
+	else if (error)
 		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "%s\n", amrdma_strerror(error));
-	}
 	return error;
 }
 

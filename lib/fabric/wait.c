@@ -10,20 +10,24 @@
 
 /*
  * A program that only reads is waiting, and would starve the link's workers if it never gave way.
+ * But one that computes may read after every step, so only the first few of a row all spin.
  */
-#define IDLE_READS	8
+#define FIRST_SPIN	8
+#define EARLY_SPINS	6
+#define SPIN_EVERY	128
 #define SPIN_US		50
 #define LINGER_MS	5000
 
 /* Flushes every time, since the program may now be waiting for an answer to what it has sent. */
 void fab_progress(struct domain *domain, bool idle)
 {
+	unsigned int reads = idle ? domain->idle_reads + 1 : 0;
+	bool spin = reads >= FIRST_SPIN &&
+		    (reads < FIRST_SPIN + EARLY_SPINS || !(reads % SPIN_EVERY));
 	struct endpoint *ep;
 
-	domain->idle_reads = idle ? domain->idle_reads + 1 : 0;
+	domain->idle_reads = reads;
 	TAILQ_FOREACH(ep, &domain->endpoints, node) {
-		bool spin = domain->idle_reads > IDLE_READS;
-
 		if ((spin ? amrdma_spin(ep->am, SPIN_US) : amrdma_poll(ep->am, 0, 0)) > 0)
 			domain->idle_reads = 0;
 		fab_contacts_pay(ep);
@@ -31,6 +35,13 @@ void fab_progress(struct domain *domain, bool idle)
 		ep->last_burst = ep->burst ?: ep->last_burst;
 		ep->burst = 0;
 	}
+}
+
+/* For a program that has found no room, and may try again with no read between. */
+void fab_await_room(struct domain *domain)
+{
+	domain->idle_reads = FIRST_SPIN - 1;
+	fab_progress(domain, true);
 }
 
 static int waiter_add(struct waiter *waiter, int fd)
