@@ -119,10 +119,17 @@ static int64_t now_ms(void)
 /* For a close. The program could not wait for operations that have no completion, so this does. */
 void fab_linger(struct endpoint *ep)
 {
-	int64_t end = now_ms() + LINGER_MS;
+	unsigned int before = 0;
+	int64_t end = 0;
 
-	for (fab_contacts_pay(ep); ep->unseen && now_ms() < end; fab_contacts_pay(ep))
+	for (fab_contacts_pay(ep); ep->unseen; fab_contacts_pay(ep)) {
+		if (ep->unseen != before)
+			end = now_ms() + LINGER_MS;
+		else if (now_ms() > end)
+			break;
+		before = ep->unseen;
 		amrdma_wait(ep->am, LINGER_MS / 50);
+	}
 	if (ep->unseen)
 		FI_WARN(&fab_provider, FI_LOG_EP_CTRL, "%u operations are lost with the endpoint\n",
 			ep->unseen);

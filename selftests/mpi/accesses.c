@@ -86,7 +86,6 @@ FLOW_TEST(any_size_is_written_and_read_while_the_target_does_nothing)
 FLOW_TEST(a_write_needs_the_key_the_right_and_the_range)
 {
 	char name[NAME_SIZE];
-	struct end stranger;
 	uint64_t word = 1;
 
 	start(variant->node);
@@ -98,12 +97,13 @@ FLOW_TEST(a_write_needs_the_key_the_right_and_the_range)
 				       NULL)));
 	memcpy(name, at.name, NAME_SIZE);
 	name[KEY_AT] ^= 1;
-	end_open(&stranger);
-	ASSERT_EQ(0, fi_write(stranger.ep, &word, 8, NULL, end_insert(&stranger, name), at.addr,
-			      at.key, NULL));
-	ASSERT_EQ(EKEYREJECTED, next(stranger.tx, NULL).err);
-	end_close(&stranger);
 	ASSERT_EQ(0, RUN(fi_writedata(end.ep, NULL, 0, NULL, 2, end.other, at.addr, at.key, NULL)));
+	end_close(&end);
+
+	end_open(&end);
+	end.other = end_insert(&end, name);
+	ASSERT_EQ(EKEYREJECTED, RUN(fi_write(end.ep, &word, 8, NULL, end.other, at.addr, at.key,
+					     NULL)));
 	process_tell(&process, 0);
 	ASSERT_EQ(2, process_hear(&process));
 	ASSERT_EQ(hash_zeros(SIZE), (uint64_t)process_hear(&process));

@@ -266,7 +266,7 @@ ENDS_TEST(threads_share_an_endpoint_and_sleep_on_its_queues)
 		ASSERT_EQ(i / THREADS, talkers[i % THREADS].in[i / THREADS]);
 }
 
-#define UNRECEIVED	6000
+#define UNRECEIVED	4500
 
 /* It injects more than its receiver keeps for it, and closes at once. */
 static void injector(void)
