@@ -20,10 +20,11 @@
 #define ABSENCE_MS	8000
 /* Drops RoCE's packets, but not those by which the test steers the other node. */
 #define DROP		" && tc filter add dev eth0 ingress protocol "
-#define DEAFEN		"tc qdisc add dev eth0 clsact" \
+#define DEAFEN		"{ tc qdisc | grep clsact || tc qdisc add dev eth0 clsact; }" \
 			DROP "ip u32 match ip protocol 17 0xff action drop" \
 			DROP "ipv6 u32 match ip6 protocol 17 0xff action drop"
-#define RESTORE		"tc qdisc delete dev eth0 clsact"
+/* The qdisc stays, for the reason that root.h gives with IMPAIR. */
+#define RESTORE		"tc filter delete dev eth0 ingress"
 
 /* What a victim tells the others at the start of each job. */
 struct script {
