@@ -145,6 +145,7 @@ $(PEER_TESTS): $(call objects,selftests/faults/peer/*.c)
 $(PEER_TESTS): LINK_LIB += -lrdmacm -libverbs -lcrypto
 $(addprefix build/selftests/jobs/,teams scaling recovery): $(call objects,selftests/jobs/trial/*.c)
 build/selftests/jobs/teams: LINK_LIB += -lm
+build/selftests/faults/paths build/selftests/compat/ports: $(call objects,selftests/faults/ports/*.c)
 build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
 $(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)

@@ -99,6 +99,15 @@ compat_job_with_one_old() {
 		exec '$top/build/selftests/programs/either'"
 }
 
+# compat_run_ports MIX1 MIX2 [OPTION...]
+compat_run_ports() {
+	local program=$top/build/selftests/compat/ports
+
+	run_check "compat: the modules load" compat_enter "$1" "$2"
+	run_program "compat: ports of $1 and $2" "$program" "${@:3}"
+	compat_leave "$1" "$2" "$program"
+}
+
 compat_run_release() {
 	local release=$1 lines line words mixes=() last
 
@@ -121,6 +130,8 @@ compat_run_release() {
 	[ "${release:0:7}" = 2ca66e1 ] || return 0
 	run_check "compat: an old process 0 rules teams and recovery out" compat_job_with_one_old 0
 	run_check "compat: so does another old process" compat_job_with_one_old 2
+	compat_run_ports new/new/new new/new/old
+	compat_run_ports new/new/old new/new/new -t a_link_does_not_move_to_another_port
 }
 
 compat_run() {

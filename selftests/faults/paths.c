@@ -1,115 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Nodes with several ports. Port N is the VXLAN interface pN, with the device rxeN and the subnet
- * 10.N.0.0/24. eth0 carries them all, and has no RDMA device meanwhile.
- */
-#include "../lib/fabric.h"
-#include "../lib/root.h"
-#include "../lib/test.h"
+/* Several ports: spreading lanes over them, healing across them, and odd networks. */
+#include "ports/fixture.h"
 
-#define CLIENTS		4
-#define CALLS_EACH	100
 #define LARGE		(MIB + 5000)
-#define CUT		"tc qdisc replace dev %s root handle 1: netem loss 100%%"
-#define BUSY_DEVICES	"[.links[] | select(.flows > 0) | .device] | sort"
 
 void server_prepare(struct party *party)
 {
 	owner_prepare(party);
 }
 
-/* Deleting an interface takes its device along, but in the background. */
-static void ports_remove(int node)
-{
-	CHECK(!shell(node, "for d in $(ls /sys/class/infiniband); do rdma link delete $d; done; %s",
-		     "for i in p1 p2 p3 bond0 red; do ip link delete $i; done; ip rule del table 9; "
-		     "ip route delete 10.0.0.0/8; "
-		     "cd " PARAMETERS "; echo >subnets; echo >secret; echo 0 >lanes"));
-}
-
-static void tunnel_add(int node, int other, int port)
-{
-	CHECK(!shell(node,
-		     "ip link add p%d mtu 8000 type vxlan id %d remote 192.0.2.%d dstport 4789",
-		     port, port, other + 1));
-}
-
-static void device_add(int node, const char *interface, int port)
-{
-	CHECK(!shell(node, "i=%s; ip link set $i up && ip address add 10.%d.0.%d/24 dev $i && "
-		     "tc qdisc add dev $i root handle 1: netem limit 100000 && "
-		     "rdma link add rxe%d type rxe netdev $i", interface, port, node + 1, port));
-}
-
-static void port_add(int one, int other, int port)
-{
-	char name[8];
-
-	snprintf(name, sizeof(name), "p%d", port);
-	tunnel_add(one, other, port);
-	tunnel_add(other, one, port);
-	device_add(one, name, port);
-	device_add(other, name, port);
-}
-
-FIXTURE(ports) {
-	struct party me;
-	struct server server;
-	struct amrdma_peer *peer;
-};
-
-FIXTURE_SETUP(ports)
-{
-	NEED_GUESTS();
-	for (int node = HERE; node <= THERE; node++) {
-		ports_remove(node);
-		reload(node, slow_kernel() ? "timeout_ms=40000" : "");
-	}
-}
-
-FIXTURE_TEARDOWN(ports)
-{
-	for (int node = HERE; node <= SPARE && nodes_are_disposable(); node++) {
-		ports_remove(node);
-		CHECK(!shell(node, ADD_DEVICE));
-		set_timeout(node, NODE_TIMEOUT_MS);
-	}
-}
-
-#define PORTS_TEST(name)	TEST_F_TIMEOUT(ports, name, 4 * TIMEOUT_S)
-
-#define START_AT(host) do {							\
-	server_start(&self->server, THERE, NULL);				\
-	party_open(&self->me, NULL);						\
-	self->peer = party_connect_to(&self->me, host, self->server.port);	\
-} while (0)
-
 #define START_WITH_TWO_PORTS() do {						\
 	port_add(HERE, THERE, 1);						\
 	port_add(HERE, THERE, 2);						\
 	START_AT("10.1.0.2");							\
 } while (0)
-
-/* As a job's ranks do, they all connect before any link is up. Returns the calls that ran. */
-static int64_t clients_call(struct server *server, const char *host)
-{
-	static struct party clients[CLIENTS];
-	struct amrdma_peer *peers[CLIENTS];
-	char address[64];
-
-	server_start(server, THERE, NULL);
-	snprintf(address, sizeof(address), "%s:%d", host, server->port);
-	for (int i = 0; i < CLIENTS; i++)
-		party_open(&clients[i], NULL);
-	for (int i = 0; i < CLIENTS; i++)
-		CHECK_OK(amrdma_connect(clients[i].ep, address,
-					CONNECT_OPTIONS(.flags = AMRDMA_ASYNC), &peers[i]));
-	for (int i = 0; i < CLIENTS; i++) {
-		send_numbered(peers[i], CALLS_EACH, 8);
-		CHECK_OK(amrdma_sync(peers[i], PATIENCE_MS));
-	}
-	return server_tally(server)->calls - server->tally.wrong;
-}
 
 PORTS_TEST(endpoints_take_the_ports_in_turn)
 {
@@ -253,7 +157,7 @@ PORTS_TEST(another_node_answers_on_a_second_path)
 	/* The second failed dial of the first path comes after node3 has had its say. */
 	ASSERT_TRUE(await_stat(HERE, "[.failures[] | select(.failed == \"dial\" and .link > 0) | "
 				     ".times] | add > 1"));
-	ASSERT_EQ(0, shell(HERE, "tc qdisc replace dev p1 root handle 1: netem loss 0%%"));
+	ASSERT_EQ(0, shell(HERE, UNCUT, "p1"));
 	ASSERT_DELIVERED(CLIENTS * CALLS_EACH + 5);
 }
 
@@ -264,12 +168,8 @@ PORTS_TEST(a_connect_names_its_source)
 	int err;
 
 	START_WITH_TWO_PORTS();
-	/* Both ports now lead to the same address. */
-	ASSERT_EQ(0, shell(HERE, "ip route add 10.9.0.2 dev p1 && "
-			   "ip route add 10.9.0.2 dev p2 metric 9"));
-	ASSERT_EQ(0,
-		  shell(THERE, "ip address add 10.9.0.2 dev p1 && ip address add 10.9.0.2 dev p2"));
-	snprintf(address, sizeof(address), "10.9.0.2:%d", self->server.port);
+	ports_share_host();
+	snprintf(address, sizeof(address), SHARED_HOST ":%d", self->server.port);
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
 		ASSERT_EQ(0, amrdma_connect(self->me.ep, address,
 					    CONNECT_OPTIONS(.source = sources[i]), &self->peer));
