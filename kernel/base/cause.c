@@ -10,7 +10,7 @@
 static DEFINE_SPINLOCK(causes_lock);
 
 /* These follow whatever stops a queue pair, and may be seen before that is. */
-static bool cause_is_weak(struct amrdma_cause cause)
+bool amrdma_cause_is_weak(struct amrdma_cause cause)
 {
 	return cause.kind == AMRDMA_CAUSE_POST ||
 	       (cause.kind == AMRDMA_CAUSE_COMPLETION && cause.code == IB_WC_WR_FLUSH_ERR);
@@ -22,7 +22,8 @@ void amrdma_cause_set(struct amrdma_cause *slot, struct amrdma_cause cause)
 	unsigned long flags;
 
 	spin_lock_irqsave(&causes_lock, flags);
-	if (!slot->kind || (cause_is_weak(*slot) && cause.kind && !cause_is_weak(cause)))
+	if (!slot->kind ||
+	    (amrdma_cause_is_weak(*slot) && cause.kind && !amrdma_cause_is_weak(cause)))
 		*slot = cause;
 	spin_unlock_irqrestore(&causes_lock, flags);
 }

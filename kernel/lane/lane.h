@@ -46,7 +46,7 @@ struct amrdma_lane_key {
 struct amrdma_lane_entry {
 	u64 number;		/* set once, for statistics and traces; 0 for a local lane */
 	bool listed;		/* under the table's lock */
-	bool list_on_frame;	/* under lane->lock */
+	bool list_on_frame;	/* cleared under lane->lock */
 };
 
 /* client.c, under lane->lock */

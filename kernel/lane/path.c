@@ -144,6 +144,15 @@ struct amrdma_lane *amrdma_paths_find_owner(struct amrdma_node *node,
 	return NULL;
 }
 
+/* When both nodes dial at once, the elector closes one of the lanes before its first frame. */
+static bool lane_was_withdrawn(const struct amrdma_lane *lane, struct amrdma_cause cause)
+{
+	if (!READ_ONCE(lane->entry.list_on_frame))
+		return false;
+	return cause.kind == AMRDMA_CAUSE_MOVED || amrdma_cause_is_weak(cause) ||
+	       (cause.kind == AMRDMA_CAUSE_CM && cause.code == RDMA_CM_EVENT_DISCONNECTED);
+}
+
 void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type,
 			 struct amrdma_cause cause)
 {
@@ -152,6 +161,8 @@ void amrdma_paths_record(struct amrdma_lane *lane, enum amrdma_failure_type type
 	};
 	struct amrdma_path path;
 
+	if (lane_was_withdrawn(lane, cause))
+		return;
 	amrdma_paths_present(lane, &path, failure.device);
 	failure.addr = path.other;
 	amrdma_failure_record(&lane->node->failures, &failure);

@@ -156,7 +156,7 @@ void amrdma_table_note_frame(struct amrdma_lane *lane)
 	lockdep_assert_held(&lane->lock);
 	if (!lane->entry.list_on_frame)
 		return;
-	lane->entry.list_on_frame = false;
+	WRITE_ONCE(lane->entry.list_on_frame, false);
 	amrdma_table_list(lane);
 }
 

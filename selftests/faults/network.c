@@ -81,6 +81,8 @@ TEST_F_TIMEOUT(once, both_nodes_connect_at_once, 12 * TIMEOUT_S)
 		ASSERT_EQ(CALLS_EACH, self->me.tally.calls);
 		ASSERT_EQ(0, self->me.tally.wrong + self->me.tally.errors);
 		ASSERT_EQ(1, await_qps(HERE, 1));
+		/* The lane that lost the election is no failure. */
+		ASSERT_STREQ("[]", stat_says(HERE, "[.failures[] | select(.link > 0) | .cause]"));
 		ASSERT_EQ(0, amrdma_close(self->me.ep));
 	}
 }
