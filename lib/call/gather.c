@@ -11,9 +11,9 @@ static int parts_measure(const struct iovec *parts, size_t count)
 
 	for (size_t i = 0; i < count; i++) {
 		if (!parts || (!parts[i].iov_base && parts[i].iov_len))
-			return -EINVAL;
+			return amr_cause_invalid("the parts are NULL, or one with bytes in it is");
 		if (parts[i].iov_len > AMRDMA_PAYLOAD_MAX - size)
-			return -EMSGSIZE;
+			return amr_cause_set(&(struct amr_cause) { .error = -EMSGSIZE });
 		size += parts[i].iov_len;
 	}
 	return (int)size;
@@ -50,10 +50,8 @@ int amrdma_call_gather(struct amrdma_peer *peer, unsigned int id, const struct i
 	uint32_t tag = record_type(KIND_CALL, id) | (uint32_t)size;
 	char *place;
 
-	if (size < 0) {
-		amr_cause_clear();
+	if (size < 0)
 		return size;
-	}
 	if (options || !peer || id > AMRDMA_ID_MAX || size > (int)RECORD_MAX ||
 	    !record_fits(peer, size))
 		return gather_slowly(peer, id, parts, count, size, options);

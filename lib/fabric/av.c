@@ -32,12 +32,12 @@ int fab_name_make(struct name *name, const struct amrdma_endpoint *am)
 	return getrandom(name->id.serial, sizeof(name->id.serial), 0) < 0 ? -errno : 0;
 }
 
-void fab_name_address(const struct name *name, char address[AMRDMA_NAME_SIZE])
+void fab_identity_address(const struct identity *id, char address[AMRDMA_NAME_SIZE])
 {
 	char ip[INET6_ADDRSTRLEN];
 
-	inet_ntop(AF_INET6, name->id.ip, ip, sizeof(ip));
-	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(name->id.port));
+	inet_ntop(AF_INET6, id->ip, ip, sizeof(ip));
+	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(id->port));
 }
 
 void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1])
@@ -103,7 +103,7 @@ static const char *av_describe(struct fid_av *fid, const void *given, char *text
 	struct name name;
 
 	memcpy(&name, given, sizeof(name));
-	fab_name_address(&name, address);
+	fab_identity_address(&name.id, address);
 	*size = snprintf(text, *size, "amrdma://%s", address) + 1;
 	return text;
 }

@@ -63,7 +63,7 @@ static int contact_dial(struct contact *contact, const struct name *name)
 	char address[AMRDMA_NAME_SIZE], key[AMRDMA_KEY_MAX + 1];
 	int err;
 
-	fab_name_address(name, address);
+	fab_identity_address(&name->id, address);
 	fab_key_text(name->key, key);
 	err = amrdma_connect(contact->ep->am, address,
 			     &AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_ASYNC,
@@ -147,11 +147,14 @@ static void flow_drop(struct amrdma_peer *peer)
 /* Ends what needs the flow that this side sends on. */
 static void contact_end_sending(struct contact *contact, int error)
 {
+	char address[AMRDMA_NAME_SIZE];
 	struct op *op;
 
-	if (!contact->error && error != -EPIPE && !contact->ep->closing)
-		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "a peer is lost: %s\n",
+	if (!contact->error && error != -EPIPE && !contact->ep->closing) {
+		fab_identity_address(&contact->id, address);
+		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "the peer %s is lost: %s\n", address,
 			amrdma_strerror(error));
+	}
 	contact->error = contact->error ?: error;
 	if (contact->peer != contact->accepted)
 		flow_drop(contact->peer);

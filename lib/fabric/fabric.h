@@ -280,7 +280,7 @@ extern struct fi_ops_mr fab_region_ops;
 int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		void *context);
 int fab_name_make(struct name *name, const struct amrdma_endpoint *am);
-void fab_name_address(const struct name *name, char address[AMRDMA_NAME_SIZE]);
+void fab_identity_address(const struct identity *id, char address[AMRDMA_NAME_SIZE]);
 void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1]);
 
 /* wait.c */

@@ -330,9 +330,11 @@ int amrdma_port(const struct amrdma_endpoint *ep);
 /**
  * amrdma_addresses() - get the addresses at which other nodes can reach an endpoint
  * @ep: the endpoint
- * @list: gets them as amrdma_connect() takes them. They are those of AMRDMA_HOST, else of this
- *	node's RDMA interfaces, else of its name
- * @size: the room at @list. Addresses that do not fit are left out
+ * @list: gets them as one string, with commas between, which amrdma_connect() takes whole. They
+ *	are those of AMRDMA_HOST, else of this node's RDMA interfaces, else of its name
+ * @size: the room at @list. Addresses that do not fit are left out. No list takes over 512 bytes
+ *
+ * A peer needs the endpoint's key too, if it has one. Every endpoint of a job has.
  *
  * Return: 0, or -ERANGE if not even one fits.
  */

@@ -4,6 +4,9 @@
 
 int amrdma_addresses(const struct amrdma_endpoint *ep, char *list, size_t size)
 {
+	static const struct amr_cause no_room = {
+		-ERANGE, .text = "the list has no room for even one address; give it 512 bytes",
+	};
 	int port = list ? amrdma_port(ep) : -EINVAL;
 	char all[ADDRESS_LIST_SIZE];
 
@@ -14,7 +17,7 @@ int amrdma_addresses(const struct amrdma_endpoint *ep, char *list, size_t size)
 		char *comma = strrchr(all, ',');
 
 		if (!comma)
-			return -ERANGE;
+			return amr_cause_set(&no_room);
 		*comma = '\0';
 	}
 	memcpy(list, all, strlen(all) + 1);

@@ -121,34 +121,55 @@ int amr_host_subnets(struct subnet subnets[SUBNETS_MAX])
 }
 
 /* Leaves it out if it does not fit. */
-static void list_append(char *list, size_t size, const struct subnet *subnet, int port)
+static void list_append(char *list, size_t size, const char *host, int length, int port)
+{
+	size_t used = strlen(list);
+
+	if ((size_t)snprintf(list + used, size - used,
+			     memchr(host, ':', length) ? "%s[%.*s]:%d" : "%s%.*s:%d", used ? "," : "",
+			     length, host, port) >= size - used)
+		list[used] = '\0';
+}
+
+static void list_append_subnet(char *list, size_t size, const struct subnet *subnet, int port)
 {
 	char ip[INET6_ADDRSTRLEN];
-	size_t used = strlen(list);
 	struct in6_addr v6;
 	bool v4;
 
 	memcpy(&v6, subnet->ip, sizeof(v6));
 	v4 = IN6_IS_ADDR_V4MAPPED(&v6);
 	inet_ntop(v4 ? AF_INET : AF_INET6, subnet->ip + (v4 ? 12 : 0), ip, sizeof(ip));
-	if ((size_t)snprintf(list + used, size - used, v4 ? "%s%s:%d" : "%s[%s]:%d",
-			     used ? "," : "", ip, port) >= size - used)
-		list[used] = '\0';
+	list_append(list, size, ip, (int)strlen(ip), port);
+}
+
+/* People put commas or spaces between hosts, and may or may not bracket an IPv6 address. */
+static void list_append_hosts(char *list, size_t size, const char *hosts, int port)
+{
+	static const char between[] = ", \t\r\n[]";
+
+	while (*(hosts += strspn(hosts, between))) {
+		int length = (int)strcspn(hosts, between);
+
+		list_append(list, size, hosts, length, port);
+		hosts += length;
+	}
 }
 
 /* AMRDMA_HOST, else every RDMA interface's addresses, else the host's name; each with @port. */
 void amr_host_addresses(char *list, size_t size, int port)
 {
-	const char *given = getenv("AMRDMA_HOST");
 	char name[NI_MAXHOST] = "localhost";
 	struct subnet subnets[SUBNETS_MAX];
-	int count = given ? 0 : amr_host_subnets(subnets);
+	int count;
 
 	*list = '\0';
+	list_append_hosts(list, size, getenv("AMRDMA_HOST") ?: "", port);
+	count = *list ? 0 : amr_host_subnets(subnets);
 	for (int i = 0; i < count; i++)
-		list_append(list, size, &subnets[i], port);
+		list_append_subnet(list, size, &subnets[i], port);
 	if (*list)
 		return;
 	gethostname(name, sizeof(name));
-	snprintf(list, size, "%.255s:%d", given ?: name, port);
+	list_append_hosts(list, size, name, port);
 }

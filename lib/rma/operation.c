@@ -49,11 +49,25 @@ struct operation *amr_operation_alloc(struct amrdma_peer *peer, const struct amr
 	return op;
 }
 
+/* Returns NULL where the error's general message says as much. */
+static const char *refusal_text(const struct operation *op)
+{
+	if (op->error == -EACCES)
+		return "the region does not allow this; register it with that right";
+	if (op->error == -ERANGE)
+		return "out of range: this reaches beyond the region; check its offset and size, and that the locator's offset is an address just if the region has AMRDMA_BY_ADDRESS";
+	if (op->error == -EINVAL && (op->opcode || op->signal.region))
+		return "the word is misaligned: its address must be a multiple of its size; or it has 32 bits, and its node has release 0.1";
+	return NULL;
+}
+
 static struct amr_cause operation_cause(const struct operation *op, int error)
 {
 	struct amr_cause cause = amr_peer_cause(op->peer, error, FATE_UNKNOWN);
 
 	cause.handler = op->handler;
+	if (error == op->error && !op->reply_fate && !op->lost_with_flow)
+		cause.text = refusal_text(op);
 	if (error == op->error && op->reply_fate)
 		cause.fate = op->reply_fate - 1;
 	else if (op->pending.not_run)
@@ -168,6 +182,7 @@ void amr_operation_report(struct amr_pending *pending)
 	if (!peer->ep)
 		return;
 	if (op->done) {
+		amr_cause_set(&cause);
 		op->done(peer, op->error, op->arg);
 	} else if (operation_unheard(op)) {
 		amr_outcome_note_error(peer, &cause);

@@ -187,6 +187,7 @@ FLOW_TEST(a_gathered_call_is_whole_at_every_size_or_is_not_made)
 	}
 	ASSERT_EQ(-EMSGSIZE, amrdma_call_gather(self->peer, NUMBERED, huge, 2, NULL));
 	ASSERT_EQ(-EINVAL, amrdma_call_gather(self->peer, NUMBERED, NULL, 1, NULL));
+	ASSERT_SAYS(amrdma_strerror(-EINVAL), "parts are NULL");
 	ASSERT_EQ(-EOPNOTSUPP, gather_numbered(self->peer, 8, CALL_OPTIONS(.flags = 1U << 31)));
 	server_hold(&self->server, true);
 	while (!(err = gather_numbered(self->peer, 4000, CALL_OPTIONS(.flags = AMRDMA_NONBLOCK))))

@@ -150,10 +150,17 @@ ONCE_TEST(a_job_that_is_given_badly_says_why)
 
 ONCE_TEST(an_endpoint_tells_where_it_is)
 {
-	char list[512];
+	char list[512], wanted[64];
 
 	party_open(&self->me, NULL);
 	ASSERT_EQ(-ERANGE, amrdma_addresses(self->me.ep, list, 8));
+	ASSERT_SAYS(amrdma_strerror(-ERANGE), "no room");
+	snprintf(wanted, sizeof(wanted), "[2001:db8::1]:%1$d,[::1]:%1$d,node1:%1$d",
+		 amrdma_port(self->me.ep));
+	setenv("AMRDMA_HOST", " 2001:db8::1, [::1] node1\n", 1);
+	ASSERT_EQ(0, amrdma_addresses(self->me.ep, list, sizeof(list)));
+	ASSERT_STREQ(wanted, list);
+	setenv("AMRDMA_HOST", "", 1);
 	ASSERT_EQ(0, amrdma_addresses(self->me.ep, list, sizeof(list)));
 	ASSERT_EQ(0, amrdma_connect(self->me.ep, list, NULL, &self->peer));
 	send_numbered(self->peer, 3, 8);

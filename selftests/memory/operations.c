@@ -325,9 +325,11 @@ FLOW_TEST(atomics_on_32_bits_wrap_and_leave_their_neighbours_alone)
 	ASSERT_EQ(0, memcmp(old, (uint64_t[]) { 0, UINT32_MAX, 4, 4, 0 }, sizeof(old)));
 	ASSERT_EQ(0, amrdma_add(self->peer, &words, 2, 1, narrow));
 	ASSERT_EQ(-EINVAL, amrdma_sync(self->peer, PATIENCE_MS));
+	ASSERT_SAYS(amrdma_strerror(-EINVAL), "misaligned");
 	words.length += 4;
 	ASSERT_EQ(0, amrdma_add(self->peer, &words, 12, 1, narrow));
 	ASSERT_EQ(-ERANGE, amrdma_sync(self->peer, PATIENCE_MS));
+	ASSERT_SAYS(amrdma_strerror(-ERANGE), "AMRDMA_BY_ADDRESS");
 	words.length -= 4;
 	ASSERT_EQ(-EOPNOTSUPP, amrdma_get(self->peer, &words, 0, old, 4, narrow));
 	ASSERT_EQ(hash_bytes(wanted, sizeof(wanted)), remote_hash(self->peer, &words));
@@ -337,6 +339,7 @@ FLOW_TEST(atomics_on_32_bits_wrap_and_leave_their_neighbours_alone)
 static void note_done(struct amrdma_peer *peer, int error, void *arg)
 {
 	CHECK(!*(int *)arg);
+	CHECK(error != -ERANGE || strstr(amrdma_strerror(error), "beyond the region"));
 	*(int *)arg = error ?: 1;
 }
 
@@ -345,6 +348,7 @@ FLOW_TEST(a_callback_hears_of_each_operation_once)
 	const size_t sizes[] = { 8, 5000, LARGE };
 	char *out = random_bytes(LARGE, 1), *back = zeroed_pages(LARGE);
 	struct amrdma_locator target, stale;
+	int refused = 0;
 
 	START(variant->node, NULL, NULL);
 	stale = expose(self->peer, LARGE, 0, ALL_RIGHTS);
@@ -364,6 +368,12 @@ FLOW_TEST(a_callback_hears_of_each_operation_once)
 		ASSERT_TRUE(done[0] == 1 && done[1] == -ESTALE && done[2] == 1);
 		ASSERT_EQ(0, memcmp(out, back, sizes[i]));
 	}
+	target.offset = LARGE;
+	ASSERT_EQ(0, amrdma_put(self->peer, &target, 0, out, 8,
+				MEMORY_OPTIONS(.on_done = note_done, .arg = &refused)));
+	while (!refused)
+		CHECK_OK(amrdma_wait(self->me.ep, PATIENCE_MS));
+	ASSERT_EQ(-ERANGE, refused);
 	ASSERT_EQ(0, self->me.tally.errors);
 }
 

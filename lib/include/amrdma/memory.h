@@ -349,7 +349,8 @@ int amrdma_get_buffer(struct amrdma_peer *peer, const struct amrdma_locator *fro
  * low halves of their operands count, and an old value is extended with zeros. A node of release
  * 0.1 refuses that with -EINVAL.
  *
- * Return: as amrdma_put().
+ * Return: as amrdma_put(). Only the target sees that a word is misaligned, so the operation then
+ * ends with -EINVAL.
  */
 int amrdma_add(struct amrdma_peer *peer, const struct amrdma_locator *at, uint64_t offset,
 	       uint64_t value, const struct amrdma_memory_options *options);
