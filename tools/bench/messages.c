@@ -6,6 +6,7 @@
  *   messages first NAME START   the first all-to-all, and its cost. START is the launch's Unix time
  */
 #include <mpi.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "bench.h"
@@ -24,8 +25,8 @@ static uint64_t data[LARGE_WINDOW * LARGE / 8];
 static const char *name;
 static int rank, ranks;
 
-/* Rank 0 sends a window of messages, and rank 1 then answers. A window of one is a ping-pong. */
-static void exchange(int window, int bytes, uint64_t turn)
+/* Rank 0 sends a window of messages, and rank 1 may answer. A window of one is then a ping-pong. */
+static void exchange(int window, int bytes, uint64_t turn, bool answered)
 {
 	MPI_Request requests[WINDOW];
 	uint64_t answer = turn;
@@ -43,20 +44,23 @@ static void exchange(int window, int bytes, uint64_t turn)
 	MPI_Waitall(window, requests, MPI_STATUSES_IGNORE);
 	for (int i = 0; i < window; i++)
 		require(data[(size_t)i * bytes / 8] == turn + i, "a message is wrong");
-	if (rank)
+	if (answered && rank)
 		MPI_Send(&answer, 8, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
-	else
+	else if (answered)
 		MPI_Recv(&answer, 8, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-/* Returns the seconds for each window. Shorter runs warm up, and choose the count. */
-static double time_each(int window, int bytes)
+/*
+ * Returns the seconds for each window. In a @stream, only the last is answered. Shorter runs warm
+ * up, and choose the count.
+ */
+static double time_each(int window, int bytes, bool stream)
 {
 	for (int count = 1;; count *= 2) {
 		double time = seconds();
 
 		for (int turn = 1; turn <= count; turn++)
-			exchange(window, bytes, turn);
+			exchange(window, bytes, turn, !stream || turn == count);
 		time = seconds() - time;
 		MPI_Bcast(&time, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
 		if (count > 1 && time > SECONDS / 2)
@@ -74,9 +78,10 @@ static void show(const char *work, double figure)
 static void pair(void)
 {
 	require(ranks == 2, "this needs two ranks");
-	show("latency", time_each(1, 8) / 2 * 1e6);
-	show("rate", WINDOW / time_each(WINDOW, 8));
-	show("bandwidth", LARGE_WINDOW / time_each(LARGE_WINDOW, LARGE));
+	show("latency", time_each(1, 8, false) / 2 * 1e6);
+	show("rate", WINDOW / time_each(WINDOW, 8, false));
+	show("stream", WINDOW / time_each(WINDOW, 8, true));
+	show("bandwidth", LARGE_WINDOW / time_each(LARGE_WINDOW, LARGE, false));
 }
 
 /* The one number that a shell command prints. */
