@@ -164,6 +164,7 @@ static int endpoint_start(struct endpoint *ep, const struct domain *domain)
 	      amrdma_register(ep->am, ID_GREETING, fab_contact_greeted, ep) ?:
 	      amrdma_register(ep->am, ID_ASK, fab_send_asked, NULL) ?:
 	      amrdma_register(ep->am, ID_PIECE, fab_receive_piece, NULL) ?:
+	      amrdma_register(ep->am, ID_PUSH, fab_receive_pushed, NULL) ?:
 	      amrdma_register(ep->am, ID_WRITTEN, fab_access_written, ep) ?:
 	      amrdma_register(ep->am, ID_CREDIT, fab_send_credited, NULL);
 	for (size_t i = 0; i < sizeof(forms) && !err; i++)

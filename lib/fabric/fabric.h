@@ -64,9 +64,10 @@ enum {
 	ID_MESSAGE = 0,
 	ID_GREETING = 8,	/* the identity of a flow's dialler, before all else */
 	ID_ASK,			/* an offer's number, the bytes to send, and their region or 0 */
-	ID_PIECE,		/* the next bytes of the oldest offer that has been asked for */
+	ID_PIECE,		/* an offer's number, and its next bytes */
 	ID_CREDIT,
 	ID_WRITTEN,		/* the completion data and the length of a write that has ended */
+	ID_PUSH,		/* all of an offer's bytes, with its number for an argument */
 };
 
 /* A send, a receive, a remote access, or an unmatched message. It ends as its completion. */
@@ -336,6 +337,7 @@ void fab_receive_expose(struct op *op);
 ssize_t fab_receive_cancel(struct endpoint *ep, void *context);
 void fab_receive_message(struct amrdma_call *call, const void *data, size_t size, void *form);
 void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg);
+void fab_receive_pushed(struct amrdma_call *call, const void *data, size_t size, void *arg);
 
 /* access.c */
 struct op *fab_access_create(struct contact *contact, uint64_t flags, void *context);

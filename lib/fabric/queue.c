@@ -61,12 +61,20 @@ static ssize_t entries_take(struct cq *cq, char *entries, size_t count, fi_addr_
 	return (ssize_t)taken;
 }
 
+/* A program that probes in a loop is waiting too, though each peek leaves it an entry. */
+static bool cq_is_idle(const struct cq *cq)
+{
+	const struct op *op = TAILQ_FIRST(&cq->done);
+
+	return !op || op->entry.err == FI_ENOMSG;
+}
+
 static ssize_t cq_read_from(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
 {
 	struct cq *cq = (struct cq *)fid;
 
 	LOCKED(cq->waiter.domain);
-	fab_progress(locked, TAILQ_EMPTY(&cq->done));
+	fab_progress(locked, cq_is_idle(cq));
 	return entries_take(cq, entries, count, sources);
 }
 

@@ -168,11 +168,14 @@ void fab_receive_expose(struct op *op)
 				       &op->region);
 }
 
-void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg)
+/* Takes the next @size bytes of the offer whose number is at @word, which may be NULL. */
+static void offer_take(struct amrdma_call *call, const uint64_t *word, const void *data, size_t size)
 {
 	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
-	struct op *op = contact ? TAILQ_FIRST(&contact->receiving) : NULL;
+	struct op *op = contact && word ? TAILQ_FIRST(&contact->receiving) : NULL;
 
+	while (op && op->number != le64toh(*word))
+		op = TAILQ_NEXT(op, node);
 	if (!op || size > op->entry.len - op->moved) {
 		fab_contact_drop(amrdma_caller(call), -EPROTO);
 		return;
@@ -181,8 +184,25 @@ void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, 
 	if (data != op->data)
 		memcpy(op->data + op->moved, data, size);
 	op->moved += size;
-	if (op->moved == op->entry.len)
-		fab_receive_end(ops_take(&contact->receiving), 0);
+	if (op->moved < op->entry.len)
+		return;
+	TAILQ_REMOVE(&contact->receiving, op, node);
+	fab_receive_end(op, 0);
+}
+
+void fab_receive_piece(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	const uint64_t *word = data;
+
+	offer_take(call, size < sizeof(*word) ? NULL : word, word + 1, size - sizeof(*word));
+}
+
+void fab_receive_pushed(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	size_t length;
+	const uint64_t *word = amrdma_call_args(call, &length);
+
+	offer_take(call, length < sizeof(*word) ? NULL : word, data, size);
 }
 
 static struct op *message_find(const struct op *receive)

@@ -9,7 +9,7 @@
 
 #include "fabric/fabric.h"
 
-#define PIECE_MAX	16192
+#define PIECE_MAX	16184
 #define CONFIRMED	(FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
 static void send_confirmed(int error, const void *data, size_t size, void *op)
@@ -149,7 +149,7 @@ ssize_t fab_send(struct endpoint *ep, const struct fi_msg_tagged *msg, uint64_t 
 	return fab_transmit_end(ep, err ?: send_start(contact, msg, flags));
 }
 
-/* After a failure the receiver would take the next message's bytes for this one's. */
+/* After a failure the receiver would wait for ever. */
 static void send_pushed(int error, const void *data, size_t size, void *arg)
 {
 	struct op *op = arg;
@@ -160,12 +160,14 @@ static void send_pushed(int error, const void *data, size_t size, void *arg)
 	fab_complete(op, error);
 }
 
-/* Sends all of an offer as one piece, straight into its receive. */
+/* Puts all of an offer straight into its receive. It has been matched, so others may pass it. */
 static int send_push(struct op *op)
 {
+	const uint64_t number = htole64(op->number);
 	const struct amrdma_bulk_options options = AMRDMA_OPTIONS(amrdma_bulk_options,
+		.flags = AMRDMA_UNORDERED, .args = &number, .args_size = sizeof(number),
 		.on_result = send_pushed, .arg = op);
-	int err = amrdma_call_push(op->contact->peer, ID_PIECE, &op->remote, 0, op->buffer, 0,
+	int err = amrdma_call_push(op->contact->peer, ID_PUSH, &op->remote, 0, op->buffer, 0,
 				   op->size, &options);
 
 	if (!err)
@@ -179,8 +181,9 @@ static int send_piece(struct op *op)
 	bool confirm = size == left && op->flags & CONFIRMED;
 	const struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
 		.on_result = confirm ? send_confirmed : NULL, .arg = op);
-	int err = amrdma_call_with(op->contact->peer, ID_PIECE, op->data + op->moved, size,
-				   &options);
+	uint64_t number = htole64(op->number);
+	const struct iovec parts[] = { { &number, sizeof(number) }, { op->data + op->moved, size } };
+	int err = amrdma_call_gather(op->contact->peer, ID_PIECE, parts, 2, &options);
 
 	if (err)
 		return err;

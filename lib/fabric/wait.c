@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Making progress, and sleeping until there is some to make. The caller has the domain's lock. */
 #include <errno.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <time.h>
@@ -22,8 +23,8 @@
 void fab_progress(struct domain *domain, bool idle)
 {
 	unsigned int reads = idle ? domain->idle_reads + 1 : 0;
-	bool spin = reads >= FIRST_SPIN &&
-		    (reads < FIRST_SPIN + EARLY_SPINS || !(reads % SPIN_EVERY));
+	bool long_idle = reads && !(reads % SPIN_EVERY);
+	bool spin = long_idle || (reads >= FIRST_SPIN && reads < FIRST_SPIN + EARLY_SPINS);
 	struct endpoint *ep;
 
 	domain->idle_reads = reads;
@@ -35,6 +36,9 @@ void fab_progress(struct domain *domain, bool idle)
 		ep->last_burst = ep->burst ?: ep->last_burst;
 		ep->burst = 0;
 	}
+	/* A spin gives way only to tasks that the scheduler prefers, and other ranks are equals. */
+	if (long_idle && domain->idle_reads)
+		sched_yield();
 }
 
 /* For a program that has found no room, and may try again with no read between. */

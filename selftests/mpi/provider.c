@@ -77,6 +77,28 @@ ENDS_TEST(any_size_arrives_whole_early_or_late_or_is_cut_short)
 	}
 }
 
+/* Those that are copied pass those that move by RDMA. All are asked for in the reverse order. */
+ENDS_TEST(long_messages_move_at_once_and_each_finds_its_receive)
+{
+	static const size_t sizes[] = { 20000, MIB / 2, 50000, MIB / 2, 20000, MIB };
+	static uint64_t out[ARRAY_SIZE(sizes)][MIB / 8], in[ARRAY_SIZE(sizes)][MIB / 8];
+	struct fi_cq_err_entry entry;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		fill_numbered(out[i], sizes[i], i);
+		tell(&self->a, &self->b, out[i], sizes[i], i);
+	}
+	for (size_t i = ARRAY_SIZE(sizes); i--;)
+		post(&self->b, in[i], MIB, self->b.other, i);
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		entry = next(self->b.rx, &self->a);
+		ASSERT_TRUE(!entry.err && entry.op_context == in[entry.tag]);
+		ASSERT_EQ(0, memcmp(in[entry.tag], out[entry.tag], MIB));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		ASSERT_EQ(0, next(self->a.tx, &self->b).err);
+}
+
 ENDS_TEST(the_earliest_receive_that_fits_gets_the_message)
 {
 	fi_addr_t nobody = end_insert(&self->b, self->b.name);
