@@ -19,7 +19,10 @@
 #define SPIN_US		50
 #define LINGER_MS	5000
 
-/* Flushes every time, since the program may now be waiting for an answer to what it has sent. */
+/*
+ * Flushes every time, since the program may now be waiting for an answer to what it has sent. An
+ * @idle caller may lose the lock meanwhile.
+ */
 void fab_progress(struct domain *domain, bool idle)
 {
 	unsigned int reads = idle ? domain->idle_reads + 1 : 0;
@@ -37,8 +40,11 @@ void fab_progress(struct domain *domain, bool idle)
 		ep->burst = 0;
 	}
 	/* A spin gives way only to tasks that the scheduler prefers, and other ranks are equals. */
-	if (long_idle && domain->idle_reads)
+	if (long_idle && domain->idle_reads) {
+		pthread_mutex_unlock(&domain->lock);
 		sched_yield();
+		pthread_mutex_lock(&domain->lock);
+	}
 }
 
 /* For a program that has found no room, and may try again with no read between. */

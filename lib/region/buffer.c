@@ -165,6 +165,7 @@ int amr_extent_of(const struct amrdma_buffer *buffer, size_t offset, size_t size
 {
 	struct amrdma_buffer view;
 
+	amr_cause_clear();
 	*extent = (struct extent) {};
 	if (!buffer)
 		return -EINVAL;

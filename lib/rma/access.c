@@ -97,6 +97,7 @@ static int access_start(struct amrdma_peer *peer, struct access *access,
 	struct operation *op;
 	int err;
 
+	amr_cause_clear();
 	if (!access->locator || (access->local.size && !access->local.data))
 		return -EINVAL;
 	err = amr_check_peer(peer) ?: access_read_options(&options, user_options, access->opcode);

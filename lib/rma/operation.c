@@ -66,7 +66,7 @@ static struct amr_cause operation_cause(const struct operation *op, int error)
 	struct amr_cause cause = amr_peer_cause(op->peer, error, FATE_UNKNOWN);
 
 	cause.handler = op->handler;
-	if (error == op->error && !op->reply_fate && !op->lost_with_flow)
+	if (error == op->error && op->refused)
 		cause.text = refusal_text(op);
 	if (error == op->error && op->reply_fate)
 		cause.fate = op->reply_fate - 1;
@@ -135,6 +135,7 @@ static void operation_end(struct operation *op)
 void amr_operation_moved(struct operation *op, int error, bool not_run)
 {
 	op->place = OPERATION_MOVED;
+	op->refused = error && !op->error && !op->lost_with_flow;
 	op->error = op->error ?: error;
 	op->pending.not_run = error && not_run;
 	if (op->pending.cancelled)

@@ -52,6 +52,7 @@ struct operation {
 	bool unordered;
 	bool heard;			/* its error has somewhere to go but on_error */
 	bool lost_with_flow;
+	bool refused;			/* @error came from moving its data */
 };
 
 /* transfer.c's. */

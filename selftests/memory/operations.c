@@ -326,6 +326,8 @@ FLOW_TEST(atomics_on_32_bits_wrap_and_leave_their_neighbours_alone)
 	ASSERT_EQ(0, amrdma_add(self->peer, &words, 2, 1, narrow));
 	ASSERT_EQ(-EINVAL, amrdma_sync(self->peer, PATIENCE_MS));
 	ASSERT_SAYS(amrdma_strerror(-EINVAL), "misaligned");
+	ASSERT_EQ(-EINVAL, amrdma_add(self->peer, NULL, 0, 1, narrow));
+	ASSERT_FALSE(strstr(amrdma_strerror(-EINVAL), "misaligned"));
 	words.length += 4;
 	ASSERT_EQ(0, amrdma_add(self->peer, &words, 12, 1, narrow));
 	ASSERT_EQ(-ERANGE, amrdma_sync(self->peer, PATIENCE_MS));
