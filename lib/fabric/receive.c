@@ -169,7 +169,8 @@ void fab_receive_expose(struct op *op)
 }
 
 /* Takes the next @size bytes of the offer whose number is at @word, which may be NULL. */
-static void offer_take(struct amrdma_call *call, const uint64_t *word, const void *data, size_t size)
+static void offer_take(struct amrdma_call *call, const uint64_t *word, const void *data,
+		       size_t size)
 {
 	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
 	struct op *op = contact && word ? TAILQ_FIRST(&contact->receiving) : NULL;

@@ -182,7 +182,7 @@ static int send_piece(struct op *op)
 	const struct amrdma_call_options options = AMRDMA_OPTIONS(amrdma_call_options,
 		.on_result = confirm ? send_confirmed : NULL, .arg = op);
 	uint64_t number = htole64(op->number);
-	const struct iovec parts[] = { { &number, sizeof(number) }, { op->data + op->moved, size } };
+	struct iovec parts[] = { { &number, sizeof(number) }, { op->data + op->moved, size } };
 	int err = amrdma_call_gather(op->contact->peer, ID_PIECE, parts, 2, &options);
 
 	if (err)

@@ -123,11 +123,11 @@ int amr_host_subnets(struct subnet subnets[SUBNETS_MAX])
 /* Leaves it out if it does not fit. */
 static void list_append(char *list, size_t size, const char *host, int length, int port)
 {
+	bool v6 = memchr(host, ':', length);
 	size_t used = strlen(list);
 
-	if ((size_t)snprintf(list + used, size - used,
-			     memchr(host, ':', length) ? "%s[%.*s]:%d" : "%s%.*s:%d", used ? "," : "",
-			     length, host, port) >= size - used)
+	if ((size_t)snprintf(list + used, size - used, v6 ? "%s[%.*s]:%d" : "%s%.*s:%d",
+			     used ? "," : "", length, host, port) >= size - used)
 		list[used] = '\0';
 }
 

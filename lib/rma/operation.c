@@ -55,9 +55,9 @@ static const char *refusal_text(const struct operation *op)
 	if (op->error == -EACCES)
 		return "the region does not allow this; register it with that right";
 	if (op->error == -ERANGE)
-		return "out of range: this reaches beyond the region; check its offset and size, and that the locator's offset is an address just if the region has AMRDMA_BY_ADDRESS";
+		return "this is beyond the region; check the offset, size and AMRDMA_BY_ADDRESS";
 	if (op->error == -EINVAL && (op->opcode || op->signal.region))
-		return "the word is misaligned: its address must be a multiple of its size; or it has 32 bits, and its node has release 0.1";
+		return "the word is misaligned; or it has 32 bits, and its node has release 0.1";
 	return NULL;
 }
 

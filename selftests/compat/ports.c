@@ -56,7 +56,8 @@ PORTS_TEST(a_link_waits_for_its_own_port)
 	send_numbered(self->peer, CALLS_EACH, 1000);
 	amrdma_flush(self->peer);
 	/* The second dial is the first that could take another path. */
-	ASSERT_TRUE(await_stat(HERE, "[.failures[] | select(.failed == \"dial\") | .times] | add > 1"));
+	ASSERT_TRUE(await_stat(HERE,
+			       "[.failures[] | select(.failed == \"dial\") | .times] | add > 1"));
 	ASSERT_EQ(0, shell(HERE, UNCUT, "p1"));
 	ASSERT_DELIVERED(CALLS_EACH);
 	ASSERT_STREQ("[\"rxe1\"]", stat_says(HERE, "[.links[], .failures[] | .device] | unique"));

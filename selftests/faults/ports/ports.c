@@ -48,7 +48,8 @@ void ports_share_host(void)
 {
 	CHECK(!shell(HERE, "ip route add " SHARED_HOST " dev p1 && "
 		     "ip route add " SHARED_HOST " dev p2 metric 9"));
-	CHECK(!shell(THERE, "for i in p1 p2; do ip address add " SHARED_HOST " dev $i || exit; done"));
+	for (int port = 1; port <= 2; port++)
+		CHECK(!shell(THERE, "ip address add " SHARED_HOST " dev p%d", port));
 }
 
 /* As a job's ranks do, they all connect before any link is up. Returns the calls that ran. */
