@@ -139,6 +139,7 @@ PORTS_TEST(the_other_path_needs_the_policy)
 /* Private subnets repeat, so an address that node2 lists may lead to node3. */
 PORTS_TEST(another_node_answers_on_a_second_path)
 {
+	self->uses_spare = true;
 	ports_remove(SPARE);
 	port_add(HERE, THERE, 1);
 	port_add(HERE, SPARE, 2);
@@ -247,6 +248,7 @@ PORTS_TEST(a_dial_starts_in_a_vrf)
 
 PORTS_TEST(each_pair_of_a_jobs_nodes_has_its_own_subnet)
 {
+	self->uses_spare = true;
 	ports_remove(SPARE);
 	port_add(HERE, THERE, 1);
 	port_add(HERE, SPARE, 2);

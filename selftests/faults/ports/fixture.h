@@ -16,6 +16,7 @@ FIXTURE(ports) {
 	struct party me;
 	struct server server;
 	struct amrdma_peer *peer;
+	bool uses_spare;	/* if not, an earlier test may have powered that node off */
 };
 
 FIXTURE_SETUP(ports)
@@ -29,7 +30,9 @@ FIXTURE_SETUP(ports)
 
 FIXTURE_TEARDOWN(ports)
 {
-	for (int node = HERE; node <= SPARE && nodes_are_disposable(); node++) {
+	int last = self->uses_spare ? SPARE : THERE;
+
+	for (int node = HERE; node <= last && nodes_are_disposable(); node++) {
 		ports_remove(node);
 		CHECK(!shell(node, ADD_DEVICE));
 		set_timeout(node, NODE_TIMEOUT_MS);
