@@ -150,7 +150,7 @@ build/selftests/faults/soak: $(call objects,selftests/faults/ledger/*.c)
 $(addprefix build/selftests/neighbours/,starved floods losses): \
 	$(call objects,selftests/neighbours/scene/*.c)
 
-PROVIDER_TESTS := $(addprefix build/selftests/mpi/,provider accesses)
+PROVIDER_TESTS := $(addprefix build/selftests/mpi/,provider accesses sockets)
 $(PROVIDER_TESTS): $(call objects,selftests/mpi/end/*.c) | build/bench/accumulate
 $(PROVIDER_TESTS): LINK_LIB += -lfabric
 

@@ -1,72 +1,72 @@
 // SPDX-License-Identifier: MIT
-/* Names, and address vectors of them. An address is an index, and is never used for another. */
-#include <arpa/inet.h>
-#include <errno.h>
-#include <netdb.h>
+/* Address vectors. An address in one is an index, and is never used for another name. */
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "fabric/fabric.h"
 
-/* Fills in where @am is. The name has its key already. */
-int fab_name_make(struct name *name, const struct amrdma_endpoint *am)
+/* Returns the index, or FI_ADDR_NOTAVAIL. There is room. */
+static fi_addr_t av_add(struct av *av, const void *given)
 {
-	const struct addrinfo hints = { .ai_family = AF_INET6, .ai_flags = AI_V4MAPPED };
-	char list[NI_MAXHOST], *host = list, *end;
-	int err = amrdma_addresses(am, list, sizeof(list));
-	struct addrinfo *found;
+	struct name *name = &av->names[av->count];
 
-	if (err)
-		return err;
-	list[strcspn(list, ",")] = '\0';
-	host += *host == '[';
-	end = strchr(host, ']') ?: strrchr(host, ':');
-	if (end)
-		*end = '\0';
-	if (getaddrinfo(host, NULL, &hints, &found))
-		return -FI_EADDRNOTAVAIL;
-	memcpy(name->id.ip, &((struct sockaddr_in6 *)found->ai_addr)->sin6_addr,
-	       sizeof(name->id.ip));
-	name->id.port = htons(amrdma_port(am));
-	freeaddrinfo(found);
-	return getrandom(name->id.serial, sizeof(name->id.serial), 0) < 0 ? -errno : 0;
+	if (fab_name_decode(name, av->domain->format, given) && name->id.port)
+		return av->count++;
+	FI_WARN(&fab_provider, FI_LOG_AV, "an address has no port, or is of another family\n");
+	return FI_ADDR_NOTAVAIL;
 }
 
-void fab_identity_address(const struct identity *id, char address[AMRDMA_NAME_SIZE])
-{
-	char ip[INET6_ADDRSTRLEN];
-
-	inet_ntop(AF_INET6, id->ip, ip, sizeof(ip));
-	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(id->port));
-}
-
-void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1])
-{
-	for (size_t i = 0; i < KEY_SIZE; i++)
-		snprintf(text + 2 * i, 3, "%02x", key[i]);
-}
-
+/* Nothing takes time, so an insertion with events has ended when it returns. */
 static int av_insert(struct fid_av *fid, const void *given, size_t count, fi_addr_t *addresses,
 		     uint64_t flags, void *context)
 {
+	struct fi_eq_entry done = { .fid = &fid->fid, .context = context };
 	struct av *av = (struct av *)fid;
+	size_t size = fab_address_size(av->domain->format);
 	struct name *names;
+	int err = 0;
 
 	LOCKED(av->domain);
-	if (flags & ~(FI_MORE | FI_SYNC_ERR))
+	if (flags & ~(FI_MORE | FI_SYNC_ERR) || (flags & FI_SYNC_ERR && av->flags & FI_EVENT))
 		return -FI_EBADFLAGS;
+	if (av->flags & FI_EVENT && !av->eq)
+		return -FI_ENOEQ;
 	names = reallocarray(av->names, av->count + count + 1, sizeof(*names));
 	if (!names)
 		return -FI_ENOMEM;
 	av->names = names;
-	for (size_t i = 0; i < count; i++, av->count++) {
-		memcpy(&names[av->count], (const char *)given + i * sizeof(*names), sizeof(*names));
+	for (size_t i = 0; i < count && !err; i++) {
+		struct fi_eq_err_entry result = { .fid = &fid->fid, .context = context, .data = i };
+		fi_addr_t address = av_add(av, (const char *)given + i * size);
+
+		if (address == FI_ADDR_NOTAVAIL)
+			result.err = result.prov_errno = FI_EINVAL;
+		done.data += !result.err;
 		if (addresses)
-			addresses[i] = av->count;
+			addresses[i] = address;
 		if (flags & FI_SYNC_ERR)
-			((int *)context)[i] = 0;
+			((int *)context)[i] = result.err;
+		else if (result.err && av->eq)
+			err = fab_event_post(av->eq, EVENT_ERROR, &result, sizeof(result));
 	}
-	return (int)count;
+	if (av->eq)
+		return err ?: fab_event_post(av->eq, FI_AV_COMPLETE, &done, sizeof(done));
+	return (int)done.data;
+}
+
+/* What cannot be resolved is inserted with no port, and so fails as any bad address does. */
+static int av_insert_host(struct fid_av *fid, const char *node, const char *service,
+			  fi_addr_t *address, uint64_t flags, void *context)
+{
+	uint32_t format = ((struct av *)fid)->domain->format;
+	size_t size = sizeof(union address);
+	struct name name = {};
+	union address found;
+
+	if (!format)
+		return -FI_ENOSYS;
+	fab_name_resolve(&name, &format, node, service, 0);
+	fab_name_encode(&name, format, &found, &size);
+	return av_insert(fid, &found, 1, address, flags, context);
 }
 
 /* No endpoint has port 0. */
@@ -90,9 +90,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t address, void *name, size_t *
 	LOCKED(av->domain);
 	if (address >= av->count || !av->names[address].id.port)
 		return -FI_EINVAL;
-	memcpy(name, &av->names[address],
-	       *size < sizeof(struct name) ? *size : sizeof(struct name));
-	*size = sizeof(struct name);
+	fab_name_encode(&av->names[address], locked->format, name, size);
 	return 0;
 }
 
@@ -102,10 +100,24 @@ static const char *av_describe(struct fid_av *fid, const void *given, char *text
 	char address[AMRDMA_NAME_SIZE];
 	struct name name;
 
-	memcpy(&name, given, sizeof(name));
+	fab_name_decode(&name, ((struct av *)fid)->domain->format, given);
 	fab_identity_address(&name.id, address);
 	*size = snprintf(text, *size, "amrdma://%s", address) + 1;
 	return text;
+}
+
+static int av_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct av *av = (struct av *)fid;
+
+	LOCKED(av->domain);
+	if (other->fclass != FI_CLASS_EQ || av->eq)
+		return -FI_EINVAL;
+	if (av->flags & FI_EVENT) {
+		av->eq = (struct fid_eq *)other;
+		fab_events_use(av->eq, 1);
+	}
+	return 0;
 }
 
 static int av_close(struct fid *fid)
@@ -115,6 +127,8 @@ static int av_close(struct fid *fid)
 	LOCKED(av->domain);
 	if (av->users)
 		return -FI_EBUSY;
+	if (av->eq)
+		fab_events_use(av->eq, -1);
 	av->domain->children--;
 	free(av->names);
 	free(av);
@@ -125,23 +139,23 @@ int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_a
 		void *context)
 {
 	static struct fi_ops base = {
-		sizeof(base), av_close, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED,
-		NOT_OFFERED,
+		sizeof(base), av_close, av_bind, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED,
 	};
 	static struct fi_ops_av ops = {
-		sizeof(ops), av_insert, NOT_OFFERED, NOT_OFFERED, av_remove, av_lookup, av_describe,
-		NOT_OFFERED,
+		sizeof(ops), av_insert, av_insert_host, NOT_OFFERED, av_remove, av_lookup,
+		av_describe, NOT_OFFERED,
 	};
 	struct av *av;
 
 	LOCKED((struct domain *)domain);
-	if (attr->name || attr->flags & FI_EVENT)
+	if (attr->name)
 		return -FI_ENOSYS;
 	av = calloc(1, sizeof(*av));
 	if (!av)
 		return -FI_ENOMEM;
 	av->fid = (struct fid_av) { { FI_CLASS_AV, context, &base }, &ops };
 	av->domain = locked;
+	av->flags = attr->flags;
 	av->domain->children++;
 	attr->type = attr->type ?: FI_AV_TABLE;
 	*result = &av->fid;

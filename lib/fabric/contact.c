@@ -14,11 +14,29 @@ static int identity_compare(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct identity));
 }
 
-static struct contact *contact_find(struct endpoint *ep, const struct identity *id)
+/* While it has unmatched messages, a receive that names its address must find them. */
+static bool contact_is_spent(const struct contact *contact)
+{
+	return contact_is_over(contact) && TAILQ_EMPTY(&contact->unmatched[UNTAGGED]) &&
+	       TAILQ_EMPTY(&contact->unmatched[TAGGED]);
+}
+
+/* An endpoint greets another once at most. */
+static bool contact_cannot_greet(const struct contact *contact)
+{
+	return contact->accepted || contact->error;
+}
+
+/*
+ * A socket address has no serial, so it may have passed to a later endpoint. That one gets a new
+ * contact, while whatever has the earlier one keeps it.
+ */
+static struct contact *contact_find(struct endpoint *ep, const struct identity *id,
+				    bool (*is_earlier)(const struct contact *contact))
 {
 	struct contact **found = tfind(id, &ep->contacts, identity_compare), *contact;
 
-	if (found)
+	if (found && !(ep->domain->format && is_earlier(*found)))
 		return *found;
 	contact = malloc(sizeof(*contact));
 	if (!contact)
@@ -35,7 +53,11 @@ static struct contact *contact_find(struct endpoint *ep, const struct identity *
 		TAILQ_INIT(&contact->posted[kind]);
 		TAILQ_INIT(&contact->unmatched[kind]);
 	}
-	if (tsearch(contact, &ep->contacts, identity_compare))
+	if (found) {
+		contact->earlier = *found;
+		*found = contact;
+	}
+	if (found || tsearch(contact, &ep->contacts, identity_compare))
 		return contact;
 	free(contact);
 	return NULL;
@@ -61,13 +83,14 @@ static int contact_greet(struct contact *contact)
 static int contact_dial(struct contact *contact, const struct name *name)
 {
 	char address[AMRDMA_NAME_SIZE], key[AMRDMA_KEY_MAX + 1];
+	const struct domain *domain = contact->ep->domain;
 	int err;
 
 	fab_identity_address(&name->id, address);
 	fab_key_text(name->key, key);
 	err = amrdma_connect(contact->ep->am, address,
 			     &AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_ASYNC,
-					     .key = key),
+					     .key = domain->format ? domain->key_text : key),
 			     &contact->peer);
 	if (err) {
 		FI_WARN(&fab_provider, FI_LOG_EP_CTRL, "%s: %s\n", address, amrdma_strerror(err));
@@ -100,7 +123,8 @@ int fab_contact_reach(struct endpoint *ep, fi_addr_t address, struct contact **c
 	if (address >= ep->address_count && addresses_grow(ep))
 		return -FI_ENOMEM;
 	if (!ep->by_address[address])
-		ep->by_address[address] = contact_find(ep, &ep->av->names[address].id);
+		ep->by_address[address] = contact_find(ep, &ep->av->names[address].id,
+						       contact_is_spent);
 	*contact = ep->by_address[address];
 	if (!*contact)
 		return -FI_ENOMEM;
@@ -115,7 +139,7 @@ void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size
 	struct contact *contact = NULL;
 
 	if (size == sizeof(struct identity) && !amrdma_peer_data(peer))
-		contact = contact_find(ep, data);
+		contact = contact_find(ep, data, contact_cannot_greet);
 	if (!contact || contact->accepted) {
 		fab_contact_drop(peer, -EPROTO);
 		return;
@@ -263,15 +287,16 @@ void fab_contacts_pay(struct endpoint *ep)
 
 static void contact_destroy(void *arg)
 {
-	struct contact *contact = arg;
-
-	/* They have gone with the endpoint. */
-	contact->peer = NULL;
-	contact->accepted = NULL;
-	contact_end(contact, -ECANCELED);
-	for (enum kind kind = 0; kind < KINDS; kind++)
-		ops_free(&contact->unmatched[kind]);
-	free(contact);
+	for (struct contact *contact = arg, *earlier; contact; contact = earlier) {
+		earlier = contact->earlier;
+		/* They have gone with the endpoint. */
+		contact->peer = NULL;
+		contact->accepted = NULL;
+		contact_end(contact, -ECANCELED);
+		for (enum kind kind = 0; kind < KINDS; kind++)
+			ops_free(&contact->unmatched[kind]);
+		free(contact);
+	}
 }
 
 void fab_contacts_destroy(struct endpoint *ep)

@@ -78,7 +78,7 @@ static int counter_await(struct fid_cntr *fid, uint64_t value, int timeout_ms)
 
 static int counter_control(struct fid *fid, int command, void *arg)
 {
-	return fab_waiter_control(&((struct counter *)fid)->waiter, command, arg);
+	return fab_wait_control(((struct counter *)fid)->waiter.epoll, command, arg);
 }
 
 static int counter_close(struct fid *fid)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The fabric and the domain, and the objects that programs open though no message needs them. */
+/* The fabric and the domain. */
 #include <stdio.h>
 #include <sys/random.h>
 
@@ -42,6 +42,22 @@ static int domain_close(struct fid *fid)
 	return 0;
 }
 
+static int domain_key_choose(struct domain *domain)
+{
+	const char *shared = fab_shared_key();
+
+	if (domain->format) {
+		if (!shared || strlen(shared) > AMRDMA_KEY_MAX)
+			return -FI_ENOKEY;
+		memcpy(domain->key_text, shared, strlen(shared) + 1);
+		return 0;
+	}
+	if (getrandom(domain->key, KEY_SIZE, 0) != KEY_SIZE)
+		return -FI_EAGAIN;
+	fab_key_text(domain->key, domain->key_text);
+	return 0;
+}
+
 static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
 		       void *context)
 {
@@ -51,16 +67,19 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	};
 	static struct fi_ops_domain ops = {
 		sizeof(ops), fab_av_open, fab_cq_open, fab_endpoint_open, NOT_OFFERED,
-		fab_counter_open, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, fab_atomic_query,
+		fab_counter_open, fab_poll_open, NOT_OFFERED, NOT_OFFERED, fab_atomic_query,
 		NOT_OFFERED, NOT_OFFERED,
 	};
 	struct domain *domain = calloc(1, sizeof(*domain));
+	int err;
 
 	if (!domain)
 		return -FI_ENOMEM;
-	if (getrandom(domain->key, KEY_SIZE, 0) != KEY_SIZE) {
+	domain->format = info->addr_format;
+	err = domain_key_choose(domain);
+	if (err) {
 		free(domain);
-		return -FI_EAGAIN;
+		return err;
 	}
 	domain->fid = (struct fid_domain) {
 		{ FI_CLASS_DOMAIN, context, &base }, &ops, &fab_region_ops,
@@ -73,33 +92,10 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	return 0;
 }
 
-static long events_read(void)
-{
-	return -FI_EAGAIN;
-}
-
-/* Nothing here is connected or inserted in the background, so an event queue stays empty. */
-static int events_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **result,
-		       void *context)
-{
-	static struct fi_ops_eq ops = {
-		sizeof(ops), (void *)events_read, (void *)events_read, NOT_OFFERED, NOT_OFFERED,
-		(void *)fab_strerror,
-	};
-
-	if (attr->flags & FI_WRITE)
-		return -FI_ENOSYS;
-	*result = malloc(sizeof(**result));
-	if (!*result)
-		return -FI_ENOMEM;
-	**result = (struct fid_eq) { { FI_CLASS_EQ, context, &plain_ops }, &ops };
-	return 0;
-}
-
 int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, void *context)
 {
 	static struct fi_ops_fabric ops = {
-		sizeof(ops), domain_open, NOT_OFFERED, events_open, NOT_OFFERED, fab_trywait,
+		sizeof(ops), domain_open, NOT_OFFERED, fab_events_open, NOT_OFFERED, fab_trywait,
 		NOT_OFFERED,
 	};
 

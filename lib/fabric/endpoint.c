@@ -135,13 +135,11 @@ static int option_set(struct fid *fid, int level, int name, const void *value, s
 
 static int name_get(struct fid *fid, void *name, size_t *size)
 {
+	struct endpoint *ep = (struct endpoint *)fid;
 	size_t room = *size;
 
-	*size = sizeof(struct name);
-	if (room < *size)
-		return -FI_ETOOSMALL;
-	memcpy(name, &((struct endpoint *)fid)->name, *size);
-	return 0;
+	fab_name_encode(&ep->name, ep->domain->format, name, size);
+	return room < *size ? -FI_ETOOSMALL : 0;
 }
 
 /* Its being set is what makes room wake a sleeper. */
@@ -149,18 +147,21 @@ static void room_came(struct amrdma_peer *peer, void *ep)
 {
 }
 
-static int endpoint_start(struct endpoint *ep, const struct domain *domain)
+static int endpoint_start(struct endpoint *ep, struct domain *domain, const struct fi_info *info)
 {
 	static uint8_t forms[] = { 0, 1, 2, 3, 4, 5, 6, 7 };
-	char key[AMRDMA_KEY_MAX + 1];
-	const struct amrdma_options options = AMRDMA_OPTIONS(amrdma_options,
-		.flags = AMRDMA_NONBLOCK, .key = key, .max_peers = PEERS_MAX,
+	struct amrdma_options options = AMRDMA_OPTIONS(amrdma_options,
+		.flags = AMRDMA_NONBLOCK, .key = domain->key_text, .max_peers = PEERS_MAX,
 		.deadline_us = DEADLINE_US, .on_peer = fab_contact_event, .on_room = room_came);
 	int err;
 
-	memcpy(ep->name.key, domain->key, KEY_SIZE);
-	fab_key_text(domain->key, key);
-	err = amrdma_open(&options, &ep->am) ?: fab_name_make(&ep->name, ep->am) ?:
+	ep->domain = domain;
+	if (domain->format && info->src_addr &&
+	    (info->src_addrlen != fab_address_size(domain->format) ||
+	     !fab_name_decode(&ep->name, domain->format, info->src_addr)))
+		return -FI_EINVAL;
+	options.port = ntohs(ep->name.id.port);
+	err = amrdma_open(&options, &ep->am) ?: fab_name_make(ep) ?:
 	      amrdma_register(ep->am, ID_GREETING, fab_contact_greeted, ep) ?:
 	      amrdma_register(ep->am, ID_ASK, fab_send_asked, NULL) ?:
 	      amrdma_register(ep->am, ID_PIECE, fab_receive_piece, NULL) ?:
@@ -189,7 +190,7 @@ int fab_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fi
 		NOT_OFFERED, NOT_OFFERED, NOT_OFFERED, NOT_OFFERED,
 	};
 	struct endpoint *ep = calloc(1, sizeof(*ep));
-	int err = ep ? endpoint_start(ep, (struct domain *)domain) : -FI_ENOMEM;
+	int err = ep ? endpoint_start(ep, (struct domain *)domain, info) : -FI_ENOMEM;
 
 	LOCKED((struct domain *)domain);
 	if (err) {
@@ -202,7 +203,6 @@ int fab_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fi
 		{ FI_CLASS_EP, context, &base }, &ops, &names, &fab_message_ops, &fab_access_ops,
 		.tagged = &fab_tagged_ops, .atomic = &fab_atomic_ops,
 	};
-	ep->domain = locked;
 	ep->directed = info->caps & FI_DIRECTED_RECV;
 	ep->tx.flags = info->tx_attr ? info->tx_attr->op_flags : 0;
 	ep->rx.flags = info->rx_attr ? info->rx_attr->op_flags : 0;

@@ -7,6 +7,7 @@
 #define FAB_PROVIDER_H
 
 #include <amrdma.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
@@ -40,8 +41,10 @@
 /* Beside libfabric's flags: the operation has no completion unless it fails. */
 #define SILENT		(1ULL << 63)
 #define KEY_SIZE	16
+/* Beside libfabric's types of events: a struct fi_eq_err_entry. */
+#define EVENT_ERROR	UINT32_MAX
 
-/* An endpoint's address. Its key, the domain's, admits only those who have been given it. */
+/* Where an endpoint is. Its key, the domain's, admits only those who have been given it. */
 struct name {
 	struct identity {
 		uint8_t ip[16];
@@ -49,6 +52,14 @@ struct name {
 		uint8_t serial[6];	/* random, since ports are used again */
 	} id;
 	uint8_t key[KEY_SIZE];
+};
+
+/* A name as a program has it. A socket address leaves the serial and the key zero. */
+union address {
+	struct name name;
+	struct sockaddr any;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
 };
 
 /* What a counter can count. */
@@ -101,6 +112,7 @@ TAILQ_HEAD(endpoints, endpoint);
 struct contact {
 	struct identity id;		/* first, for the tree */
 	struct endpoint *ep;
+	struct contact *earlier;	/* that had the same socket address */
 	struct amrdma_peer *peer;	/* the one flow on which this side sends */
 	struct amrdma_peer *accepted;	/* the one that it has dialled, and then sends on */
 	int error;			/* once nothing can be sent to it */
@@ -130,7 +142,9 @@ struct domain {
 	struct endpoints endpoints;
 	unsigned int children;
 	unsigned int idle_reads;
-	uint8_t key[KEY_SIZE];
+	uint32_t format;			/* of socket addresses, or 0 */
+	uint8_t key[KEY_SIZE];			/* for names, if there is no format */
+	char key_text[AMRDMA_KEY_MAX + 1];
 	struct amrdma_endpoint *registrar;	/* a region needs one, and may come first */
 	bool accessible;			/* peers may reach its regions */
 	bool by_address;
@@ -140,6 +154,8 @@ struct av {
 	struct fid_av fid;
 	struct domain *domain;
 	unsigned int users;
+	uint64_t flags;
+	struct fid_eq *eq;		/* only with FI_EVENT */
 	struct name *names;
 	size_t count;
 };
@@ -242,6 +258,26 @@ static inline struct endpoint *endpoint_of(struct fid_ep *fid)
 	return (struct endpoint *)fid;
 }
 
+/* NULL unless it is a CQ or a counter. */
+static inline struct waiter *waiter_of(struct fid *fid)
+{
+	if (fid->fclass == FI_CLASS_CQ)
+		return &((struct cq *)fid)->waiter;
+	return fid->fclass == FI_CLASS_CNTR ? &((struct counter *)fid)->waiter : NULL;
+}
+
+static inline bool wait_object_fits(enum fi_wait_obj object)
+{
+	return object == FI_WAIT_NONE || object == FI_WAIT_UNSPEC || object == FI_WAIT_FD ||
+	       object == FI_WAIT_YIELD;
+}
+
+/* Whether no more can come from it. */
+static inline bool contact_is_over(const struct contact *contact)
+{
+	return contact->error && !contact->accepted;
+}
+
 /* For the functions that take none. */
 static inline uint64_t tx_flags(struct fid_ep *fid)
 {
@@ -280,17 +316,40 @@ extern struct fi_ops_mr fab_region_ops;
 /* av.c */
 int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 		void *context);
-int fab_name_make(struct name *name, const struct amrdma_endpoint *am);
-void fab_identity_address(const struct identity *id, char address[AMRDMA_NAME_SIZE]);
+
+/* name.c */
+const char *fab_shared_key(void);
 void fab_key_text(const uint8_t key[KEY_SIZE], char text[AMRDMA_KEY_MAX + 1]);
+size_t fab_address_size(uint32_t format);
+bool fab_name_decode(struct name *name, uint32_t format, const void *given);
+void fab_name_encode(const struct name *name, uint32_t format, void *result, size_t *size);
+int fab_name_resolve(struct name *name, uint32_t *format, const char *node, const char *service,
+		     uint64_t flags);
+int fab_name_make(struct endpoint *ep);
+void fab_identity_address(const struct identity *id, char address[AMRDMA_NAME_SIZE]);
+
+/* place.c */
+int fab_place(struct fi_info *info, const char *node, const char *service, uint64_t flags,
+	      const struct fi_info *hints);
+
+/* events.c */
+int fab_event_post(struct fid_eq *eq, uint32_t type, const void *data, size_t size);
+int fab_events_trywait(struct fid_eq *eq);
+void fab_events_use(struct fid_eq *eq, int change);
+int fab_events_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+		    void *context);
+
+/* poll.c */
+int fab_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **set);
 
 /* wait.c */
+int64_t fab_now_ms(void);
 void fab_progress(struct domain *domain, bool idle);
 void fab_await_room(struct domain *domain);
 void fab_linger(struct endpoint *ep);
 int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_obj object);
 int fab_waiter_watch(struct waiter *waiter, struct endpoint *ep);
-int fab_waiter_control(struct waiter *waiter, int command, void *arg);
+int fab_wait_control(int fd, int command, void *arg);
 void fab_waiter_ring(struct waiter *waiter);
 void fab_waiter_arm(struct waiter *waiter);
 int fab_waiter_await(struct waiter *waiter, bool (*done)(void *arg), void *arg, int timeout_ms);

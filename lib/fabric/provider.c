@@ -73,19 +73,11 @@ static int region_modes(const struct fi_info *hints)
 	return allowed & (REGION_MODES | FI_MR_VIRT_ADDR);
 }
 
-/* An endpoint gets its address when it opens. Until then it has one of zeros. */
-static bool source_fits(const struct fi_info *hints)
-{
-	return !hints->src_addr || (hints->src_addrlen == sizeof(struct name) &&
-				    !((const struct name *)hints->src_addr)->id.port);
-}
-
 static bool hints_fit(const struct fi_info *hints)
 {
 	if (hints->caps & ACCESS_CAPS && !region_modes(hints))
 		return false;
-	return !(hints->caps & ~ALL_CAPS) && hints->addr_format == FI_FORMAT_UNSPEC &&
-	       source_fits(hints) && tx_fits(hints->tx_attr) && rx_fits(hints->rx_attr) &&
+	return !(hints->caps & ~ALL_CAPS) && tx_fits(hints->tx_attr) && rx_fits(hints->rx_attr) &&
 	       endpoint_fits(hints->ep_attr) && domain_fits(hints->domain_attr) &&
 	       (!hints->fabric_attr || is_ours(hints->fabric_attr->name));
 }
@@ -168,18 +160,18 @@ static void choices_echo(struct fi_info *info, const struct fi_info *hints)
 	domain->av_type = hints->domain_attr->av_type ?: domain->av_type;
 }
 
-/* An address includes a key, so no host's name can stand for one. Its port is any free one. */
 static int provider_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 			    const struct fi_info *hints, struct fi_info **result)
 {
 	struct fi_info *info;
+	int err;
 
 	if (access("/dev/amrdma", R_OK | W_OK)) {
 		FI_INFO(&fab_provider, FI_LOG_CORE,
 			"cannot use /dev/amrdma; run 'amrdma doctor'\n");
 		return -FI_ENODATA;
 	}
-	if (node || (service && !(flags & FI_SOURCE)) || (hints && !hints_fit(hints)))
+	if (hints && !hints_fit(hints))
 		return -FI_ENODATA;
 	info = fi_allocinfo();
 	if (!info)
@@ -189,11 +181,11 @@ static int provider_getinfo(uint32_t version, const char *node, const char *serv
 		choices_echo(info, hints);
 	info->domain_attr->name = strdup(NAME);
 	info->fabric_attr->name = strdup(NAME);
-	info->src_addrlen = sizeof(struct name);
-	info->src_addr = calloc(1, sizeof(struct name));
-	if (!info->src_addr || !info->domain_attr->name || !info->fabric_attr->name) {
+	err = info->domain_attr->name && info->fabric_attr->name ? 0 : -FI_ENOMEM;
+	err = err ?: fab_place(info, node, service, flags, hints);
+	if (err) {
 		fi_freeinfo(info);
-		return -FI_ENOMEM;
+		return err;
 	}
 	*result = info;
 	return 0;

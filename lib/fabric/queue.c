@@ -145,7 +145,7 @@ static int cq_signal(struct fid_cq *fid)
 
 static int cq_control(struct fid *fid, int command, void *arg)
 {
-	return fab_waiter_control(&((struct cq *)fid)->waiter, command, arg);
+	return fab_wait_control(((struct cq *)fid)->waiter.epoll, command, arg);
 }
 
 static int cq_close(struct fid *fid)
@@ -203,8 +203,7 @@ int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_c
 static int fid_trywait(struct fid *fid)
 {
 	bool is_cq = fid->fclass == FI_CLASS_CQ, news;
-	struct waiter *waiter = is_cq ? &((struct cq *)fid)->waiter :
-				&((struct counter *)fid)->waiter;
+	struct waiter *waiter = waiter_of(fid);
 
 	LOCKED(waiter->domain);
 	fab_progress(locked, false);
@@ -218,8 +217,10 @@ int fab_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 	int err = 0;
 
 	for (int i = 0; i < count && !err; i++) {
-		if (fids[i]->fclass == FI_CLASS_CQ || fids[i]->fclass == FI_CLASS_CNTR)
+		if (waiter_of(fids[i]))
 			err = fid_trywait(fids[i]);
+		else if (fids[i]->fclass == FI_CLASS_EQ)
+			err = fab_events_trywait((struct fid_eq *)fids[i]);
 	}
 	return err;
 }

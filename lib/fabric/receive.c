@@ -226,12 +226,6 @@ static void message_unlist(struct op *message)
 	TAILQ_REMOVE(&message->contact->ep->unmatched[kind], message, arrival);
 }
 
-/* Whether no more can come from it. */
-static bool contact_is_over(const struct contact *contact)
-{
-	return contact->error && !contact->accepted;
-}
-
 static void receive_post(struct op *receive)
 {
 	struct op *message, *part;

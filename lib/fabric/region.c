@@ -25,16 +25,14 @@ static int region_close(struct fid *fid)
 static int region_pin(struct region *region, const struct iovec *iov, uint64_t access)
 {
 	struct domain *domain = region->domain;
-	char key[AMRDMA_KEY_MAX + 1];
 	const struct amrdma_options options = AMRDMA_OPTIONS(amrdma_options,
-		.flags = AMRDMA_IOCTL, .key = key, .pool_size = SMALLEST_RING,
+		.flags = AMRDMA_IOCTL, .key = domain->key_text, .pool_size = SMALLEST_RING,
 		.recv_size = SMALLEST_RING, .max_peers = 1);
 	unsigned int rights = (access & FI_REMOTE_READ ? AMRDMA_READ : 0) |
 			      (access & FI_REMOTE_WRITE ? AMRDMA_WRITE | AMRDMA_ATOMIC : 0) |
 			      (domain->by_address ? AMRDMA_BY_ADDRESS : 0);
 	int err;
 
-	fab_key_text(domain->key, key);
 	err = domain->registrar ? 0 : amrdma_open(&options, &domain->registrar);
 	err = err ?: amrdma_region_register(domain->registrar, iov->iov_base, iov->iov_len, rights,
 					    &region->am);

@@ -65,8 +65,7 @@ int fab_waiter_open(struct waiter *waiter, struct domain *domain, enum fi_wait_o
 {
 	int err = 0;
 
-	if (object != FI_WAIT_NONE && object != FI_WAIT_UNSPEC && object != FI_WAIT_FD &&
-	    object != FI_WAIT_YIELD)
+	if (!wait_object_fits(object))
 		return -FI_ENOSYS;
 	*waiter = (struct waiter) { .domain = domain, .epoll = -1, .event = -1 };
 	pthread_cond_init(&waiter->news, NULL);
@@ -88,12 +87,13 @@ int fab_waiter_watch(struct waiter *waiter, struct endpoint *ep)
 	return waiter->epoll < 0 ? 0 : waiter_add(waiter, amrdma_fd(ep->am));
 }
 
-int fab_waiter_control(struct waiter *waiter, int command, void *arg)
+/* For an object whose wait object is @fd, or that has none if that is -1. */
+int fab_wait_control(int fd, int command, void *arg)
 {
 	if (command == FI_GETWAITOBJ)
-		*(enum fi_wait_obj *)arg = waiter->epoll < 0 ? FI_WAIT_NONE : FI_WAIT_FD;
-	else if (command == FI_GETWAIT && waiter->epoll >= 0)
-		*(int *)arg = waiter->epoll;
+		*(enum fi_wait_obj *)arg = fd < 0 ? FI_WAIT_NONE : FI_WAIT_FD;
+	else if (command == FI_GETWAIT && fd >= 0)
+		*(int *)arg = fd;
 	else
 		return -FI_ENOSYS;
 	return 0;
@@ -118,7 +118,7 @@ void fab_waiter_arm(struct waiter *waiter)
 	waiter->rung = false;
 }
 
-static int64_t now_ms(void)
+int64_t fab_now_ms(void)
 {
 	struct timespec time;
 
@@ -134,8 +134,8 @@ void fab_linger(struct endpoint *ep)
 
 	for (fab_contacts_pay(ep); ep->unseen; fab_contacts_pay(ep)) {
 		if (ep->unseen != before)
-			end = now_ms() + LINGER_MS;
-		else if (now_ms() > end)
+			end = fab_now_ms() + LINGER_MS;
+		else if (fab_now_ms() > end)
 			break;
 		before = ep->unseen;
 		amrdma_wait(ep->am, LINGER_MS / 50);
@@ -150,7 +150,7 @@ static void waiter_sleep(struct waiter *waiter, int64_t end_ms)
 {
 	const struct timespec end = { end_ms / 1000, end_ms % 1000 * 1000000 };
 	pthread_mutex_t *lock = &waiter->domain->lock;
-	int64_t left = end_ms - now_ms();
+	int64_t left = end_ms - fab_now_ms();
 	struct epoll_event event;
 
 	if (waiter->watched) {
@@ -170,12 +170,13 @@ static void waiter_sleep(struct waiter *waiter, int64_t end_ms)
 /* Drops the lock while it sleeps. Returns 0, or -FI_ETIMEDOUT. */
 int fab_waiter_await(struct waiter *waiter, bool (*done)(void *arg), void *arg, int timeout_ms)
 {
-	int64_t start = now_ms();
+	int64_t start = fab_now_ms();
 
 	for (fab_progress(waiter->domain, false); !done(arg); fab_progress(waiter->domain, true)) {
-		if (timeout_ms >= 0 && now_ms() - start >= timeout_ms)
+		if (timeout_ms >= 0 && fab_now_ms() - start >= timeout_ms)
 			return -FI_ETIMEDOUT;
-		waiter_sleep(waiter, timeout_ms < 0 ? now_ms() + INT32_MAX : start + timeout_ms);
+		waiter_sleep(waiter,
+			     timeout_ms < 0 ? fab_now_ms() + INT32_MAX : start + timeout_ms);
 	}
 	return 0;
 }

@@ -198,6 +198,29 @@ ENDS_TEST(a_flood_holds_its_sender_back_and_loses_nothing)
 	}
 }
 
+/* A counter has news once for each change, and a queue until it is read. */
+ENDS_TEST(a_poll_set_reports_its_members_in_turn)
+{
+	struct fid_cntr *counter;
+	struct fid_poll *set;
+	void *news[3];
+
+	ASSERT_EQ(0, fi_poll_open(self->a.domain, &(struct fi_poll_attr) {}, &set));
+	ASSERT_EQ(0, fi_cntr_open(self->a.domain, &(struct fi_cntr_attr) {}, &counter, &counter));
+	ASSERT_EQ(-FI_EINVAL, fi_poll_add(set, &self->b.tx->fid, 0));
+	ASSERT_EQ(0, fi_poll_add(set, &self->a.tx->fid, 0));
+	ASSERT_EQ(0, fi_poll_add(set, &counter->fid, 0));
+	ASSERT_EQ(0, fi_poll(set, news, 3));
+	tell(&self->a, &self->b, "x", 1, 0);
+	ASSERT_EQ(0, fi_cntr_adderr(counter, 1));
+	ASSERT_TRUE(fi_poll(set, news, 1) == 1 && news[0] != &counter);
+	ASSERT_TRUE(fi_poll(set, news, 1) == 1 && news[0] == &counter);
+	ASSERT_EQ(1, fi_poll(set, news, 3));
+	ASSERT_EQ(-FI_EBUSY, fi_close(&counter->fid));
+	ASSERT_EQ(0, fi_poll_del(set, &counter->fid, 0));
+	ASSERT_TRUE(!fi_close(&counter->fid) && !fi_close(&set->fid));
+}
+
 ENDS_TEST(a_name_with_another_key_is_refused)
 {
 	self->b.name[KEY_AT] ^= 1;

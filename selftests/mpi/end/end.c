@@ -4,10 +4,11 @@
 #include "end.h"
 #include "../../lib/node.h"
 
-int info_get(uint64_t caps, enum fi_ep_type type, int modes, struct fi_info **info)
+#define CAPS	(FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC)
+
+static struct fi_info *hints_for(uint64_t caps, enum fi_ep_type type, int modes)
 {
 	struct fi_info *hints;
-	int err;
 
 	setenv("FI_PROVIDER_PATH", built("lib/libfabric"), 1);
 	setenv("FI_PROVIDER", "amrdma", 1);
@@ -15,19 +16,33 @@ int info_get(uint64_t caps, enum fi_ep_type type, int modes, struct fi_info **in
 	hints->caps = caps;
 	hints->ep_attr->type = type;
 	hints->domain_attr->mr_mode = modes;
-	err = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
+	return hints;
+}
+
+int info_get(uint64_t caps, enum fi_ep_type type, int modes, struct fi_info **info)
+{
+	struct fi_info *hints = hints_for(caps, type, modes);
+	int err = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
+
 	fi_freeinfo(hints);
 	return err;
 }
 
-void end_open(struct end *end)
+int info_at(const char *node, const char *service, uint64_t flags, struct fi_info **info)
+{
+	struct fi_info *hints = hints_for(CAPS, FI_EP_RDM, ALL_MODES);
+	int err = fi_getinfo(FI_VERSION(1, 17), node, service, flags, hints, info);
+
+	fi_freeinfo(hints);
+	return err;
+}
+
+/* Frees @info. */
+void end_open_from(struct end *end, struct fi_info *info)
 {
 	struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD };
 	size_t size = sizeof(end->name);
-	struct fi_info *info;
 
-	CHECK_OK(info_get(FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC, FI_EP_RDM,
-			  ALL_MODES, &info));
 	CHECK_OK(fi_fabric(info->fabric_attr, &end->fabric, NULL));
 	CHECK_OK(fi_domain(end->fabric, info, &end->domain, NULL));
 	CHECK_OK(fi_av_open(end->domain, &(struct fi_av_attr) {}, &end->av, NULL));
@@ -42,6 +57,14 @@ void end_open(struct end *end)
 	CHECK_OK(fi_enable(end->ep));
 	CHECK_OK(fi_getname(&end->ep->fid, end->name, &size));
 	fi_freeinfo(info);
+}
+
+void end_open(struct end *end)
+{
+	struct fi_info *info;
+
+	CHECK_OK(info_at(NULL, NULL, 0, &info));
+	end_open_from(end, info);
 }
 
 void end_close(struct end *end)

@@ -29,6 +29,8 @@ struct end {
 };
 
 int info_get(uint64_t caps, enum fi_ep_type type, int modes, struct fi_info **info);
+int info_at(const char *node, const char *service, uint64_t flags, struct fi_info **info);
+void end_open_from(struct end *end, struct fi_info *info);
 void end_open(struct end *end);
 void end_close(struct end *end);
 fi_addr_t end_insert(struct end *end, const char *name);

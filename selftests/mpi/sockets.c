@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The provider's socket addresses, for processes that share a key. */
+#include "end/end.h"
+#include "../lib/root.h"
+#include "../lib/test.h"
+
+#define SERVER	"7400"
+#define CLIENT	"7401"
+
+static void open_at(struct end *end, const char *key, const char *host, const char *port)
+{
+	struct fi_info *info;
+
+	setenv("FI_AMRDMA_KEY", key, 1);
+	CHECK_OK(info_at(host, port, FI_SOURCE, &info));
+	end_open_from(end, info);
+}
+
+static void aim(struct end *end, const char *host, const char *port)
+{
+	CHECK(fi_av_insertsvc(end->av, host, port, &end->other, 0, NULL) == 1);
+}
+
+/* The server learns the client's address from its message, and answers there. */
+static void converse(struct end *client, struct end *server)
+{
+	char name[NAME_SIZE], answer[3] = "";
+
+	post(server, name, sizeof(name), FI_ADDR_UNSPEC, 1);
+	post(client, answer, sizeof(answer), client->other, 2);
+	tell(client, server, client->name, NAME_SIZE, 1);
+	CHECK(!next(server->rx, client).err);
+	server->other = end_insert(server, name);
+	tell(server, client, "ok", 3, 2);
+	CHECK(!next(client->rx, server).err && !strcmp(answer, "ok"));
+}
+
+/* Closes @leaving, and returns once @staying knows. */
+static void leave(struct end *leaving, struct end *staying)
+{
+	post(staying, NULL, 0, staying->other, 3);
+	end_close(leaving);
+	CHECK(next(staying->rx, NULL).err);
+}
+
+ONCE_TEST(a_host_is_an_address_only_with_a_key)
+{
+	struct fi_info *info;
+
+	ASSERT_EQ(-FI_ENODATA, info_at("node2", SERVER, 0, &info));
+	setenv("FI_AMRDMA_KEY", "", 1);
+	ASSERT_EQ(-FI_ENODATA, info_at("node2", SERVER, 0, &info));
+	setenv("FI_AMRDMA_KEY", SECRET "+2", 1);
+	ASSERT_EQ(-FI_ENODATA, info_at("node2", SERVER, 0, &info));
+	setenv("FI_AMRDMA_KEY", SECRET "+", 1);
+	ASSERT_EQ(-FI_ENODATA, info_at("192.0.2.2", SERVER, FI_SOURCE, &info));
+	ASSERT_EQ(-FI_ENODATA, info_at("node2", SERVER, FI_NUMERICHOST, &info));
+	ASSERT_EQ(0, info_at("192.0.2.2", SERVER, 0, &info));
+	ASSERT_TRUE(info->addr_format == FI_SOCKADDR_IN && info->dest_addr);
+	fi_freeinfo(info);
+}
+
+ONCE_TEST(only_the_key_admits_a_client)
+{
+	static const char *const hosts[] = { "192.0.2.1", "::1" };
+	struct end server, client, stranger;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hosts); i++) {
+		open_at(&server, SECRET, hosts[i], SERVER);
+		open_at(&client, SECRET, hosts[i], NULL);
+		open_at(&stranger, OTHER_SECRET, hosts[i], NULL);
+		aim(&stranger, hosts[i], SERVER);
+		post(&stranger, NULL, 0, stranger.other, 0);
+		ASSERT_EQ(EKEYREJECTED, next(stranger.rx, NULL).err);
+		aim(&client, hosts[i], SERVER);
+		converse(&client, &server);
+		end_close(&stranger);
+		end_close(&client);
+		end_close(&server);
+	}
+}
+
+ONCE_TEST(either_side_can_start_again_on_its_port)
+{
+	struct end server, client;
+	fi_addr_t earlier;
+
+	open_at(&server, SECRET, NULL, SERVER);
+	for (int life = 0; life < 2; life++) {
+		if (life)
+			leave(&client, &server);
+		open_at(&client, SECRET, NULL, CLIENT);
+		aim(&client, "192.0.2.1", SERVER);
+		converse(&client, &server);
+	}
+	leave(&server, &client);
+	open_at(&server, SECRET, NULL, SERVER);
+	earlier = client.other;
+	aim(&client, "192.0.2.1", SERVER);
+	converse(&client, &server);
+	ASSERT_EQ(-EPIPE, fi_tinject(client.ep, "x", 1, earlier, 0));
+	end_close(&client);
+	end_close(&server);
+}
+
+/* The receiver inserts the sender's address only after it has seen the sender go. */
+ONCE_TEST(what_a_sender_has_left_is_found_by_its_address)
+{
+	struct end server, client;
+	char text[5] = "";
+
+	open_at(&server, SECRET, NULL, SERVER);
+	open_at(&client, SECRET, NULL, CLIENT);
+	aim(&client, "192.0.2.1", SERVER);
+	converse(&client, &server);
+	tell(&client, &server, "last", 5, 9);
+	leave(&client, &server);
+	post(&server, text, sizeof(text), end_insert(&server, client.name), 9);
+	ASSERT_EQ(0, next(server.rx, NULL).err);
+	ASSERT_STREQ("last", text);
+	end_close(&server);
+}
+
+TEST_HARNESS_MAIN
