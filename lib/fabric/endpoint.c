@@ -2,8 +2,6 @@
 /* An endpoint's life: opening, binding, options and closing. */
 #include "fabric/fabric.h"
 
-/* For messages that follow the first few with no read after them. */
-#define DEADLINE_US	200
 #define PEERS_MAX	65536
 #define MULTI_RECEIVE_MIN	64
 
@@ -152,8 +150,8 @@ static int endpoint_start(struct endpoint *ep, struct domain *domain, const stru
 	static uint8_t forms[] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 	struct amrdma_options options = AMRDMA_OPTIONS(amrdma_options,
 		.flags = AMRDMA_NONBLOCK, .key = domain->key_text, .max_peers = PEERS_MAX,
-		.deadline_us = DEADLINE_US, .on_peer = fab_contact_event, .on_room = room_came);
-	int err;
+		.on_peer = fab_contact_event, .on_room = room_came);
+	int deadline_us, err;
 
 	ep->domain = domain;
 	if (domain->format && info->src_addr &&
@@ -161,6 +159,8 @@ static int endpoint_start(struct endpoint *ep, struct domain *domain, const stru
 	     !fab_name_decode(&ep->name, domain->format, info->src_addr)))
 		return -FI_EINVAL;
 	options.port = ntohs(ep->name.id.port);
+	if (!fi_param_get_int(&fab_provider, "deadline_us", &deadline_us))
+		options.deadline_us = deadline_us;
 	err = amrdma_open(&options, &ep->am) ?: fab_name_make(ep) ?:
 	      amrdma_register(ep->am, ID_GREETING, fab_contact_greeted, ep) ?:
 	      amrdma_register(ep->am, ID_ASK, fab_send_asked, NULL) ?:

@@ -216,6 +216,7 @@ struct endpoint {
 	unsigned int unseen;		/* those of them that will have no completion */
 	unsigned int burst;		/* those that have started since the last read */
 	unsigned int last_burst;
+	unsigned int long_burst;	/* the last that was too long to go singly */
 	uint64_t next_receive;
 	size_t multi_receive_min;
 	struct ops posted[KINDS];	/* receives from anyone */
@@ -380,6 +381,7 @@ int fab_transmit_begin(struct endpoint *ep, fi_addr_t address, size_t size, uint
 		       struct contact **contact);
 unsigned int fab_transmit_flags(struct endpoint *ep);
 int fab_transmit_end(struct endpoint *ep, int error);
+void fab_transmit_flush(struct endpoint *ep);
 void fab_transmit_count(struct op *op);
 bool fab_transmit_pin(struct op *op);
 

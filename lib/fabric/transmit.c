@@ -6,7 +6,8 @@
 
 /*
  * A program may leave the library with no read, after sending what others wait for. So the first
- * sends after a read go at once, unless the last ones were the start of a stream.
+ * sends after a read go at once, unless the last ones were the start of a stream. Programs also
+ * repeat themselves, so a longer burst leaves when it has grown to the length of the one before.
  */
 #define PROMPT_SENDS	2
 
@@ -40,7 +41,19 @@ int fab_transmit_end(struct endpoint *ep, int error)
 		fab_await_room(ep->domain);
 	else if (error)
 		FI_WARN(&fab_provider, FI_LOG_EP_DATA, "%s\n", amrdma_strerror(error));
+	else if (ep->burst == ep->long_burst)
+		amrdma_flush_all(ep->am);
 	return error;
+}
+
+/* For a read, which ends a burst. */
+void fab_transmit_flush(struct endpoint *ep)
+{
+	amrdma_flush_all(ep->am);
+	if (ep->burst > PROMPT_SENDS)
+		ep->long_burst = ep->burst;
+	ep->last_burst = ep->burst ?: ep->last_burst;
+	ep->burst = 0;
 }
 
 /* For one that has started, until fab_complete(). */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Making progress, and sleeping until there is some to make. The caller has the domain's lock. */
 #include <errno.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -17,7 +18,43 @@
 #define EARLY_SPINS	6
 #define SPIN_EVERY	128
 #define SPIN_US		50
+/* Whoever has had the CPU for this long at a time has more use for it than a waiting program. */
+#define CROWDED_US	1000
+#define NAP_MS		2
+#define NAP_EVERY	16
 #define LINGER_MS	5000
+
+static int64_t now_us(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * INT64_C(1000000) + time.tv_nsec / 1000;
+}
+
+int64_t fab_now_ms(void)
+{
+	return now_us() / 1000;
+}
+
+/*
+ * A spin gives way only to tasks that the scheduler prefers, and other ranks are equals. Even a
+ * yield leaves the caller its fair share, so on a crowded CPU it sleeps too. News at any endpoint
+ * but the first waits for the end of that.
+ */
+static void cpu_give_way(struct domain *domain, int64_t spin_start_us)
+{
+	struct endpoint *first = TAILQ_FIRST(&domain->endpoints);
+	struct pollfd news = { first ? amrdma_fd(first->am) : -1, POLLIN, 0 };
+	bool napped;
+
+	pthread_mutex_unlock(&domain->lock);
+	sched_yield();
+	napped = now_us() - spin_start_us > CROWDED_US && !poll(&news, 1, NAP_MS);
+	pthread_mutex_lock(&domain->lock);
+	if (napped)
+		domain->idle_reads = SPIN_EVERY - NAP_EVERY;
+}
 
 /*
  * Flushes every time, since the program may now be waiting for an answer to what it has sent. An
@@ -28,6 +65,7 @@ void fab_progress(struct domain *domain, bool idle)
 	unsigned int reads = idle ? domain->idle_reads + 1 : 0;
 	bool long_idle = reads && !(reads % SPIN_EVERY);
 	bool spin = long_idle || (reads >= FIRST_SPIN && reads < FIRST_SPIN + EARLY_SPINS);
+	int64_t start_us = long_idle ? now_us() : 0;
 	struct endpoint *ep;
 
 	domain->idle_reads = reads;
@@ -35,16 +73,10 @@ void fab_progress(struct domain *domain, bool idle)
 		if ((spin ? amrdma_spin(ep->am, SPIN_US) : amrdma_poll(ep->am, 0, 0)) > 0)
 			domain->idle_reads = 0;
 		fab_contacts_pay(ep);
-		amrdma_flush_all(ep->am);
-		ep->last_burst = ep->burst ?: ep->last_burst;
-		ep->burst = 0;
+		fab_transmit_flush(ep);
 	}
-	/* A spin gives way only to tasks that the scheduler prefers, and other ranks are equals. */
-	if (long_idle && domain->idle_reads) {
-		pthread_mutex_unlock(&domain->lock);
-		sched_yield();
-		pthread_mutex_lock(&domain->lock);
-	}
+	if (long_idle && domain->idle_reads)
+		cpu_give_way(domain, start_us);
 }
 
 /* For a program that has found no room, and may try again with no read between. */
@@ -116,14 +148,6 @@ void fab_waiter_arm(struct waiter *waiter)
 	if (waiter->rung)
 		eventfd_read(waiter->event, &count);
 	waiter->rung = false;
-}
-
-int64_t fab_now_ms(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * INT64_C(1000) + time.tv_nsec / 1000000;
 }
 
 /* For a close. The program could not wait for operations that have no completion, so this does. */

@@ -198,6 +198,31 @@ ENDS_TEST(a_flood_holds_its_sender_back_and_loses_nothing)
 	}
 }
 
+/* The deadline is a minute, and the sender reads only between bursts. */
+ONCE_TEST(a_lone_message_and_a_repeated_burst_leave_with_no_read)
+{
+	static const int bursts[] = { 1, 2, 7, 1, 7, 7 };
+	struct end a, b;
+
+	setenv("FI_AMRDMA_DEADLINE_US", "60000000", 1);
+	end_open(&a);
+	end_open(&b);
+	a.other = end_insert(&a, b.name);
+	for (size_t i = 0; i < ARRAY_SIZE(bursts); i++) {
+		bool is_new = i == 2 || i == 3;
+
+		for (int sent = 0; sent < bursts[i]; sent++) {
+			post(&b, NULL, 0, FI_ADDR_UNSPEC, 0);
+			ASSERT_EQ(0, fi_tinject(a.ep, NULL, 0, a.other, 0));
+		}
+		for (int got = 0; got < bursts[i]; got++)
+			ASSERT_EQ(0, next(b.rx, is_new ? &a : NULL).err);
+		fi_cntr_read(a.sent);
+	}
+	end_close(&a);
+	end_close(&b);
+}
+
 /* A counter has news once for each change, and a queue until it is read. */
 ENDS_TEST(a_poll_set_reports_its_members_in_turn)
 {
