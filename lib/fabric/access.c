@@ -106,11 +106,12 @@ int fab_access_pay(struct contact *contact)
 
 void fab_access_written(struct amrdma_call *call, const void *data, size_t size, void *ep)
 {
-	struct op *op = size >= 2 * sizeof(uint64_t) ? calloc(1, sizeof(*op)) : NULL;
+	bool is_right = contact_of(call) && size >= 2 * sizeof(uint64_t);
+	struct op *op = is_right ? calloc(1, sizeof(*op)) : NULL;
 	const uint64_t *words = data;
 
 	if (!op) {
-		fab_contact_drop(amrdma_caller(call), -ENOMEM);
+		fab_contact_drop(amrdma_caller(call), is_right ? -ENOMEM : -EPROTO);
 		return;
 	}
 	op->entry.flags = FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;

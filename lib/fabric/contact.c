@@ -14,30 +14,18 @@ static int identity_compare(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct identity));
 }
 
-/* While it has unmatched messages, a receive that names its address must find them. */
-static bool contact_is_spent(const struct contact *contact)
+struct contact *fab_contact_find(struct endpoint *ep, const struct identity *id)
 {
-	return contact_is_over(contact) && TAILQ_EMPTY(&contact->unmatched[UNTAGGED]) &&
-	       TAILQ_EMPTY(&contact->unmatched[TAGGED]);
+	struct contact **found = tfind(id, &ep->contacts, identity_compare);
+
+	return found ? *found : NULL;
 }
 
-/* An endpoint greets another once at most. */
-static bool contact_cannot_greet(const struct contact *contact)
+/* From now on it is found in place of any earlier one, but whatever has that one keeps it. */
+struct contact *fab_contact_create(struct endpoint *ep, const struct identity *id)
 {
-	return contact->accepted || contact->error;
-}
+	struct contact *contact, **node;
 
-/*
- * A socket address has no serial, so it may have passed to a later endpoint. That one gets a new
- * contact, while whatever has the earlier one keeps it.
- */
-static struct contact *contact_find(struct endpoint *ep, const struct identity *id,
-				    bool (*is_earlier)(const struct contact *contact))
-{
-	struct contact **found = tfind(id, &ep->contacts, identity_compare), *contact;
-
-	if (found && !(ep->domain->format && is_earlier(*found)))
-		return *found;
 	contact = malloc(sizeof(*contact));
 	if (!contact)
 		return NULL;
@@ -53,14 +41,28 @@ static struct contact *contact_find(struct endpoint *ep, const struct identity *
 		TAILQ_INIT(&contact->posted[kind]);
 		TAILQ_INIT(&contact->unmatched[kind]);
 	}
-	if (found) {
-		contact->earlier = *found;
-		*found = contact;
+	node = tsearch(contact, &ep->contacts, identity_compare);
+	if (!node) {
+		free(contact);
+		return NULL;
 	}
-	if (found || tsearch(contact, &ep->contacts, identity_compare))
-		return contact;
-	free(contact);
-	return NULL;
+	contact->earlier = *node == contact ? NULL : *node;
+	*node = contact;
+	return contact;
+}
+
+/*
+ * A socket address has no serial, so it may have passed to a later endpoint. But while the earlier
+ * one has unmatched messages, a receive that names the address must find them.
+ */
+static struct contact *contact_at(struct endpoint *ep, const struct identity *id)
+{
+	struct contact *contact = fab_contact_find(ep, id);
+
+	if (contact && ep->domain->format && contact_is_over(contact) &&
+	    TAILQ_EMPTY(&contact->unmatched[UNTAGGED]) && TAILQ_EMPTY(&contact->unmatched[TAGGED]))
+		contact = NULL;
+	return contact ?: fab_contact_create(ep, id);
 }
 
 void fab_contact_owe(struct contact *contact)
@@ -70,35 +72,27 @@ void fab_contact_owe(struct contact *contact)
 	contact->busy = true;
 }
 
-/* It leaves the key out, since a stranger may have taken the port of a process that has gone. */
-static int contact_greet(struct contact *contact)
-{
-	const struct identity *id = &contact->ep->name.id;
-	int err = contact->greeted ? 0 : amrdma_call(contact->peer, ID_GREETING, id, sizeof(*id));
-
-	contact->greeted = !err;
-	return err;
-}
-
 static int contact_dial(struct contact *contact, const struct name *name)
 {
-	char address[AMRDMA_NAME_SIZE], key[AMRDMA_KEY_MAX + 1];
 	const struct domain *domain = contact->ep->domain;
+	char address[AMRDMA_NAME_SIZE];
 	int err;
 
 	fab_identity_address(&name->id, address);
-	fab_key_text(name->key, key);
+	if (domain->format)
+		memcpy(contact->key, domain->key_text, sizeof(contact->key));
+	else
+		fab_key_text(name->key, contact->key);
 	err = amrdma_connect(contact->ep->am, address,
 			     &AMRDMA_OPTIONS(amrdma_connect_options, .flags = AMRDMA_ASYNC,
-					     .key = domain->format ? domain->key_text : key),
+					     .key = contact->key),
 			     &contact->peer);
 	if (err) {
 		FI_WARN(&fab_provider, FI_LOG_EP_CTRL, "%s: %s\n", address, amrdma_strerror(err));
 		return err;
 	}
 	amrdma_peer_set_data(contact->peer, contact);
-	if (contact_greet(contact))
-		fab_contact_owe(contact);
+	fab_greet(contact);
 	return 0;
 }
 
@@ -123,34 +117,13 @@ int fab_contact_reach(struct endpoint *ep, fi_addr_t address, struct contact **c
 	if (address >= ep->address_count && addresses_grow(ep))
 		return -FI_ENOMEM;
 	if (!ep->by_address[address])
-		ep->by_address[address] = contact_find(ep, &ep->av->names[address].id,
-						       contact_is_spent);
+		ep->by_address[address] = contact_at(ep, &ep->av->names[address].id);
 	*contact = ep->by_address[address];
 	if (!*contact)
 		return -FI_ENOMEM;
 	if ((*contact)->peer || (*contact)->error)
 		return 0;
 	return contact_dial(*contact, &ep->av->names[address]);
-}
-
-void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size, void *ep)
-{
-	struct amrdma_peer *peer = amrdma_caller(call);
-	struct contact *contact = NULL;
-
-	if (size == sizeof(struct identity) && !amrdma_peer_data(peer))
-		contact = contact_find(ep, data, contact_cannot_greet);
-	if (!contact || contact->accepted) {
-		fab_contact_drop(peer, -EPROTO);
-		return;
-	}
-	amrdma_keep(peer);
-	amrdma_peer_set_data(peer, contact);
-	contact->accepted = peer;
-	if (!contact->peer && !contact->error) {
-		contact->peer = peer;
-		contact->greeted = true;
-	}
 }
 
 static void receives_end(struct ops *ops, int error)
@@ -223,10 +196,12 @@ void fab_contact_event(struct amrdma_peer *peer, enum amrdma_peer_event event, v
 
 	if (!contact || (event != AMRDMA_PEER_CLOSED && event != AMRDMA_PEER_FAILED))
 		return;
-	if (contact->accepted && contact->accepted != peer)
+	if (contact->accepted && contact->accepted != peer) {
 		contact_end_sending(contact, amrdma_peer_error(peer));
-	else
+		fab_farewell(contact);
+	} else {
 		contact_end(contact, amrdma_peer_error(peer));
+	}
 }
 
 static int credit_pay(struct contact *contact)
@@ -267,7 +242,7 @@ static int asks_pay(struct contact *contact)
 /* Returns whether some is left for when there is room. A flow's own error comes as an event. */
 static bool contact_pay(struct contact *contact)
 {
-	int err = contact_greet(contact) ?: credit_pay(contact) ?: asks_pay(contact) ?:
+	int err = fab_greet(contact) ?: credit_pay(contact) ?: asks_pay(contact) ?:
 		  fab_access_pay(contact) ?: fab_send_pay(contact);
 
 	if (err && err != -EAGAIN && !amrdma_peer_error(contact->peer))

@@ -19,6 +19,7 @@ static int counter_change(struct counter *counter, uint64_t *word, bool add, uin
 {
 	LOCKED(counter->waiter.domain);
 	*word = add ? *word + value : value;
+	counter->changes++;
 	fab_waiter_ring(&counter->waiter);
 	return 0;
 }

@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* An endpoint's life: opening, binding, options and closing. */
+#include <sys/param.h>
+
 #include "fabric/fabric.h"
 
+#define DEADLINE_MIN_US	20
+#define DEADLINE_MAX_US	60000000
 #define PEERS_MAX	65536
 #define MULTI_RECEIVE_MIN	64
 
@@ -160,9 +164,11 @@ static int endpoint_start(struct endpoint *ep, struct domain *domain, const stru
 		return -FI_EINVAL;
 	options.port = ntohs(ep->name.id.port);
 	if (!fi_param_get_int(&fab_provider, "deadline_us", &deadline_us))
-		options.deadline_us = deadline_us;
+		options.deadline_us = MIN(MAX(deadline_us, DEADLINE_MIN_US), DEADLINE_MAX_US);
 	err = amrdma_open(&options, &ep->am) ?: fab_name_make(ep) ?:
-	      amrdma_register(ep->am, ID_GREETING, fab_contact_greeted, ep) ?:
+	      amrdma_register(ep->am, ID_GREETING, fab_greeting_came, ep) ?:
+	      amrdma_register(ep->am, ID_WELCOME, fab_welcome_came, NULL) ?:
+	      amrdma_register(ep->am, ID_FAREWELL, fab_farewell_came, NULL) ?:
 	      amrdma_register(ep->am, ID_ASK, fab_send_asked, NULL) ?:
 	      amrdma_register(ep->am, ID_PIECE, fab_receive_piece, NULL) ?:
 	      amrdma_register(ep->am, ID_PUSH, fab_receive_pushed, NULL) ?:

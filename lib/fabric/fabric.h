@@ -73,12 +73,14 @@ enum {
 	FORM_DATA = 2,		/* the data for its completion */
 	FORM_OFFER = 4,		/* its size and its number, in place of the message itself */
 	ID_MESSAGE = 0,
-	ID_GREETING = 8,	/* the identity of a flow's dialler, before all else */
+	ID_GREETING = 8,	/* a dialler's first call */
 	ID_ASK,			/* an offer's number, the bytes to send, and their region or 0 */
 	ID_PIECE,		/* an offer's number, and its next bytes */
 	ID_CREDIT,
 	ID_WRITTEN,		/* the completion data and the length of a write that has ended */
 	ID_PUSH,		/* all of an offer's bytes, with its number for an argument */
+	ID_WELCOME,		/* an acceptor's first call */
+	ID_FAREWELL,		/* its only one, if its own dial has failed */
 };
 
 /* A send, a receive, a remote access, or an unmatched message. It ends as its completion. */
@@ -116,7 +118,9 @@ struct contact {
 	struct amrdma_peer *peer;	/* the one flow on which this side sends */
 	struct amrdma_peer *accepted;	/* the one that it has dialled, and then sends on */
 	int error;			/* once nothing can be sent to it */
-	bool greeted;
+	char key[AMRDMA_KEY_MAX + 1];	/* that it was dialled with */
+	bool greeted;			/* this side has made its first call */
+	bool welcomed;			/* it has shown @key */
 	bool busy;			/* it is on the endpoint's list of those */
 
 	TAILQ_ENTRY(contact) busy_node;
@@ -142,6 +146,7 @@ struct domain {
 	struct endpoints endpoints;
 	unsigned int children;
 	unsigned int idle_reads;
+	unsigned int transfers;			/* operations that have pinned memory */
 	uint32_t format;			/* of socket addresses, or 0 */
 	uint8_t key[KEY_SIZE];			/* for names, if there is no format */
 	char key_text[AMRDMA_KEY_MAX + 1];
@@ -185,6 +190,7 @@ struct counter {
 	struct waiter waiter;
 	uint64_t value;
 	uint64_t errors;
+	uint64_t changes;		/* of either */
 };
 
 /* Sending or receiving. */
@@ -271,6 +277,15 @@ static inline bool wait_object_fits(enum fi_wait_obj object)
 {
 	return object == FI_WAIT_NONE || object == FI_WAIT_UNSPEC || object == FI_WAIT_FD ||
 	       object == FI_WAIT_YIELD;
+}
+
+/* NULL unless the caller is known to have a key. */
+static inline struct contact *contact_of(struct amrdma_call *call)
+{
+	struct amrdma_peer *peer = amrdma_caller(call);
+	struct contact *contact = amrdma_peer_data(peer);
+
+	return contact && (contact->welcomed || peer == contact->accepted) ? contact : NULL;
 }
 
 /* Whether no more can come from it. */
@@ -368,13 +383,21 @@ int fab_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 		     struct fid_cntr **counter, void *context);
 
 /* contact.c */
+struct contact *fab_contact_find(struct endpoint *ep, const struct identity *id);
+struct contact *fab_contact_create(struct endpoint *ep, const struct identity *id);
 int fab_contact_reach(struct endpoint *ep, fi_addr_t address, struct contact **contact);
 void fab_contact_owe(struct contact *contact);
 void fab_contact_drop(struct amrdma_peer *peer, int error);
 void fab_contacts_pay(struct endpoint *ep);
 void fab_contacts_destroy(struct endpoint *ep);
-void fab_contact_greeted(struct amrdma_call *call, const void *data, size_t size, void *ep);
 void fab_contact_event(struct amrdma_peer *peer, enum amrdma_peer_event event, void *ep);
+
+/* greeting.c */
+int fab_greet(struct contact *contact);
+void fab_farewell(struct contact *contact);
+void fab_greeting_came(struct amrdma_call *call, const void *data, size_t size, void *ep);
+void fab_welcome_came(struct amrdma_call *call, const void *data, size_t size, void *arg);
+void fab_farewell_came(struct amrdma_call *call, const void *data, size_t size, void *arg);
 
 /* transmit.c */
 int fab_transmit_begin(struct endpoint *ep, fi_addr_t address, size_t size, uint64_t *flags,

@@ -79,7 +79,10 @@ void fab_name_encode(const struct name *name, uint32_t format, void *result, siz
 	*size = whole;
 }
 
-/* Takes the first address that suits @format. FI_SOCKADDR becomes the format of that one. */
+/*
+ * Takes the first address that suits @format. FI_SOCKADDR becomes the format of that one. It is
+ * IPv4 if the host has both, as a server's is that names no host.
+ */
 int fab_name_resolve(struct name *name, uint32_t *format, const char *node, const char *service,
 		     uint64_t flags)
 {
@@ -90,7 +93,7 @@ int fab_name_resolve(struct name *name, uint32_t *format, const char *node, cons
 			     *format == FI_SOCKADDR_IN6 ? AF_INET6 : AF_UNSPEC,
 		.ai_socktype = SOCK_STREAM,
 	};
-	struct addrinfo *found;
+	struct addrinfo *found, *chosen;
 	int err = getaddrinfo(node, service, &hints, &found);
 
 	if (err) {
@@ -98,8 +101,10 @@ int fab_name_resolve(struct name *name, uint32_t *format, const char *node, cons
 			gai_strerror(err));
 		return -FI_EADDRNOTAVAIL;
 	}
-	*format = found->ai_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-	fab_name_decode(name, *format, found->ai_addr);
+	for (chosen = found; chosen && chosen->ai_family != AF_INET; chosen = chosen->ai_next)
+		;
+	*format = chosen ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	fab_name_decode(name, *format, (chosen ?: found)->ai_addr);
 	freeaddrinfo(found);
 	return 0;
 }

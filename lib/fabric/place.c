@@ -82,6 +82,9 @@ int fab_place(struct fi_info *info, const char *node, const char *service, uint6
 	uint32_t format = 0;
 
 	hints = hints ?: &(const struct fi_info) {};
+	/* An MPI asks for none of these, and its ranks may differ in their environments. */
+	if (!node && !service && !hints->addr_format)
+		key = NULL;
 	if (key && strlen(key) > AMRDMA_KEY_MAX)
 		return refuse("FI_AMRDMA_KEY is longer than 32 bytes");
 	if (key)

@@ -5,8 +5,7 @@
 struct member {
 	TAILQ_ENTRY(member) node;
 	struct fid *fid;
-	uint64_t value;		/* a counter's, when it was last reported */
-	uint64_t errors;
+	uint64_t changes;	/* a counter's, when it was last reported */
 };
 
 TAILQ_HEAD(members, member);
@@ -23,10 +22,9 @@ static bool member_take_news(struct member *member)
 
 	if (member->fid->fclass == FI_CLASS_CQ)
 		return !TAILQ_EMPTY(&((struct cq *)member->fid)->done);
-	if (member->value == counter->value && member->errors == counter->errors)
+	if (member->changes == counter->changes)
 		return false;
-	member->value = counter->value;
-	member->errors = counter->errors;
+	member->changes = counter->changes;
 	return true;
 }
 

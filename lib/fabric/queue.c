@@ -8,10 +8,12 @@ void fab_count(struct endpoint *ep, enum use which, int error)
 {
 	struct counter *counter = which < USES ? ep->counters[which] : NULL;
 
+	ep->domain->idle_reads = 0;
 	if (!counter)
 		return;
 	counter->value += !error;
 	counter->errors += !!error;
+	counter->changes++;
 	fab_waiter_ring(&counter->waiter);
 }
 
@@ -24,6 +26,7 @@ void fab_complete(struct op *op, int error)
 	op->ep->sends -= transmits;
 	op->ep->unseen -= transmits && !(op->flags & FI_COMPLETION);
 	if (op->buffer || op->region) {
+		op->ep->domain->transfers--;
 		amrdma_buffer_drop(op->buffer);
 		amrdma_region_free(op->region);
 	}

@@ -141,7 +141,7 @@ void fab_receive_message(struct amrdma_call *call, const void *data, size_t size
 	unsigned int form = *(const uint8_t *)arg;
 	size_t header = 8UL * (!!(form & FORM_TAGGED) + !!(form & FORM_DATA) +
 			       2 * !!(form & FORM_OFFER));
-	struct op message = { .contact = amrdma_peer_data(amrdma_caller(call)) };
+	struct op message = { .contact = contact_of(call) };
 	const uint64_t *word = data;
 
 	if (!message.contact || size < header) {
@@ -163,16 +163,16 @@ void fab_receive_message(struct amrdma_call *call, const void *data, size_t size
 /* Before asking for a long message. If its room cannot be pinned, the message comes as calls. */
 void fab_receive_expose(struct op *op)
 {
-	if (op->entry.len >= DIRECT_MIN && !op->region)
-		amrdma_region_register(op->ep->am, op->data, op->entry.len, AMRDMA_WRITE,
-				       &op->region);
+	if (op->entry.len >= DIRECT_MIN && !op->region &&
+	    !amrdma_region_register(op->ep->am, op->data, op->entry.len, AMRDMA_WRITE, &op->region))
+		op->ep->domain->transfers++;
 }
 
 /* Takes the next @size bytes of the offer whose number is at @word, which may be NULL. */
 static void offer_take(struct amrdma_call *call, const uint64_t *word, const void *data,
 		       size_t size)
 {
-	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
+	struct contact *contact = contact_of(call);
 	struct op *op = contact && word ? TAILQ_FIRST(&contact->receiving) : NULL;
 
 	while (op && op->number != le64toh(*word))

@@ -208,7 +208,7 @@ int fab_send_pay(struct contact *contact)
 
 void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
+	struct contact *contact = contact_of(call);
 	const uint64_t *words = data;
 	struct op *op = NULL;
 
@@ -233,7 +233,7 @@ void fab_send_asked(struct amrdma_call *call, const void *data, size_t size, voi
 
 void fab_send_credited(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
-	struct contact *contact = amrdma_peer_data(amrdma_caller(call));
+	struct contact *contact = contact_of(call);
 
 	if (contact && size >= sizeof(uint64_t))
 		contact->credit += le64toh(*(const uint64_t *)data);

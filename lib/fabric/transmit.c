@@ -69,7 +69,8 @@ void fab_transmit_count(struct op *op)
  */
 bool fab_transmit_pin(struct op *op)
 {
-	return op->buffer ||
-	       (!op->moved &&
-		!amrdma_buffer_adopt(op->ep->am, op->data, op->size, 0, NULL, NULL, &op->buffer));
+	if (!op->buffer && !op->moved &&
+	    !amrdma_buffer_adopt(op->ep->am, op->data, op->size, 0, NULL, NULL, &op->buffer))
+		op->ep->domain->transfers++;
+	return op->buffer;
 }

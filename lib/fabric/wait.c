@@ -39,18 +39,18 @@ int64_t fab_now_ms(void)
 
 /*
  * A spin gives way only to tasks that the scheduler prefers, and other ranks are equals. Even a
- * yield leaves the caller its fair share, so on a crowded CPU it sleeps too. News at any endpoint
- * but the first waits for the end of that.
+ * yield leaves the caller its fair share, which a transfer's workers may need. So on a crowded CPU
+ * it sleeps too, and news at any endpoint but the first waits for the end of that.
  */
-static void cpu_give_way(struct domain *domain, int64_t spin_start_us)
+static void cpu_give_way(struct domain *domain, int64_t spin_end_us)
 {
 	struct endpoint *first = TAILQ_FIRST(&domain->endpoints);
 	struct pollfd news = { first ? amrdma_fd(first->am) : -1, POLLIN, 0 };
-	bool napped;
+	bool may_nap = domain->transfers, napped;
 
 	pthread_mutex_unlock(&domain->lock);
 	sched_yield();
-	napped = now_us() - spin_start_us > CROWDED_US && !poll(&news, 1, NAP_MS);
+	napped = may_nap && now_us() - spin_end_us > CROWDED_US && !poll(&news, 1, NAP_MS);
 	pthread_mutex_lock(&domain->lock);
 	if (napped)
 		domain->idle_reads = SPIN_EVERY - NAP_EVERY;
@@ -65,7 +65,7 @@ void fab_progress(struct domain *domain, bool idle)
 	unsigned int reads = idle ? domain->idle_reads + 1 : 0;
 	bool long_idle = reads && !(reads % SPIN_EVERY);
 	bool spin = long_idle || (reads >= FIRST_SPIN && reads < FIRST_SPIN + EARLY_SPINS);
-	int64_t start_us = long_idle ? now_us() : 0;
+	int64_t spin_end_us = long_idle ? now_us() : 0;
 	struct endpoint *ep;
 
 	domain->idle_reads = reads;
@@ -74,9 +74,10 @@ void fab_progress(struct domain *domain, bool idle)
 			domain->idle_reads = 0;
 		fab_contacts_pay(ep);
 		fab_transmit_flush(ep);
+		spin_end_us += SPIN_US;
 	}
 	if (long_idle && domain->idle_reads)
-		cpu_give_way(domain, start_us);
+		cpu_give_way(domain, spin_end_us);
 }
 
 /* For a program that has found no room, and may try again with no read between. */

@@ -241,6 +241,8 @@ ENDS_TEST(a_poll_set_reports_its_members_in_turn)
 	ASSERT_TRUE(fi_poll(set, news, 1) == 1 && news[0] != &counter);
 	ASSERT_TRUE(fi_poll(set, news, 1) == 1 && news[0] == &counter);
 	ASSERT_EQ(1, fi_poll(set, news, 3));
+	ASSERT_TRUE(!fi_cntr_seterr(counter, 0) && !fi_cntr_adderr(counter, 1));
+	ASSERT_EQ(2, fi_poll(set, news, 3));
 	ASSERT_EQ(-FI_EBUSY, fi_close(&counter->fid));
 	ASSERT_EQ(0, fi_poll_del(set, &counter->fid, 0));
 	ASSERT_TRUE(!fi_close(&counter->fid) && !fi_close(&set->fid));
@@ -254,24 +256,54 @@ ENDS_TEST(a_name_with_another_key_is_refused)
 	ASSERT_EQ(EKEYREJECTED, next(self->a.rx, NULL).err);
 }
 
-static void overhear(struct amrdma_call *call, const void *data, size_t size, void *end)
+/* The receiver's own dial is refused, so it can never ask for the message. */
+ENDS_TEST(a_sender_that_cannot_be_answered_is_told)
 {
-	CHECK(!memmem(data, size, ((struct end *)end)->name + KEY_AT, 16));
+	static char out[100000];
+
+	self->a.name[KEY_AT] ^= 1;
+	post(&self->b, NULL, 0, end_insert(&self->b, self->a.name), 0);
+	ASSERT_EQ(EKEYREJECTED, next(self->b.rx, NULL).err);
+	tell(&self->a, &self->b, out, sizeof(out), 0);
+	ASSERT_EQ(ECONNRESET, next(self->a.tx, &self->b).err);
 }
 
-/* The stranger has the port of an endpoint that has closed, and no key. */
-ENDS_TEST(a_stranger_that_is_dialled_learns_no_key)
-{
-	struct amrdma_endpoint *stranger;
+struct stranger {
+	const char *name;
+	unsigned int id;
+};
 
-	ASSERT_EQ(0, amrdma_open(NULL, &stranger));
-	for (int id = 0; id < 16; id++)
-		ASSERT_EQ(0, amrdma_register(stranger, id, overhear, &self->a));
-	memcpy(self->b.name + 16, &(uint16_t) { htobe16(amrdma_port(stranger)) }, 2);
-	post(&self->a, NULL, 0, end_insert(&self->a, self->b.name), 0);
-	while (!CHECK_OK(amrdma_wait(stranger, PATIENCE_MS)))
-		;
-	ASSERT_EQ(0, amrdma_close(stranger));
+static void overhear(struct amrdma_call *call, const void *data, size_t size, void *arg)
+{
+	const struct stranger *stranger = arg;
+
+	CHECK(!memmem(data, size, stranger->name + KEY_AT, 16));
+	CHECK_OK(amrdma_call(amrdma_caller(call), stranger->id, &(uint64_t[8]) {}, 64));
+}
+
+/*
+ * The stranger has the port of an endpoint that has closed, and no key. It answers with a tagged
+ * message, the end of a write, or a welcome.
+ */
+ENDS_TEST(a_stranger_that_is_dialled_learns_no_key_and_is_not_heard)
+{
+	static const unsigned int ids[] = { 1, 12, 14 };
+	struct stranger stranger = { .name = self->a.name };
+	struct amrdma_endpoint *ep;
+
+	for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+		stranger.id = ids[i];
+		ASSERT_EQ(0, amrdma_open(NULL, &ep));
+		for (int id = 0; id < 16; id++)
+			ASSERT_EQ(0, amrdma_register(ep, id, overhear, &stranger));
+		memcpy(self->b.name + 16, &(uint16_t) { htobe16(amrdma_port(ep)) }, 2);
+		self->b.name[SERIAL_AT]++;
+		post(&self->a, NULL, 0, end_insert(&self->a, self->b.name), 0);
+		while (!CHECK_OK(amrdma_wait(ep, PATIENCE_MS)))
+			;
+		ASSERT_EQ(ids[i] == 14 ? EKEYREJECTED : EPROTO, next(self->a.rx, NULL).err);
+		amrdma_close(ep);
+	}
 }
 
 static void *tell_later(void *end)

@@ -12,7 +12,7 @@ static void open_at(struct end *end, const char *key, const char *host, const ch
 	struct fi_info *info;
 
 	setenv("FI_AMRDMA_KEY", key, 1);
-	CHECK_OK(info_at(host, port, FI_SOURCE, &info));
+	CHECK_OK(info_at(host, port ?: "0", FI_SOURCE, &info));
 	end_open_from(end, info);
 }
 
@@ -58,6 +58,13 @@ ONCE_TEST(a_host_is_an_address_only_with_a_key)
 	ASSERT_EQ(0, info_at("192.0.2.2", SERVER, 0, &info));
 	ASSERT_TRUE(info->addr_format == FI_SOCKADDR_IN && info->dest_addr);
 	fi_freeinfo(info);
+	ASSERT_EQ(0, info_at(NULL, SERVER, 0, &info));
+	ASSERT_EQ(FI_SOCKADDR_IN, info->addr_format);
+	fi_freeinfo(info);
+	/* As an MPI asks. */
+	ASSERT_EQ(0, info_at(NULL, NULL, 0, &info));
+	ASSERT_EQ(FI_FORMAT_UNSPEC, info->addr_format);
+	fi_freeinfo(info);
 }
 
 ONCE_TEST(only_the_key_admits_a_client)
@@ -99,6 +106,52 @@ ONCE_TEST(either_side_can_start_again_on_its_port)
 	aim(&client, "192.0.2.1", SERVER);
 	converse(&client, &server);
 	ASSERT_EQ(-EPIPE, fi_tinject(client.ep, "x", 1, earlier, 0));
+	end_close(&client);
+	end_close(&server);
+}
+
+/* It waits at its sender until it is asked for. */
+static void tell_long(struct end *from, struct end *to)
+{
+	static char out[100000] = "long", in[sizeof(out)];
+
+	in[0] = '\0';
+	post(to, in, sizeof(in), FI_ADDR_UNSPEC, 4);
+	tell(from, to, out, sizeof(out), 4);
+	CHECK(!next(to->rx, from).err && !strcmp(in, "long"));
+}
+
+ONCE_TEST(a_peer_may_be_dialled_under_another_of_its_addresses)
+{
+	struct end server, client;
+
+	open_at(&server, SECRET, NULL, SERVER);
+	open_at(&client, SECRET, NULL, CLIENT);
+	aim(&client, "192.0.2.1", SERVER);
+	converse(&client, &server);
+	aim(&server, "127.0.0.1", CLIENT);
+	tell_long(&server, &client);
+	tell_long(&client, &server);
+	end_close(&client);
+	end_close(&server);
+}
+
+/* The client reads nothing between one server's last message and the next one's first. */
+ONCE_TEST(a_later_owner_of_a_port_is_not_taken_for_the_earlier)
+{
+	struct end server, client;
+
+	open_at(&server, SECRET, NULL, SERVER);
+	open_at(&client, SECRET, NULL, CLIENT);
+	aim(&client, "192.0.2.1", SERVER);
+	converse(&client, &server);
+	tell(&server, NULL, "last", 5, 9);
+	end_close(&server);
+	open_at(&server, SECRET, NULL, SERVER);
+	aim(&server, "192.0.2.1", CLIENT);
+	tell(&server, NULL, "first", 6, 9);
+	ASSERT_EQ(-FI_EAGAIN, fi_cq_sread(server.rx, NULL, 0, NULL, QUIET_MS));
+	tell_long(&server, &client);
 	end_close(&client);
 	end_close(&server);
 }

@@ -14,6 +14,7 @@
 
 #define ALL_MODES	(FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR)
 #define NAME_SIZE	64
+#define SERIAL_AT	18
 #define KEY_AT		24
 #define ANY_TAG		UINT64_MAX
 
