@@ -38,8 +38,8 @@ static int av_insert(struct fid_av *fid, const void *given, size_t count, fi_add
 		struct fi_eq_err_entry result = { .fid = &fid->fid, .context = context, .data = i };
 		fi_addr_t address = av_add(av, (const char *)given + i * size);
 
-		if (address == FI_ADDR_NOTAVAIL)
-			result.err = result.prov_errno = FI_EINVAL;
+		result.err = address == FI_ADDR_NOTAVAIL ? FI_EINVAL : 0;
+		result.prov_errno = result.err;
 		done.data += !result.err;
 		if (addresses)
 			addresses[i] = address;

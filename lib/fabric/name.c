@@ -101,10 +101,11 @@ int fab_name_resolve(struct name *name, uint32_t *format, const char *node, cons
 			gai_strerror(err));
 		return -FI_EADDRNOTAVAIL;
 	}
-	for (chosen = found; chosen && chosen->ai_family != AF_INET; chosen = chosen->ai_next)
-		;
-	*format = chosen ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-	fab_name_decode(name, *format, (chosen ?: found)->ai_addr);
+	chosen = found;
+	for (struct addrinfo *at = found; chosen->ai_family != AF_INET && at; at = at->ai_next)
+		chosen = at->ai_family == AF_INET ? at : chosen;
+	*format = chosen->ai_family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	fab_name_decode(name, *format, chosen->ai_addr);
 	freeaddrinfo(found);
 	return 0;
 }
@@ -135,7 +136,7 @@ static int host_choose(struct name *name, uint32_t format, const struct amrdma_e
 	return err ?: -FI_EADDRNOTAVAIL;
 }
 
-/* Completes the name of an endpoint that has opened. It has a host only if the program chose one. */
+/* Completes the name of an endpoint that has opened. The program may have chosen its host. */
 int fab_name_make(struct endpoint *ep)
 {
 	struct name *name = &ep->name;

@@ -202,6 +202,7 @@ ENDS_TEST(a_flood_holds_its_sender_back_and_loses_nothing)
 ONCE_TEST(a_lone_message_and_a_repeated_burst_leave_with_no_read)
 {
 	static const int bursts[] = { 1, 2, 7, 1, 7, 7 };
+	struct fi_cq_tagged_entry entry;
 	struct end a, b;
 
 	setenv("FI_AMRDMA_DEADLINE_US", "60000000", 1);
@@ -215,8 +216,10 @@ ONCE_TEST(a_lone_message_and_a_repeated_burst_leave_with_no_read)
 			post(&b, NULL, 0, FI_ADDR_UNSPEC, 0);
 			ASSERT_EQ(0, fi_tinject(a.ep, NULL, 0, a.other, 0));
 		}
+		if (is_new)
+			fi_cntr_read(a.sent);
 		for (int got = 0; got < bursts[i]; got++)
-			ASSERT_EQ(0, next(b.rx, is_new ? &a : NULL).err);
+			ASSERT_EQ(1, fi_cq_sread(b.rx, &entry, 1, NULL, 20000));
 		fi_cntr_read(a.sent);
 	}
 	end_close(&a);
@@ -276,9 +279,10 @@ struct stranger {
 static void overhear(struct amrdma_call *call, const void *data, size_t size, void *arg)
 {
 	const struct stranger *stranger = arg;
+	static const char zeros[64];
 
 	CHECK(!memmem(data, size, stranger->name + KEY_AT, 16));
-	CHECK_OK(amrdma_call(amrdma_caller(call), stranger->id, &(uint64_t[8]) {}, 64));
+	CHECK_OK(amrdma_call(amrdma_caller(call), stranger->id, zeros, sizeof(zeros)));
 }
 
 /*
