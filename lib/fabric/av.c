@@ -9,9 +9,12 @@ static fi_addr_t av_add(struct av *av, const void *given)
 {
 	struct name *name = &av->names[av->count];
 
-	if (fab_name_decode(name, av->domain->format, given) && name->id.port)
+	if (!fab_name_decode(name, av->domain->format, given))
+		FI_WARN(&fab_provider, FI_LOG_AV, "an address is not of the domain's family\n");
+	else if (!name->id.port)
+		FI_WARN(&fab_provider, FI_LOG_AV, "an address has no port, or was not resolved\n");
+	else
 		return av->count++;
-	FI_WARN(&fab_provider, FI_LOG_AV, "an address has no port, or is of another family\n");
 	return FI_ADDR_NOTAVAIL;
 }
 

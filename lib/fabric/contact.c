@@ -57,8 +57,12 @@ struct contact *fab_contact_create(struct endpoint *ep, const struct identity *i
  */
 static struct contact *contact_at(struct endpoint *ep, const struct identity *id)
 {
-	struct contact *contact = fab_contact_find(ep, id);
+	struct contact *contact;
 
+	/* Word of the earlier one's end may be waiting. */
+	if (ep->domain->format)
+		amrdma_poll(ep->am, 0, 0);
+	contact = fab_contact_find(ep, id);
 	if (contact && ep->domain->format && contact_is_over(contact) &&
 	    TAILQ_EMPTY(&contact->unmatched[UNTAGGED]) && TAILQ_EMPTY(&contact->unmatched[TAGGED]))
 		contact = NULL;

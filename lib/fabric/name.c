@@ -94,13 +94,12 @@ int fab_name_resolve(struct name *name, uint32_t *format, const char *node, cons
 		.ai_socktype = SOCK_STREAM,
 	};
 	struct addrinfo *found, *chosen;
-	int err = getaddrinfo(node, service, &hints, &found);
+	/* getaddrinfo() would drop a number's upper bits. */
+	int err = service && strtoul(service, NULL, 10) > UINT16_MAX ?
+		  EAI_SERVICE : getaddrinfo(node, service, &hints, &found);
 
-	if (err) {
-		FI_INFO(&fab_provider, FI_LOG_AV, "cannot resolve a host and port: %s\n",
-			gai_strerror(err));
-		return -FI_EADDRNOTAVAIL;
-	}
+	if (err)
+		return err == EAI_SERVICE ? -FI_EINVAL : -FI_EADDRNOTAVAIL;
 	chosen = found;
 	for (struct addrinfo *at = found; chosen->ai_family != AF_INET && at; at = at->ai_next)
 		chosen = at->ai_family == AF_INET ? at : chosen;
@@ -151,8 +150,9 @@ int fab_name_make(struct endpoint *ep)
 
 void fab_identity_address(const struct identity *id, char address[AMRDMA_NAME_SIZE])
 {
+	bool ipv4 = !memcmp(id->ip, ipv4_prefix, IPV4_AT);
 	char ip[INET6_ADDRSTRLEN];
 
-	inet_ntop(AF_INET6, id->ip, ip, sizeof(ip));
-	snprintf(address, AMRDMA_NAME_SIZE, "[%s]:%d", ip, ntohs(id->port));
+	inet_ntop(ipv4 ? AF_INET : AF_INET6, id->ip + (ipv4 ? IPV4_AT : 0), ip, sizeof(ip));
+	snprintf(address, AMRDMA_NAME_SIZE, ipv4 ? "%s:%d" : "[%s]:%d", ip, ntohs(id->port));
 }

@@ -53,6 +53,7 @@ static int place_by_socket(struct fi_info *info, const char *node, const char *s
 	bool from_name = named && flags & FI_SOURCE;
 	uint32_t format = hints->addr_format ?: FI_SOCKADDR;
 	struct name source = {}, target;
+	int err = 0;
 
 	if (format != FI_SOCKADDR && format != FI_SOCKADDR_IN && format != FI_SOCKADDR_IN6)
 		return -FI_ENODATA;
@@ -62,8 +63,11 @@ static int place_by_socket(struct fi_info *info, const char *node, const char *s
 	if (!to_name && hints->dest_addr &&
 	    !hint_decode(&target, &format, hints->dest_addr, hints->dest_addrlen))
 		return -FI_ENODATA;
-	if (named && fab_name_resolve(to_name ? &target : &source, &format, node, service, flags))
-		return refuse("the host or the port cannot be resolved");
+	if (named)
+		err = fab_name_resolve(to_name ? &target : &source, &format, node, service, flags);
+	if (err)
+		return refuse(err == -FI_EINVAL ? "the port is unknown, or above 65535" :
+			      "the host is unknown, or has no address of the family asked for");
 	info->addr_format = format == FI_SOCKADDR ? FI_SOCKADDR_IN : format;
 	if (!is_here(source, info->addr_format))
 		return refuse("the source is not an address of this node");
@@ -90,7 +94,10 @@ int fab_place(struct fi_info *info, const char *node, const char *service, uint6
 	if (key)
 		return place_by_socket(info, node, service, flags, hints);
 	if (node || (service && !(flags & FI_SOURCE)))
-		return refuse("a host's name can be an address only if FI_AMRDMA_KEY is set");
+		return refuse("an address can be made from a host only if FI_AMRDMA_KEY is set");
+	/* Programs name a port by default, even those that pass their addresses around. */
+	if (service)
+		FI_WARN(&fab_provider, FI_LOG_CORE, "the port is ignored without FI_AMRDMA_KEY\n");
 	if (hints->src_addr && !hint_decode(&source, &format, hints->src_addr, hints->src_addrlen))
 		return -FI_ENODATA;
 	if (hints->addr_format || source.id.port)

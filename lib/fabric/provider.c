@@ -204,6 +204,8 @@ FI_EXT_INI;
 FI_EXT_INI
 {
 	fab_provider.fi_version = fi_version();
+	fi_param_define(&fab_provider, "key", FI_PARAM_STRING,
+			"A secret for processes that find each other by host and port");
 	fi_param_define(&fab_provider, "deadline_us", FI_PARAM_INT,
 			"Microseconds that a message may wait for others to join it (default: 1000)");
 	return &fab_provider;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The provider's socket addresses, for processes that share a key. */
+#include <poll.h>
+
 #include "end/end.h"
 #include "../lib/root.h"
 #include "../lib/test.h"
@@ -55,6 +57,7 @@ ONCE_TEST(a_host_is_an_address_only_with_a_key)
 	setenv("FI_AMRDMA_KEY", SECRET "+", 1);
 	ASSERT_EQ(-FI_ENODATA, info_at("192.0.2.2", SERVER, FI_SOURCE, &info));
 	ASSERT_EQ(-FI_ENODATA, info_at("node2", SERVER, FI_NUMERICHOST, &info));
+	ASSERT_EQ(-FI_ENODATA, info_at("192.0.2.2", "70000", 0, &info));
 	ASSERT_EQ(0, info_at("192.0.2.2", SERVER, 0, &info));
 	ASSERT_TRUE(info->addr_format == FI_SOCKADDR_IN && info->dest_addr);
 	fi_freeinfo(info);
@@ -90,6 +93,7 @@ ONCE_TEST(only_the_key_admits_a_client)
 ONCE_TEST(either_side_can_start_again_on_its_port)
 {
 	struct end server, client;
+	struct pollfd news = { .events = POLLIN };
 	fi_addr_t earlier;
 
 	open_at(&server, SECRET, NULL, SERVER);
@@ -100,7 +104,11 @@ ONCE_TEST(either_side_can_start_again_on_its_port)
 		aim(&client, "192.0.2.1", SERVER);
 		converse(&client, &server);
 	}
-	leave(&server, &client);
+	/* The client has word of the server's end, but has not read it. */
+	ASSERT_EQ(0, fi_control(&client.rx->fid, FI_GETWAIT, &news.fd));
+	ASSERT_EQ(0, fi_trywait(client.fabric, &(struct fid *) { &client.rx->fid }, 1));
+	end_close(&server);
+	ASSERT_EQ(1, poll(&news, 1, PATIENCE_MS));
 	open_at(&server, SECRET, NULL, SERVER);
 	earlier = client.other;
 	aim(&client, "192.0.2.1", SERVER);
