@@ -86,7 +86,6 @@ void fab_greeting_came(struct amrdma_call *call, const void *data, size_t size, 
 	fab_farewell(contact);
 	if (!contact->peer && !contact->error) {
 		contact->peer = peer;
-		contact->greeted = false;
 		fab_greet(contact);
 	}
 }

@@ -37,6 +37,14 @@ static void converse(struct end *client, struct end *server)
 	CHECK(!next(client->rx, server).err && !strcmp(answer, "ok"));
 }
 
+static void meet(struct end *client, struct end *server)
+{
+	open_at(server, SECRET, NULL, SERVER);
+	open_at(client, SECRET, NULL, CLIENT);
+	aim(client, "192.0.2.1", SERVER);
+	converse(client, server);
+}
+
 /* Closes @leaving, and returns once @staying knows. */
 static void leave(struct end *leaving, struct end *staying)
 {
@@ -133,10 +141,7 @@ ONCE_TEST(a_peer_may_be_dialled_under_another_of_its_addresses)
 {
 	struct end server, client;
 
-	open_at(&server, SECRET, NULL, SERVER);
-	open_at(&client, SECRET, NULL, CLIENT);
-	aim(&client, "192.0.2.1", SERVER);
-	converse(&client, &server);
+	meet(&client, &server);
 	aim(&server, "127.0.0.1", CLIENT);
 	tell_long(&server, &client);
 	tell_long(&client, &server);
@@ -149,10 +154,7 @@ ONCE_TEST(a_later_owner_of_a_port_is_not_taken_for_the_earlier)
 {
 	struct end server, client;
 
-	open_at(&server, SECRET, NULL, SERVER);
-	open_at(&client, SECRET, NULL, CLIENT);
-	aim(&client, "192.0.2.1", SERVER);
-	converse(&client, &server);
+	meet(&client, &server);
 	tell(&server, NULL, "last", 5, 9);
 	end_close(&server);
 	open_at(&server, SECRET, NULL, SERVER);
@@ -170,10 +172,7 @@ ONCE_TEST(what_a_sender_has_left_is_found_by_its_address)
 	struct end server, client;
 	char text[5] = "";
 
-	open_at(&server, SECRET, NULL, SERVER);
-	open_at(&client, SECRET, NULL, CLIENT);
-	aim(&client, "192.0.2.1", SERVER);
-	converse(&client, &server);
+	meet(&client, &server);
 	tell(&client, &server, "last", 5, 9);
 	leave(&client, &server);
 	post(&server, text, sizeof(text), end_insert(&server, client.name), 9);
